@@ -1,0 +1,1 @@
+//! Saltline's storage engines.

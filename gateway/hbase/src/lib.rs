@@ -1,0 +1,1 @@
+//! A small async client for Apache HBase's native RPC.

@@ -1,0 +1,1 @@
+//! An IoT time-series gateway that acknowledges only what it has stored.

@@ -1,0 +1,1 @@
+//! The checksummed segment log under Saltline's spool and embedded engine.

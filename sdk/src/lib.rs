@@ -1,0 +1,1 @@
+//! Write sensor readings to a Saltline gateway without losing them.
