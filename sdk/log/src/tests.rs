@@ -1,0 +1,98 @@
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::*;
+
+const PAYLOADS: [&[u8]; 3] = [b"first", b"second", b"third"];
+
+fn segment_of(folder: &Path, payloads: &[&[u8]]) -> PathBuf {
+    let mut writer = SegmentWriter::create(folder, 1, Syncer::default()).unwrap();
+    for payload in payloads {
+        writer.append(|out| out.extend_from_slice(payload)).unwrap();
+    }
+    writer.sync().unwrap();
+    segment_path(folder, 1)
+}
+
+fn read_all(path: &Path) -> Result<(Vec<Vec<u8>>, Recovery), Error> {
+    let mut payloads = Vec::new();
+    let recovery = recover(path, |record| {
+        assert_eq!(read_record(path, record.offset)?, record.payload);
+        payloads.push(record.payload.to_vec());
+        Ok::<_, Error>(())
+    })?;
+    Ok((payloads, recovery))
+}
+
+#[test]
+fn golden_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let bytes = fs::read(segment_of(folder.path(), &[b"hi"])).unwrap();
+    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_eq!(hex, "53414c544c4f470a01000000cae8eea002000000ac2a93d81ca12c8b6869");
+}
+
+#[test]
+fn a_cut_at_any_byte_is_a_torn_tail_and_keeps_whole_records() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = segment_of(folder.path(), &PAYLOADS);
+    let bytes = fs::read(&path).unwrap();
+    for cut in 0..=bytes.len() {
+        fs::write(&path, &bytes[..cut]).unwrap();
+        let (payloads, recovery) = read_all(&path).unwrap();
+        let whole = [33, 51, 68].iter().filter(|&&end| end <= cut).count();
+        assert_eq!(payloads, PAYLOADS[..whole], "cut at {cut}");
+        assert_eq!(recovery.damage, [], "cut at {cut}");
+    }
+}
+
+#[test]
+fn a_flipped_bit_is_reported_and_costs_at_most_its_record() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = segment_of(folder.path(), &PAYLOADS);
+    let bytes = fs::read(&path).unwrap();
+    for at in 0..bytes.len() {
+        let mut flipped = bytes.clone();
+        flipped[at] ^= 0x10;
+        fs::write(&path, flipped).unwrap();
+        let (payloads, recovery) = read_all(&path).unwrap();
+        assert_eq!(payloads.len(), if at < 16 { 3 } else { 2 }, "byte {at}");
+        assert!(payloads.iter().all(|payload| PAYLOADS.contains(&&payload[..])));
+        assert_eq!(recovery.damage.len(), 1, "byte {at}");
+    }
+}
+
+#[test]
+fn a_newer_version_is_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = segment_path(folder.path(), 1);
+    fs::write(&path, format::header(2)).unwrap();
+    assert!(read_all(&path).unwrap_err().to_string().contains("log format version 2"));
+}
+
+#[test]
+fn a_failed_sync_is_never_retried_into_a_success() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = AtomicBool::new(true);
+    let fail_once = Syncer::new(move |file| {
+        if first.swap(false, Ordering::SeqCst) {
+            Err(io::Error::other("disk error"))
+        } else {
+            file.sync_data()
+        }
+    });
+    let mut writer = SegmentWriter::create(folder.path(), 1, fail_once).unwrap();
+    writer.append(|out| out.push(1)).unwrap();
+    assert!(writer.sync().is_err());
+    assert!(writer.sync().is_err());
+}
+
+#[test]
+fn a_folder_has_one_owner_at_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let nested = folder.path().join("a/b");
+    let lock = FolderLock::acquire(&nested).unwrap();
+    assert!(matches!(FolderLock::acquire(&nested), Err(Error::Locked(_))));
+    drop(lock);
+    assert!(FolderLock::acquire(&nested).is_ok());
+}

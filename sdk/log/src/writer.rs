@@ -1,0 +1,131 @@
+//! Appending to a segment.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::format::{self, FRAME_BYTES, Frame};
+use crate::{Error, segment_path, sync_folder};
+
+type SyncFn = dyn Fn(&File) -> io::Result<()> + Send + Sync;
+
+/// How a segment is forced to disk: `fdatasync`, unless a test holds or fails it.
+#[derive(Clone)]
+pub struct Syncer(Arc<SyncFn>);
+
+impl Syncer {
+    /// Syncs by calling `sync`.
+    pub fn new(sync: impl Fn(&File) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(sync))
+    }
+}
+
+impl Default for Syncer {
+    fn default() -> Self {
+        Self::new(File::sync_data)
+    }
+}
+
+impl fmt::Debug for Syncer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Syncer")
+    }
+}
+
+/// The open end of a log.
+///
+/// After one failed write or sync every later call fails too: the system may have dropped the
+/// pages, and a second sync would report success without them. Continue in a new segment.
+#[derive(Debug)]
+pub struct SegmentWriter {
+    file: File,
+    path: PathBuf,
+    number: u64,
+    size: u64,
+    synced_size: u64,
+    unwritten: Vec<u8>,
+    syncer: Syncer,
+    failed: bool,
+}
+
+impl SegmentWriter {
+    /// Creates segment `number` in `folder`, durably. It must not exist yet.
+    pub fn create(folder: &Path, number: u64, syncer: Syncer) -> Result<Self, Error> {
+        let path = segment_path(folder, number);
+        let mut file = File::create_new(&path).map_err(Error::at(&path))?;
+        let started =
+            file.write_all(&format::header(format::VERSION)).and_then(|()| file.sync_data());
+        // The folder is synced last: until then a power cut may forget the new segment.
+        if let Err(error) = started.map_err(Error::at(&path)).and_then(|()| sync_folder(folder)) {
+            // It holds no record, and would keep the next attempt from using its number.
+            let _ = std::fs::remove_file(&path);
+            return Err(error);
+        }
+        let size = format::HEADER_BYTES;
+        Ok(Self {
+            file,
+            path,
+            number,
+            size,
+            synced_size: size,
+            unwritten: Vec::new(),
+            syncer,
+            failed: false,
+        })
+    }
+
+    /// The number in the segment's file name.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The segment's size in bytes, with what is not written yet.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Buffers one record, whose payload `fill` appends to the vector, and returns its offset.
+    pub fn append(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<u64, Error> {
+        let start = self.unwritten.len();
+        self.unwritten.extend([0; FRAME_BYTES]);
+        fill(&mut self.unwritten);
+        let (frame, payload) = self.unwritten[start..].split_at_mut(FRAME_BYTES);
+        let Ok(length) = u32::try_from(payload.len()) else {
+            self.unwritten.truncate(start);
+            return Err(Error::at(&self.path)(io::Error::other("a record is larger than 4 GiB")));
+        };
+        let offset = self.size;
+        frame.copy_from_slice(&Frame { length, checksum: crc32fast::hash(payload) }.encode(offset));
+        self.size += format::RECORD_OVERHEAD_BYTES + u64::from(length);
+        Ok(offset)
+    }
+
+    /// Hands the buffered records to the system. They then survive the process, but not a power cut.
+    pub fn write(&mut self) -> Result<(), Error> {
+        let written = self.attempt(|writer| (&writer.file).write_all(&writer.unwritten));
+        self.unwritten.clear();
+        written
+    }
+
+    /// Makes every appended record survive a power cut.
+    pub fn sync(&mut self) -> Result<(), Error> {
+        self.write()?;
+        if self.synced_size < self.size {
+            self.attempt(|writer| (writer.syncer.0)(&writer.file))?;
+            self.synced_size = self.size;
+        }
+        Ok(())
+    }
+
+    fn attempt(&mut self, operation: impl FnOnce(&Self) -> io::Result<()>) -> Result<(), Error> {
+        let outcome = if self.failed {
+            Err(io::Error::other("an earlier write or sync failed"))
+        } else {
+            operation(self)
+        };
+        self.failed = outcome.is_err();
+        outcome.map_err(Error::at(&self.path))
+    }
+}
