@@ -1,0 +1,7 @@
+//! The largest point that the SDK and the gateway accept.
+
+/// Metrics in one point.
+pub const POINT_METRICS_MAX: usize = 10_000;
+
+/// Bytes in one text value.
+pub const TEXT_BYTES_MAX: usize = 1 << 20;

@@ -1,0 +1,14 @@
+//! The data model that devices and the gateway share.
+
+mod decimal;
+pub mod limits;
+mod names;
+mod row_key;
+mod time;
+mod value;
+
+pub use decimal::Decimal;
+pub use names::{InvalidName, NAME_BYTES_MAX, check_device_id, check_metric_name};
+pub use row_key::{RowKey, RowKeyError};
+pub use time::Timestamp;
+pub use value::Value;
