@@ -3,6 +3,7 @@
 #![warn(missing_docs)]
 
 mod model;
+pub mod wire;
 
 pub use model::{
     Decimal, InvalidName, NAME_BYTES_MAX, RowKey, RowKeyError, Timestamp, Value, limits,
