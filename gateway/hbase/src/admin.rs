@@ -1,0 +1,289 @@
+//! Creating and dropping tables, and splitting, moving, flushing and compacting regions.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::client::PATIENCE;
+use crate::connection::Service;
+use crate::regions::Place;
+use crate::retry::Retry;
+use crate::{Address, Client, Error, Region, Remedy, TableName, proto};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const PROCEDURE_RUNNING: i32 = 1;
+const PROCEDURE_FINISHED: i32 = 2;
+const TABLE_ENABLED: i32 = 0;
+const NOT_COMPACTING: i32 = 0;
+const BY_ENCODED_NAME: i32 = 2;
+
+/// Settings as the HBase shell names them, such as `COMPRESSION`, or metadata of one's own.
+pub type Attributes = BTreeMap<String, String>;
+
+/// A table's settings and column families.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Schema {
+    /// The settings of the table itself.
+    pub attributes: Attributes,
+    /// Each family's settings, by its name.
+    pub families: BTreeMap<String, Attributes>,
+}
+
+/// A handle for administration. Each operation returns once the cluster has carried it out.
+#[derive(Clone)]
+pub struct Admin {
+    client: Client,
+    patience: Duration,
+}
+
+impl Admin {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, patience: PATIENCE }
+    }
+
+    /// A handle that stops retrying a call after `patience` rather than three minutes.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Creates a namespace. One that exists gives a `NamespaceExistException`.
+    pub async fn create_namespace(&self, name: &str) -> Result<(), Error> {
+        let namespace = proto::Namespace { name: name.to_owned().into() };
+        self.run(
+            "CreateNamespace",
+            &proto::CreateNamespaceRequest { namespace, nonce_group: nonce(), nonce: nonce() },
+        )
+        .await
+    }
+
+    /// Creates a table with a region border at each split key. One that exists gives a `TableExistsException`.
+    pub async fn create_table(
+        &self,
+        table: &TableName,
+        schema: &Schema,
+        split_keys: &[Vec<u8>],
+    ) -> Result<(), Error> {
+        // The master builds regions from the list as it is given.
+        let mut split_keys: Vec<Bytes> =
+            split_keys.iter().filter(|key| !key.is_empty()).cloned().map(Bytes::from).collect();
+        split_keys.sort();
+        split_keys.dedup();
+        let families = schema.families.iter().map(|(name, attributes)| proto::FamilySchema {
+            name: name.clone().into(),
+            attributes: encode_attributes(attributes),
+        });
+        let attributes = encode_attributes(&schema.attributes);
+        let schema = proto::TableSchema {
+            table: table.to_proto(),
+            attributes,
+            families: families.collect(),
+        };
+        self.run(
+            "CreateTable",
+            &proto::CreateTableRequest { schema, split_keys, nonce_group: nonce(), nonce: nonce() },
+        )
+        .await
+    }
+
+    /// The schema of a table, if it exists.
+    pub async fn schema(&self, table: &TableName) -> Result<Option<Schema>, Error> {
+        let request = proto::TableRequest { table: table.to_proto(), ..Default::default() };
+        let found: proto::TableSchemas = self.call_master("GetTableDescriptors", &request).await?;
+        Ok(found.schemas.first().map(|schema| Schema {
+            attributes: decode_attributes(&schema.attributes),
+            families: schema
+                .families
+                .iter()
+                .map(|family| (text(&family.name), decode_attributes(&family.attributes)))
+                .collect(),
+        }))
+    }
+
+    /// Whether a table is in service, rather than disabled or still being created.
+    pub async fn is_enabled(&self, table: &TableName) -> Result<bool, Error> {
+        let request = proto::TableRequest { table: table.to_proto(), ..Default::default() };
+        match self.call_master::<proto::TableStateResponse>("GetTableState", &request).await {
+            Err(error) if error.is_exception("TableNotFoundException") => Ok(false),
+            answer => Ok(answer?.table.state == TABLE_ENABLED),
+        }
+    }
+
+    /// Takes a table out of service.
+    pub async fn disable_table(&self, table: &TableName) -> Result<(), Error> {
+        self.run("DisableTable", &change_of(table)).await
+    }
+
+    /// Puts a disabled table back in service.
+    pub async fn enable_table(&self, table: &TableName) -> Result<(), Error> {
+        self.run("EnableTable", &change_of(table)).await
+    }
+
+    /// Disables a table and deletes it with all its rows.
+    pub async fn drop_table(&self, table: &TableName) -> Result<(), Error> {
+        self.disable_table(table).await?;
+        self.run("DeleteTable", &change_of(table)).await
+    }
+
+    /// Splits the region that holds `row`, so that a new region starts there.
+    pub async fn split(&self, table: &TableName, row: &[u8]) -> Result<(), Error> {
+        let region = self.region_of(table, row).await?.info.clone();
+        let split_row = Bytes::copy_from_slice(row);
+        self.run(
+            "SplitRegion",
+            &proto::SplitRegionRequest { region, split_row, nonce_group: nonce(), nonce: nonce() },
+        )
+        .await
+    }
+
+    /// Moves the region that holds `row` to another server, and names that server.
+    pub async fn move_away(&self, table: &TableName, row: &[u8]) -> Result<Address, Error> {
+        let region = self.region_of(table, row).await?;
+        let servers = self.client.live_servers(Retry::within(self.patience).call_timeout()).await?;
+        let (address, destination) = servers
+            .into_iter()
+            .filter_map(|server| Some((Address::of(server.clone())?, server)))
+            .find(|(address, _)| *address != region.server)
+            .ok_or_else(|| Error::Invalid("there is no other region server to move to".into()))?;
+        // A full name ends in `.`, the encoded name, `.`.
+        let encoded = region.name.rsplit(|&byte| byte == b'.').nth(1).unwrap_or_default();
+        let region = proto::RegionSpecifier {
+            kind: BY_ENCODED_NAME,
+            value: Bytes::copy_from_slice(encoded),
+        };
+        self.call_master::<()>("MoveRegion", &proto::MoveRegionRequest { region, destination })
+            .await?;
+
+        let mut retry = Retry::within(self.patience);
+        while self.region_of(table, row).await?.server != address {
+            retry.after(Error::Unassigned(format!("a moving region of {table}"))).await?;
+        }
+        Ok(address)
+    }
+
+    /// Writes every region's memory to its files.
+    pub async fn flush(&self, table: &TableName) -> Result<(), Error> {
+        for region in self.client.table(table).regions().await? {
+            self.call_region::<()>(&region, "FlushRegion", None).await?;
+        }
+        Ok(())
+    }
+
+    /// Rewrites every region's files as one, without deleted and replaced cells.
+    pub async fn major_compact(&self, table: &TableName) -> Result<(), Error> {
+        for region in self.client.table(table).regions().await? {
+            self.call_region::<()>(&region, "CompactRegion", Some(true)).await?;
+            loop {
+                tokio::time::sleep(POLL_INTERVAL).await;
+                let status: proto::RegionStatus =
+                    self.call_region(&region, "GetRegionInfo", Some(true)).await?;
+                if status.compaction_state == NOT_COMPACTING {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn region_of(
+        &self,
+        table: &TableName,
+        row: &[u8],
+    ) -> Result<std::sync::Arc<Region>, Error> {
+        let table = self.client.table(table);
+        let mut retry = Retry::within(self.patience);
+        loop {
+            table.regions.forget_all();
+            match table.locate(Place::At(row), &retry).await {
+                Ok(region) => return Ok(region),
+                Err(error) => retry.after(error).await?,
+            }
+        }
+    }
+
+    async fn call_region<M: Message + Default>(
+        &self,
+        region: &Region,
+        method: &str,
+        flag: Option<bool>,
+    ) -> Result<M, Error> {
+        let request = proto::RegionRequest { region: region.specifier(), flag };
+        let connection = self.client.connection(&region.server, Service::RegionAdmin);
+        Ok(connection.call(method, &request, &[], self.patience).await?.0)
+    }
+
+    /// Starts a procedure on the master and waits for its end.
+    async fn run(&self, method: &str, request: &impl Message) -> Result<(), Error> {
+        let procedure: proto::Procedure = self.call_master(method, request).await?;
+        loop {
+            let result: proto::ProcedureResult =
+                self.call_master("getProcedureResult", &procedure).await?;
+            match (result.state, result.exception) {
+                (PROCEDURE_RUNNING, _) => tokio::time::sleep(POLL_INTERVAL).await,
+                (PROCEDURE_FINISHED, None) => return Ok(()),
+                (_, Some(proto::ForeignException { cause })) => {
+                    return Err(Error::exception(&cause.class, &cause.message, Remedy::GiveUp));
+                }
+                _ => {
+                    return Err(Error::Protocol(format!(
+                        "the master no longer knows how {method} ended"
+                    )));
+                }
+            }
+        }
+    }
+
+    async fn call_master<M: Message + Default>(
+        &self,
+        method: &str,
+        request: &impl Message,
+    ) -> Result<M, Error> {
+        let mut retry = Retry::within(self.patience);
+        loop {
+            let limit = retry.call_timeout();
+            let attempt = async {
+                let master = self.client.master(limit).await?;
+                self.client
+                    .connection(&master, Service::Master)
+                    .call(method, request, &[], limit)
+                    .await
+            };
+            match attempt.await {
+                Ok((answer, _)) => return Ok(answer),
+                Err(error) => retry.after(error).await?,
+            }
+        }
+    }
+}
+
+/// Lets the master recognise a request that is sent again. Zero would mean "none".
+fn nonce() -> u64 {
+    fastrand::u64(1..)
+}
+
+fn change_of(table: &TableName) -> proto::TableRequest {
+    proto::TableRequest {
+        table: table.to_proto(),
+        nonce_group: Some(nonce()),
+        nonce: Some(nonce()),
+    }
+}
+
+fn encode_attributes(attributes: &Attributes) -> Vec<proto::Attribute> {
+    attributes
+        .iter()
+        .map(|(name, value)| proto::Attribute {
+            name: name.clone().into(),
+            value: value.clone().into(),
+        })
+        .collect()
+}
+
+fn decode_attributes(attributes: &[proto::Attribute]) -> Attributes {
+    attributes.iter().map(|attribute| (text(&attribute.name), text(&attribute.value))).collect()
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

@@ -1,0 +1,219 @@
+//! One socket to one service of one server, with many calls in flight.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, timeout};
+
+use crate::frame::{self, Response};
+use crate::{Address, Error};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A connection that owes an answer and stays silent for this long is replaced.
+const SILENCE_MAX: Duration = Duration::from_secs(30);
+const QUEUED_FRAMES_MAX: usize = 32;
+/// The id under which a server refuses the connection itself.
+const REFUSAL_CALL_ID: u32 = u32::MAX;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Service {
+    Registry,
+    Data,
+    Master,
+    RegionAdmin,
+}
+
+impl Service {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Registry => "ClientMetaService",
+            Self::Data => "ClientService",
+            Self::Master => "MasterService",
+            Self::RegionAdmin => "AdminService",
+        }
+    }
+}
+
+pub struct Connection {
+    server: Address,
+    frames: mpsc::Sender<Vec<u8>>,
+    calls: Arc<Mutex<Calls>>,
+    driver: AbortHandle,
+}
+
+#[derive(Default)]
+struct Calls {
+    last_id: u32,
+    waiting: HashMap<u32, oneshot::Sender<Response>>,
+    silent_since: Option<Instant>,
+    failure: Option<Error>,
+}
+
+impl Calls {
+    fn next_id(&mut self) -> u32 {
+        // The server reads ids as signed, and gives the negative ones meanings of its own.
+        self.last_id = self.last_id % i32::MAX as u32 + 1;
+        self.last_id
+    }
+}
+
+impl Connection {
+    /// Returns at once. Calls queue up while the socket connects, and fail together if it cannot.
+    pub fn open(server: &Address, service: Service, user: &str) -> Self {
+        let (frames, queue) = mpsc::channel(QUEUED_FRAMES_MAX);
+        let calls = Arc::<Mutex<Calls>>::default();
+        let opening = frame::opening(user, service.name());
+        let driver =
+            tokio::spawn(drive(server.clone(), opening, queue, calls.clone())).abort_handle();
+        Self { server: server.clone(), frames, calls, driver }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        let calls = self.calls.lock();
+        calls.failure.is_none()
+            && calls.silent_since.is_none_or(|since| since.elapsed() < SILENCE_MAX)
+    }
+
+    /// Calls `method` and returns its answer and cell block. Dropping the future abandons the call.
+    pub async fn call<M: Message + Default>(
+        &self,
+        method: &str,
+        request: &impl Message,
+        cells: &[&[u8]],
+        limit: Duration,
+    ) -> Result<(M, Bytes), Error> {
+        let (answer, answered) = oneshot::channel();
+        let call = {
+            let mut calls = self.calls.lock();
+            if let Some(failure) = &calls.failure {
+                return Err(failure.clone());
+            }
+            let id = calls.next_id();
+            calls.waiting.insert(id, answer);
+            calls.silent_since.get_or_insert_with(Instant::now);
+            Waiting { id, calls: &self.calls }
+        };
+        let exchange = async {
+            self.frames
+                .reserve()
+                .await
+                .ok()?
+                .send(frame::request(call.id, method, limit, request, cells));
+            answered.await.ok()
+        };
+        match timeout(limit, exchange).await {
+            Ok(Some(response)) => response.decode(),
+            Ok(None) => Err(self
+                .calls
+                .lock()
+                .failure
+                .clone()
+                .unwrap_or_else(|| unreachable(&self.server, "closed"))),
+            Err(_) => {
+                Err(unreachable(&self.server, format_args!("{method} took over {limit:.0?}")))
+            }
+        }
+    }
+
+    /// Sends a call if there is room for it, and ignores the answer.
+    pub fn notify(&self, method: &str, request: &impl Message) {
+        let id = self.calls.lock().next_id();
+        let _ = self.frames.try_send(frame::request(id, method, SILENCE_MAX, request, &[]));
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+/// Forgets a call when its caller stops waiting.
+struct Waiting<'a> {
+    id: u32,
+    calls: &'a Mutex<Calls>,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.calls.lock().waiting.remove(&self.id);
+    }
+}
+
+async fn drive(
+    server: Address,
+    opening: Vec<u8>,
+    mut queue: mpsc::Receiver<Vec<u8>>,
+    calls: Arc<Mutex<Calls>>,
+) {
+    let failure = match connect(&server, &opening).await {
+        Err(error) => unreachable(&server, error),
+        Ok(socket) => {
+            let (reader, writer) = socket.into_split();
+            let receiving = receive(&server, reader, &calls);
+            tokio::pin!(receiving);
+            tokio::select! {
+                failure = &mut receiving => failure,
+                // A server that hangs up may have said why, and that is still to be read.
+                () = send(writer, &mut queue) => receiving.await,
+            }
+        }
+    };
+    tracing::debug!(%failure, "an HBase connection ended");
+    let mut calls = calls.lock();
+    calls.failure = Some(failure);
+    calls.waiting.clear();
+}
+
+async fn connect(server: &Address, opening: &[u8]) -> io::Result<TcpStream> {
+    let mut socket =
+        timeout(CONNECT_TIMEOUT, TcpStream::connect((server.host.as_str(), server.port))).await??;
+    socket.set_nodelay(true)?;
+    socket.write_all(opening).await?;
+    Ok(socket)
+}
+
+async fn send(mut socket: OwnedWriteHalf, queue: &mut mpsc::Receiver<Vec<u8>>) {
+    while let Some(frame) = queue.recv().await
+        && socket.write_all(&frame).await.is_ok()
+    {}
+}
+
+async fn receive(server: &Address, socket: OwnedReadHalf, calls: &Mutex<Calls>) -> Error {
+    let mut socket = BufReader::new(socket);
+    loop {
+        let response = match frame::read(&mut socket).await.map(Response::parse) {
+            Ok(Ok(response)) => response,
+            Ok(Err(error)) => return unreachable(server, error),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                return unreachable(server, "it hung up");
+            }
+            Err(error) => return unreachable(server, error),
+        };
+        if let (REFUSAL_CALL_ID, Some(exception)) =
+            (response.header.call_id, &response.header.exception)
+        {
+            return Error::of_refusal(server, exception);
+        }
+        let mut calls = calls.lock();
+        if let Some(answer) = calls.waiting.remove(&response.header.call_id) {
+            let _ = answer.send(response);
+        }
+        calls.silent_since = (!calls.waiting.is_empty()).then(Instant::now);
+    }
+}
+
+fn unreachable(server: &Address, cause: impl Display) -> Error {
+    Error::Unreachable { server: server.clone(), cause: cause.to_string() }
+}

@@ -1,0 +1,143 @@
+//! A batch of puts and deletes, encoded into one buffer as it is built.
+
+use std::ops::Range;
+
+use crate::cell::CellType;
+use crate::{Cell, Error};
+
+const ROW_KEY_BYTES_MAX: usize = i16::MAX as usize;
+const FAMILY_BYTES_MAX: usize = i8::MAX as usize;
+/// HBase's default limit. A larger cell would fail every row that goes to its region with it.
+const CELL_BYTES_MAX: usize = 10 << 20;
+/// Half of HBase's default limit for a request, past which it closes the connection.
+const ROW_BYTES_MAX: usize = 128 << 20;
+
+/// Puts and deletes for [`Table::mutate`](crate::Table::mutate). Each one is atomic, the batch is not.
+///
+/// Every cell carries a timestamp that the caller chooses, which makes a resend harmless. Timestamps
+/// also decide between two mutations of one cell: their order in the batch does not.
+#[derive(Debug, Default)]
+pub struct Mutations {
+    block: Vec<u8>,
+    pub(crate) rows: Vec<Mutation>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Mutation {
+    bytes: Range<usize>,
+    pub cell_count: i32,
+    pub is_delete: bool,
+    /// Why HBase would refuse it, failing other rows along with it.
+    pub fault: Option<&'static str>,
+}
+
+/// The cells of one put. A put that is given none is left out of the batch.
+pub struct Put<'a> {
+    batch: &'a mut Mutations,
+    template: Cell<'a>,
+    started: bool,
+}
+
+impl Mutations {
+    /// Starts a put to `row`.
+    #[inline]
+    pub fn put<'a>(&'a mut self, row: &'a [u8], family: &'a [u8], timestamp: i64) -> Put<'a> {
+        Put {
+            batch: self,
+            template: Cell { row, family, qualifier: &[], timestamp, value: &[] },
+            started: false,
+        }
+    }
+
+    /// Hides the family's cells of `row` up to `timestamp`, even those that are written later.
+    pub fn delete_row(&mut self, row: &[u8], family: &[u8], timestamp: i64) {
+        self.push(
+            &Cell { row, family, qualifier: &[], timestamp, value: &[] },
+            CellType::DeleteFamily,
+            true,
+        );
+    }
+
+    /// Hides one column of `row` up to `timestamp`, even versions that are written later.
+    pub fn delete_column(&mut self, row: &[u8], family: &[u8], qualifier: &[u8], timestamp: i64) {
+        self.push(
+            &Cell { row, family, qualifier, timestamp, value: &[] },
+            CellType::DeleteColumn,
+            true,
+        );
+    }
+
+    /// The number of puts and deletes.
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Whether there is nothing to send.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// Empties the batch and keeps its memory.
+    pub fn clear(&mut self) {
+        self.block.clear();
+        self.rows.clear();
+    }
+
+    #[inline]
+    fn push(&mut self, cell: &Cell, kind: CellType, starts_row: bool) {
+        let start = self.block.len();
+        if starts_row {
+            let is_delete = kind != CellType::Put;
+            self.rows.push(Mutation {
+                bytes: start..start,
+                cell_count: 0,
+                is_delete,
+                fault: key_fault(cell),
+            });
+        }
+        let Some(row) = self.rows.last_mut().filter(|row| row.fault.is_none()) else { return };
+        cell.encode(kind, &mut self.block);
+        row.bytes.end = self.block.len();
+        row.cell_count += 1;
+        if row.bytes.end - start > CELL_BYTES_MAX || row.bytes.len() > ROW_BYTES_MAX {
+            row.fault = Some("a cell is limited to 10 MiB, and a row to 128 MiB");
+            self.block.truncate(row.bytes.start);
+        }
+    }
+
+    /// The encoded cells of a mutation that has no fault.
+    pub(crate) fn cells(&self, index: usize) -> &[u8] {
+        &self.block[self.rows[index].bytes.clone()]
+    }
+
+    pub(crate) fn row_key(&self, index: usize) -> Result<&[u8], Error> {
+        match self.rows[index].fault {
+            Some(fault) => Err(Error::Invalid(fault.into())),
+            None => Ok(Cell::decode(self.cells(index)).map_or(&[], |(cell, _)| cell.row)),
+        }
+    }
+}
+
+impl Put<'_> {
+    /// Adds a cell.
+    #[inline]
+    pub fn cell(&mut self, qualifier: &[u8], value: &[u8]) -> &mut Self {
+        self.batch.push(&Cell { qualifier, value, ..self.template }, CellType::Put, !self.started);
+        self.started = true;
+        self
+    }
+}
+
+pub(crate) fn row_key_fault(row: &[u8]) -> Option<&'static str> {
+    (!(1..=ROW_KEY_BYTES_MAX).contains(&row.len())).then_some("a row key has 1 to 32,767 bytes")
+}
+
+fn key_fault(cell: &Cell) -> Option<&'static str> {
+    if !(1..=FAMILY_BYTES_MAX).contains(&cell.family.len()) {
+        Some("a family name has 1 to 127 bytes")
+    } else if cell.timestamp < 0 {
+        Some("a cell timestamp is not negative")
+    } else {
+        row_key_fault(cell.row)
+    }
+}
