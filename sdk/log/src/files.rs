@@ -97,6 +97,6 @@ pub fn set_aside(root: &Path, file: &Path) -> Result<PathBuf, Error> {
     Ok(kept)
 }
 
-fn parent(path: &Path) -> &Path {
+pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -20,7 +20,7 @@ pub use files::{
     FolderLock, create_folder, list_segments, replace_file, segment_path, set_aside, sync_folder,
 };
 pub use format::{HEADER_BYTES, RECORD_OVERHEAD_BYTES, VERSION};
-pub use reader::{Damage, Record, Recovery, read_record, recover};
+pub use reader::{Damage, Record, Recovery, check_record, read_record, recover};
 pub use writer::{SegmentWriter, Syncer};
 
 use std::io;

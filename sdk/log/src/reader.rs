@@ -97,8 +97,13 @@ pub fn read_record(path: &Path, offset: u64) -> Result<Vec<u8>, Error> {
 }
 
 fn payload_at(segment: &[u8], at: usize) -> Option<&[u8]> {
-    let frame = Frame::decode(&segment[at..], at as u64)?;
-    let payload = segment[at + FRAME_BYTES..].get(..frame.length as usize)?;
+    check_record(&segment[at..], at as u64)
+}
+
+/// The payload of the record that `bytes` start with, if it is intact. They were read at `offset`.
+pub fn check_record(bytes: &[u8], offset: u64) -> Option<&[u8]> {
+    let frame = Frame::decode(bytes, offset)?;
+    let payload = bytes[FRAME_BYTES..].get(..frame.length as usize)?;
     (crc32fast::hash(payload) == frame.checksum).then_some(payload)
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::files::parent;
 use crate::format::{self, FRAME_BYTES, Frame};
 use crate::{Error, segment_path, sync_folder};
 
@@ -53,12 +54,18 @@ pub struct SegmentWriter {
 impl SegmentWriter {
     /// Creates segment `number` in `folder`, durably. It must not exist yet.
     pub fn create(folder: &Path, number: u64, syncer: Syncer) -> Result<Self, Error> {
-        let path = segment_path(folder, number);
+        Ok(Self { number, ..Self::create_file(segment_path(folder, number), syncer)? })
+    }
+
+    /// Like [`create`](Self::create), for a file of records that is not part of a numbered log.
+    pub fn create_file(path: PathBuf, syncer: Syncer) -> Result<Self, Error> {
         let mut file = File::create_new(&path).map_err(Error::at(&path))?;
         let started =
             file.write_all(&format::header(format::VERSION)).and_then(|()| file.sync_data());
         // The folder is synced last: until then a power cut may forget the new segment.
-        if let Err(error) = started.map_err(Error::at(&path)).and_then(|()| sync_folder(folder)) {
+        if let Err(error) =
+            started.map_err(Error::at(&path)).and_then(|()| sync_folder(parent(&path)))
+        {
             // It holds no record, and would keep the next attempt from using its number.
             let _ = std::fs::remove_file(&path);
             return Err(error);
@@ -67,7 +74,7 @@ impl SegmentWriter {
         Ok(Self {
             file,
             path,
-            number,
+            number: 0,
             size,
             synced_size: size,
             unwritten: Vec::new(),

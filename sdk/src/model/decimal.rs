@@ -45,11 +45,13 @@ impl Decimal {
     /// The decimal with the smallest scale that stands for exactly this float, if there is one.
     #[inline]
     pub fn from_f64(float: f64) -> Option<Self> {
-        (0..=Self::SCALE_MAX)
-            .take_while(|&scale| {
-                scale == 0 || float.abs() * power_of_ten(scale) < Self::MANTISSA_END as f64
-            })
-            .find_map(|scale| Self::from_f64_at(float, scale))
+        const USUAL_SCALE_MAX: u8 = 3;
+        (0..=USUAL_SCALE_MAX).find_map(|scale| Self::from_f64_at(float, scale)).or_else(|| {
+            // If any scale is exact, the largest that fits is too.
+            let fits = POWERS_OF_TEN
+                .partition_point(|&power| float.abs() * (power as f64) < Self::MANTISSA_END as f64);
+            Self::from_f64_at(float, fits.checked_sub(1)? as u8).map(Self::trimmed)
+        })
     }
 
     /// The decimal with this scale that stands for exactly this float, if there is one.
