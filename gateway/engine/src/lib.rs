@@ -1,1 +1,19 @@
-//! Saltline's storage engines.
+//! Saltline's storage engines, and the [`Engine`] trait through which the gateway uses them.
+
+mod batch;
+mod cell;
+mod chunk;
+mod commit;
+pub mod embedded;
+pub mod encoding;
+mod engine;
+mod shape;
+
+pub use batch::{Batch, Cells, Row};
+pub use cell::{Cell, NumberError};
+pub use chunk::{Chunk, ChunkBuilder, Column};
+pub use commit::{Ack, Commit, WriteQueue};
+pub use engine::{
+    CatalogChange, CatalogEntry, ChunkStream, Device, Engine, Error, Latest, Order, Scan, Write,
+};
+pub use shape::{Shape, ShapeError};

@@ -1,0 +1,148 @@
+//! Points on their way in. Every source of data produces this one type.
+
+use std::sync::Arc;
+
+use crate::encoding::{Malformed, Put, Reader};
+use crate::shape::ShapeTable;
+use crate::{Cell, Shape};
+
+/// Points in write order, packed as the bytes that the embedded engine logs.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    shapes: ShapeTable,
+    rows: Vec<u8>,
+    points: usize,
+}
+
+/// The values of one point, in the order of its shape. Clear it and use it again.
+#[derive(Clone, Debug, Default)]
+pub struct Cells(Vec<u8>);
+
+impl Cells {
+    #[inline]
+    pub fn push(&mut self, cell: Cell<&str>) {
+        cell.encode(&mut self.0);
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// One point's time, names and values.
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    pub time: i64,
+    pub shape: &'a Arc<Shape>,
+    pub(crate) cells: &'a [u8],
+}
+
+impl<'a> Row<'a> {
+    /// `cells` holds one value for each name in `shape`, and at least one.
+    #[inline]
+    pub fn new(time: i64, shape: &'a Arc<Shape>, cells: &'a Cells) -> Self {
+        Self { time, shape, cells: &cells.0 }
+    }
+
+    #[inline]
+    pub fn metrics(&self) -> impl Iterator<Item = (&'a Arc<str>, Cell<&'a str>)> + use<'a> {
+        let mut cells = Reader(self.cells);
+        self.shape
+            .names()
+            .iter()
+            .map_while(move |name| Some((name, Cell::decode(&mut cells).ok()?)))
+    }
+
+    #[inline]
+    pub(crate) fn encode(&self, shape_number: usize, out: &mut Vec<u8>) {
+        out.extend(self.time.to_le_bytes());
+        out.put_varint(shape_number as u64);
+        out.put_sized(self.cells);
+    }
+
+    #[inline]
+    pub(crate) fn decode(
+        reader: &mut Reader<'a>,
+        shapes: &'a ShapeTable,
+    ) -> Result<Self, Malformed> {
+        let time = i64::from_le_bytes(reader.array()?);
+        Ok(Self { time, shape: shapes.get(reader.count()?)?, cells: reader.sized()? })
+    }
+}
+
+impl Batch {
+    /// Makes room for `bytes` of rows.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.rows.reserve(bytes);
+    }
+
+    /// Adds a point, whose device id and time the caller has checked.
+    #[inline]
+    pub fn push(&mut self, device: &str, row: Row<'_>) {
+        self.rows.put_sized(device.as_bytes());
+        row.encode(self.shapes.number(row.shape), &mut self.rows);
+        self.points += 1;
+    }
+
+    /// Each point with its device id, in write order.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Row<'_>)> {
+        let mut reader = Reader(&self.rows);
+        std::iter::from_fn(move || {
+            Some((reader.text().ok()?, Row::decode(&mut reader, &self.shapes).ok()?))
+        })
+    }
+
+    /// How many points it holds.
+    pub fn len(&self) -> usize {
+        self.points
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.points == 0
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.rows.len() + self.shapes.bytes()
+    }
+
+    /// Where the batch ends now, for [`truncate`](Self::truncate).
+    pub fn mark(&self) -> (usize, usize) {
+        (self.points, self.rows.len())
+    }
+
+    /// Takes back the points that were added after `mark`.
+    pub fn truncate(&mut self, (points, bytes): (usize, usize)) {
+        self.points = points;
+        self.rows.truncate(bytes);
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        self.shapes.encode(out);
+        out.put_varint(self.points as u64);
+        out.put_sized(&self.rows);
+    }
+
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let batch = Self {
+            shapes: ShapeTable::decode(reader)?,
+            points: reader.count()?,
+            rows: reader.sized()?.to_vec(),
+        };
+        let valid = |(device, row): &(&str, Row<'_>)| {
+            row.time >= 0 && saltline_sdk::check_device_id(device).is_ok()
+        };
+        if batch.iter().take_while(valid).count() == batch.points {
+            Ok(batch)
+        } else {
+            Err(Malformed)
+        }
+    }
+}

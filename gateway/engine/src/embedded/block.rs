@@ -1,0 +1,236 @@
+//! A block: up to a few thousand points of one device, compressed column by column.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use pco::ChunkConfig;
+use saltline_sdk::Decimal;
+
+use super::integers::{self, PCO_VALUES_MIN};
+use crate::encoding::{Malformed, Put, Reader};
+use crate::{Cell, Chunk, Column, Error, Scan, Shape};
+
+pub(super) const POINTS_MAX: usize = 4096;
+
+// Kinds up to `Decimal::SCALE_MAX` are decimals of that scale.
+const KIND_FLOATS: u8 = 0x20;
+const KIND_BOOLS: u8 = 0x21;
+const KIND_CELLS: u8 = 0x22;
+const KIND_ZSTD_CELLS: u8 = 0x23;
+/// Set on the kind of a column that some of the block's points lack.
+const SPARSE: u8 = 0x80;
+
+const ZSTD_BYTES_MIN: usize = 64;
+
+#[derive(Clone)]
+pub(super) struct Block {
+    pub(super) device: Arc<str>,
+    pub(super) oldest: i64,
+    pub(super) newest: i64,
+    pub(super) points: usize,
+    /// The names of its columns, sorted.
+    pub(super) shape: Arc<Shape>,
+    pub(super) body: Bytes,
+}
+
+impl Block {
+    /// `chunk` is not empty, and has at most `POINTS_MAX` points.
+    pub(super) fn encode(device: Arc<str>, chunk: &Chunk) -> Result<Self, Malformed> {
+        let (&oldest, &newest) = chunk.times.first().zip(chunk.times.last()).ok_or(Malformed)?;
+        let shape =
+            Shape::new(chunk.columns.iter().map(|column| &column.name)).map_err(|_| Malformed)?;
+        let mut body = Vec::with_capacity(chunk.value_count() + 8 * chunk.columns.len());
+        if chunk.len() > 2 {
+            // Most clocks tick in seconds or milliseconds, and their zeros need not be stored.
+            let unit = chunk
+                .times
+                .iter()
+                .fold(0, |unit, time| greatest_common_divisor(time - oldest, unit));
+            body.put_varint(unit as u64);
+            integers::encode(
+                &chunk.times.iter().map(|time| (time - oldest) / unit).collect::<Vec<_>>(),
+                &mut body,
+            );
+        }
+        let mut encoded = Vec::new();
+        for column in &chunk.columns {
+            encoded.clear();
+            encode_column(column, chunk.len(), &mut encoded);
+            body.put_sized(&encoded);
+        }
+        Ok(Self { device, oldest, newest, points: chunk.len(), shape, body: body.into() })
+    }
+
+    /// The points and metrics that `scan` wants.
+    pub(super) fn decode(&self, scan: &Scan) -> Result<Chunk, Error> {
+        let mut reader = Reader(&self.body);
+        let mut chunk = Chunk { times: self.decode_times(&mut reader)?, columns: Vec::new() };
+        for name in self.shape.names() {
+            let encoded = reader.sized()?;
+            if scan.wants(name) {
+                chunk.columns.push(decode_column(name.clone(), Reader(encoded), self.points)?);
+            }
+        }
+        chunk.drop_empty_rows();
+        Ok(chunk.within(&scan.times))
+    }
+
+    fn decode_times(&self, reader: &mut Reader<'_>) -> Result<Vec<i64>, Malformed> {
+        let times = match self.points {
+            1 => vec![self.oldest],
+            2 => vec![self.oldest, self.newest],
+            3..=POINTS_MAX => {
+                let unit = reader.varint()? as i64;
+                let ticks = integers::decode(reader, self.points)?;
+                ticks
+                    .into_iter()
+                    .map(|tick| self.oldest.wrapping_add(tick.wrapping_mul(unit)))
+                    .collect()
+            }
+            _ => return Err(Malformed),
+        };
+        let spans_block = times.first() == Some(&self.oldest) && times.last() == Some(&self.newest);
+        if spans_block && times.is_sorted_by(i64::lt) { Ok(times) } else { Err(Malformed) }
+    }
+}
+
+fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
+fn encode_column(column: &Column, points: usize, out: &mut Vec<u8>) {
+    out.push(0);
+    if column.rows.len() < points {
+        out[0] = SPARSE;
+        out.put_varint(column.rows.len() as u64);
+        integers::encode(&column.rows.iter().map(|&row| row.into()).collect::<Vec<_>>(), out);
+    }
+    let kind = encode_values(&column.values, out);
+    out[0] |= kind;
+}
+
+/// Returns the kind that it chose.
+fn encode_values(values: &[Cell], out: &mut Vec<u8>) -> u8 {
+    if let Some((scale, mantissas)) = as_decimals(values) {
+        integers::encode(&mantissas, out);
+        return scale;
+    }
+    let as_bit =
+        |cell: &Cell| if let Cell::Bool(boolean) = cell { Some(i64::from(*boolean)) } else { None };
+    if let Some(bits) = values.iter().map(as_bit).collect::<Option<Vec<_>>>() {
+        integers::encode(&bits, out);
+        return KIND_BOOLS;
+    }
+    if let Some(compressed) = compress_as_floats(values) {
+        out.extend(compressed);
+        return KIND_FLOATS;
+    }
+    let mut cells = Vec::new();
+    values.iter().for_each(|cell| cell.encode(&mut cells));
+    let compressed =
+        (cells.len() >= ZSTD_BYTES_MIN).then(|| zstd::bulk::compress(&cells, 3).ok()).flatten();
+    match compressed.filter(|compressed| compressed.len() < cells.len()) {
+        Some(compressed) => {
+            out.put_varint(cells.len() as u64);
+            out.extend(compressed);
+            KIND_ZSTD_CELLS
+        }
+        None => {
+            out.extend(cells);
+            KIND_CELLS
+        }
+    }
+}
+
+fn as_decimals(values: &[Cell]) -> Option<(u8, Vec<i64>)> {
+    let as_decimal =
+        |cell: &Cell| if let Cell::Decimal(decimal) = cell { Some(*decimal) } else { None };
+    let scale =
+        values.iter().try_fold(0, |scale, cell| Some(as_decimal(cell)?.scale().max(scale)))?;
+    let mut mantissas = Vec::with_capacity(values.len());
+    for cell in values {
+        mantissas.push(as_decimal(cell)?.rescaled(scale)?.mantissa());
+    }
+    Some((scale, mantissas))
+}
+
+fn compress_as_floats(values: &[Cell]) -> Option<Vec<u8>> {
+    const EXACT_INTEGER_MAX: u64 = 1 << f64::MANTISSA_DIGITS;
+    if values.len() < PCO_VALUES_MIN {
+        return None;
+    }
+    let as_float = |cell: &Cell| match cell {
+        Cell::Decimal(decimal) if decimal.mantissa().unsigned_abs() <= EXACT_INTEGER_MAX => {
+            Some(decimal.to_f64())
+        }
+        Cell::Float(float) => Some(*float),
+        _ => None,
+    };
+    let floats: Vec<f64> = values.iter().map(as_float).collect::<Option<_>>()?;
+    integers::compress(&floats, &ChunkConfig::default(), |left, right| {
+        left.to_bits() == right.to_bits()
+    })
+}
+
+fn decode_column(
+    name: Arc<str>,
+    mut reader: Reader<'_>,
+    points: usize,
+) -> Result<Column, Malformed> {
+    let kind = reader.byte()?;
+    let rows = if kind & SPARSE == 0 {
+        (0..points as u32).collect()
+    } else {
+        decode_rows(&mut reader, points)?
+    };
+    let count = rows.len();
+    let decode_cells = |mut reader: Reader<'_>| {
+        (0..count)
+            .map(|_| Ok(Cell::decode(&mut reader)?.owned()))
+            .collect::<Result<Vec<_>, Malformed>>()
+    };
+    let values = match kind & !SPARSE {
+        KIND_FLOATS => {
+            let floats = integers::decompress(reader.0, count)?;
+            floats.into_iter().map(Cell::from_f64).collect::<Option<_>>().ok_or(Malformed)?
+        }
+        KIND_BOOLS => integers::decode(&mut reader, count)?
+            .into_iter()
+            .map(|bit| Cell::Bool(bit != 0))
+            .collect(),
+        KIND_CELLS => decode_cells(reader)?,
+        KIND_ZSTD_CELLS => {
+            let length = u32::try_from(reader.varint()?).map_err(|_| Malformed)?;
+            decode_cells(Reader(
+                &zstd::bulk::decompress(reader.0, length as usize).map_err(|_| Malformed)?,
+            ))?
+        }
+        scale => {
+            let mantissas = integers::decode(&mut reader, count)?;
+            // Checked apart from the conversion, so that neither loop has an exit and both run fast.
+            if !mantissas
+                .iter()
+                .fold(true, |valid, &mantissa| valid & Decimal::new(mantissa, scale).is_some())
+            {
+                return Err(Malformed);
+            }
+            let cell =
+                |&mantissa: &i64| Cell::Decimal(Decimal::new(mantissa, scale).unwrap_or(0.into()));
+            mantissas.iter().map(cell).collect()
+        }
+    };
+    Ok(Column { name, rows, values })
+}
+
+fn decode_rows(reader: &mut Reader<'_>, points: usize) -> Result<Vec<u32>, Malformed> {
+    let count = reader.count()?;
+    if count == 0 || count > points {
+        return Err(Malformed);
+    }
+    let rows = integers::decode(reader, count)?;
+    let valid = rows.is_sorted_by(i64::lt) && rows[0] >= 0 && rows[count - 1] < points as i64;
+    if valid { Ok(rows.into_iter().map(|row| row as u32).collect()) } else { Err(Malformed) }
+}

@@ -1,0 +1,173 @@
+//! Where things are in a data folder.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use saltline_log::{
+    Error as FileError, FolderLock, SegmentWriter, Syncer, create_folder, replace_file, sync_folder,
+};
+
+use crate::Error;
+
+/// The version of everything in the folder.
+const VERSION: u32 = 1;
+const FORMAT_PREFIX: &str = "saltline data format ";
+const DRAFT_EXTENSION: &str = "tmp";
+
+pub(super) struct Folder(PathBuf);
+
+impl Folder {
+    /// Locks the folder, checks its version, and lays it out if it is new.
+    pub(super) fn open(root: PathBuf) -> Result<(Self, FolderLock), Error> {
+        let lock = FolderLock::acquire(&root).map_err(|error| match error {
+            FileError::Locked(_) => Error::Refused(format!("the data folder {error}")),
+            other => Error::Refused(format!("cannot open the data folder {other}")),
+        })?;
+        let folder = Self(root);
+        folder.check_version()?;
+        create_folder(&folder.logs())?;
+        create_folder(&folder.segments())?;
+        Ok((folder, lock))
+    }
+
+    fn check_version(&self) -> Result<(), Error> {
+        let path = self.0.join("FORMAT");
+        let text = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Ok(replace_file(&path, format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes())?);
+            }
+            read => read.map_err(FileError::at(&path))?,
+        };
+        match text
+            .trim_end()
+            .strip_prefix(FORMAT_PREFIX)
+            .and_then(|version| version.parse::<u32>().ok())
+        {
+            Some(VERSION) => Ok(()),
+            Some(found) => Err(Error::Refused(format!(
+                "{} has data format version {found}, but this release reads up to version {VERSION}",
+                self.0.display()
+            ))),
+            None => Err(Error::Refused(format!(
+                "{} does not name a Saltline data format",
+                path.display()
+            ))),
+        }
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub(super) fn logs(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
+    pub(super) fn catalog(&self) -> PathBuf {
+        self.0.join("catalog")
+    }
+
+    pub(super) fn devices(&self) -> PathBuf {
+        self.0.join("devices")
+    }
+
+    fn segments(&self) -> PathBuf {
+        self.0.join("segments")
+    }
+
+    pub(super) fn segment(&self, logs: &RangeInclusive<u64>) -> PathBuf {
+        self.segments().join(format!("{:016}-{:016}.seg", logs.start(), logs.end()))
+    }
+
+    /// The logs that each segment covers, oldest first. Removes what an interrupted checkpoint or merge left.
+    pub(super) fn tidy_segments(&self) -> Result<Vec<RangeInclusive<u64>>, Error> {
+        let folder = self.segments();
+        // A killed process may have renamed a segment and not synced; what it replaces must outlive that.
+        sync_folder(&folder)?;
+        let mut found = Vec::new();
+        for entry in fs::read_dir(&folder).map_err(FileError::at(&folder))? {
+            let path = entry.map_err(FileError::at(&folder))?.path();
+            if path.extension().is_some_and(|extension| extension == DRAFT_EXTENSION) {
+                remove(&path)?;
+            }
+            let logs = || {
+                let (first, last) =
+                    path.file_name()?.to_str()?.strip_suffix(".seg")?.split_once('-')?;
+                Some(first.parse::<u64>().ok()?..=last.parse().ok()?)
+            };
+            found.extend(logs());
+        }
+        found.sort_by_key(|logs| (*logs.start(), std::cmp::Reverse(*logs.end())));
+        let mut kept: Vec<RangeInclusive<u64>> = Vec::new();
+        for logs in found {
+            if kept.last().is_some_and(|merged| merged.end() >= logs.end()) {
+                remove(&self.segment(&logs))?;
+            } else {
+                kept.push(logs);
+            }
+        }
+        Ok(kept)
+    }
+
+    /// Deletes the logs up to `last`, which a segment now covers.
+    pub(super) fn remove_logs_through(&self, last: u64) -> Result<(), Error> {
+        let folder = self.logs();
+        let mut covered =
+            saltline_log::list_segments(&folder)?.into_iter().filter(|&number| number <= last);
+        covered.try_for_each(|number| remove(&saltline_log::segment_path(&folder, number)))
+    }
+}
+
+pub(super) fn remove(path: &Path) -> Result<(), Error> {
+    Ok(fs::remove_file(path).map_err(FileError::at(path))?)
+}
+
+/// A file of records that appears under its name whole and synced, or not at all.
+pub(super) struct Draft {
+    records: SegmentWriter,
+    draft: PathBuf,
+    path: PathBuf,
+    synced_size: u64,
+}
+
+impl Draft {
+    /// Syncing as it grows keeps one huge sync from stalling the log's.
+    const UNSYNCED_BYTES_MAX: u64 = 8 << 20;
+
+    pub(super) fn create(path: PathBuf) -> Result<Self, Error> {
+        let draft = path.with_added_extension(DRAFT_EXTENSION);
+        let _ = fs::remove_file(&draft);
+        let records = SegmentWriter::create_file(draft.clone(), Syncer::default())?;
+        Ok(Self { records, draft, path, synced_size: 0 })
+    }
+
+    /// Returns the record's offset.
+    pub(super) fn append(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<u64, Error> {
+        let offset = self.records.append(fill)?;
+        self.records.write()?;
+        if offset - self.synced_size > Self::UNSYNCED_BYTES_MAX {
+            self.records.sync()?;
+            self.synced_size = offset;
+        }
+        Ok(offset)
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.records.size()
+    }
+
+    pub(super) fn publish(mut self) -> Result<(), Error> {
+        self.records.sync()?;
+        fs::rename(&self.draft, &self.path).map_err(FileError::at(&self.path))?;
+        Ok(self.path.parent().map_or(Ok(()), sync_folder)?)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        // Frees the space of one that was given up. A published one is no longer here.
+        let _ = fs::remove_file(&self.draft);
+    }
+}

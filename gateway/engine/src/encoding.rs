@@ -1,0 +1,110 @@
+//! Varints and length-prefixed bytes, from which the stored formats are built.
+
+use crate::Error;
+
+/// The bytes end early or hold something impossible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a record is malformed")]
+pub struct Malformed;
+
+impl From<Malformed> for Error {
+    fn from(malformed: Malformed) -> Self {
+        Self::Damaged(malformed.to_string())
+    }
+}
+
+/// Appends values for a [`Reader`] to read back.
+pub trait Put {
+    /// LEB128.
+    fn put_varint(&mut self, number: u64);
+    /// Zigzag, then LEB128.
+    fn put_signed(&mut self, number: i64);
+    /// A varint length, then the bytes.
+    fn put_sized(&mut self, bytes: &[u8]);
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn put_varint(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.push(number as u8);
+    }
+
+    #[inline]
+    fn put_signed(&mut self, number: i64) {
+        self.put_varint(((number << 1) ^ (number >> 63)) as u64);
+    }
+
+    #[inline]
+    fn put_sized(&mut self, bytes: &[u8]) {
+        self.put_varint(bytes.len() as u64);
+        self.extend_from_slice(bytes);
+    }
+}
+
+/// The unread rest of some bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader<'a>(pub &'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn byte(&mut self) -> Result<u8, Malformed> {
+        self.0.split_off_first().copied().ok_or(Malformed)
+    }
+
+    #[inline]
+    pub fn bytes(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
+        self.0.split_off(..length).ok_or(Malformed)
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        self.bytes(N)?.try_into().map_err(|_| Malformed)
+    }
+
+    #[inline]
+    pub fn varint(&mut self) -> Result<u64, Malformed> {
+        let mut number = 0;
+        let mut shift = 0;
+        while shift < 64 {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(number);
+            }
+            shift += 7;
+        }
+        Err(Malformed)
+    }
+
+    /// A varint that counts or numbers something in memory.
+    #[inline]
+    pub fn count(&mut self) -> Result<usize, Malformed> {
+        self.varint()?.try_into().map_err(|_| Malformed)
+    }
+
+    #[inline]
+    pub fn signed(&mut self) -> Result<i64, Malformed> {
+        let zigzag = self.varint()?;
+        Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    }
+
+    #[inline]
+    pub fn sized(&mut self) -> Result<&'a [u8], Malformed> {
+        let length = self.count()?;
+        self.bytes(length)
+    }
+
+    #[inline]
+    pub fn text(&mut self) -> Result<&'a str, Malformed> {
+        str::from_utf8(self.sized()?).map_err(|_| Malformed)
+    }
+}

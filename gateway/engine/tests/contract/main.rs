@@ -1,0 +1,7 @@
+//! One suite for every engine: each implements [`suite::Backend`] and calls `contract_tests!`.
+
+mod model;
+#[macro_use]
+mod suite;
+
+mod embedded;

@@ -1,0 +1,231 @@
+//! The promises of the `Engine` trait.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use saltline_engine::{CatalogChange, Engine, Order, Scan, Write};
+use saltline_sdk::{Timestamp, Value};
+
+use crate::model::{DEVICES, METRICS, Metrics, Model, SECOND, START, one_point, read};
+
+/// An empty store of one engine.
+pub trait Backend {
+    async fn create() -> Self;
+    fn engine(&self) -> &dyn Engine;
+    /// Opens the store again, after a clean stop or as after a crash.
+    async fn restart(&mut self, clean: bool);
+    /// Moves recent writes into long-term storage.
+    async fn checkpoint(&self);
+}
+
+/// Declares the whole suite for a backend, with the given attributes on every test.
+macro_rules! contract_tests {
+    ($(#[$attribute:meta])* $backend:ty) => {
+        contract_tests!(@each [$(#[$attribute])*] $backend:
+            agrees_with_a_plain_map
+            writes_in_flight_take_effect_in_order
+            an_unknown_device_has_nothing
+            devices_page_in_byte_order
+            the_catalog_holds_large_values_and_forgets_removed_ones
+            the_ends_of_time_are_storable
+            a_closed_engine_acknowledges_nothing
+        );
+    };
+    (@each $attributes:tt $backend:ty: $($test:ident)*) => {
+        $(contract_tests!(@one $attributes $backend: $test);)*
+    };
+    (@one [$($attribute:tt)*] $backend:ty: $test:ident) => {
+        #[tokio::test(flavor = "multi_thread")]
+        $($attribute)*
+        async fn $test() {
+            $crate::suite::$test::<$backend>().await;
+        }
+    };
+}
+
+pub async fn agrees_with_a_plain_map<B: Backend>() {
+    for seed in 0..3 {
+        let (mut backend, mut model, mut random) =
+            (B::create().await, Model::default(), Rng::with_seed(seed));
+        for step in 0..70 {
+            let mut commits = Vec::new();
+            for _ in 0..random.usize(1..4) {
+                let write = model.random_write(&mut random, Timestamp::now().as_nanos());
+                commits.push(backend.engine().submit(write).await);
+            }
+            for commit in commits {
+                commit.await.unwrap();
+            }
+            match random.u8(..12) {
+                0 => backend.restart(random.bool()).await,
+                1 | 2 => backend.checkpoint().await,
+                _ => {}
+            }
+            let scan = random_scan(&mut random, &model);
+            assert!(
+                read(backend.engine(), &scan).await == model.scan(&scan),
+                "seed {seed}, step {step}: {scan:?}"
+            );
+            if step % 10 == 9 {
+                compare_catalogs(backend.engine(), &model, &format!("seed {seed}, step {step}"))
+                    .await;
+            }
+        }
+        backend.restart(true).await;
+        for device in DEVICES {
+            let scan = Scan::new(device, 0..i64::MAX);
+            assert!(
+                read(backend.engine(), &scan).await == model.scan(&scan),
+                "seed {seed}: {scan:?}"
+            );
+        }
+        compare_catalogs(backend.engine(), &model, &format!("seed {seed}")).await;
+    }
+}
+
+fn random_scan(random: &mut Rng, model: &Model) -> Scan {
+    let device = DEVICES[random.usize(..DEVICES.len())];
+    let stored: Vec<i64> =
+        model.points.get(device).into_iter().flat_map(|points| points.keys().copied()).collect();
+    let mut bound = |open| {
+        random
+            .choice(&stored)
+            .filter(|_| random.u8(..4) > 0)
+            .map_or(open, |time| time + random.i64(0..2))
+    };
+    let (from, to) = (bound(0), bound(i64::MAX));
+    let mut scan = Scan::new(device, from.min(to)..from.max(to));
+    scan.order = if random.bool() { Order::Ascending } else { Order::Descending };
+    scan.limit = (random.u8(..4) == 0).then(|| random.usize(1..200));
+    if random.bool() {
+        scan.metrics = METRICS.into_iter().filter(|_| random.u8(..3) == 0).map(Arc::from).collect();
+    }
+    scan
+}
+
+async fn compare_catalogs(engine: &dyn Engine, model: &Model, context: &str) {
+    let latest = engine.latest(DEVICES.map(Arc::from).into()).await.unwrap();
+    for (device, latest) in DEVICES.iter().zip(latest) {
+        let latest: Vec<_> = latest
+            .iter()
+            .map(|latest| (latest.metric.to_string(), (latest.time, latest.value.to_value())))
+            .collect();
+        assert_eq!(latest, model.latest(device), "{context}: {device}");
+    }
+    let devices = engine.devices("", None, 100).await.unwrap();
+    let devices: Vec<_> =
+        devices.iter().map(|device| (device.id.to_string(), device.last_seen)).collect();
+    assert_eq!(devices, Vec::from_iter(model.last_seen.clone()), "{context}");
+
+    let keys = b"k\x55\x01".to_vec()..b"k\xff\x02".to_vec();
+    let mut expected: Vec<_> = model
+        .catalog
+        .range(keys.clone())
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
+    for order in [Order::Ascending, Order::Descending] {
+        for limit in [3, 100] {
+            let entries = engine.catalog_scan(keys.clone(), order, limit).await.unwrap();
+            let entries: Vec<_> =
+                entries.into_iter().map(|entry| (entry.key, entry.value)).collect();
+            assert_eq!(entries, expected[..limit.min(expected.len())], "{context}");
+        }
+        expected.reverse();
+    }
+}
+
+pub async fn writes_in_flight_take_effect_in_order<B: Backend>() {
+    let backend = B::create().await;
+    let mut commits = Vec::new();
+    for version in 0..500 {
+        let mut write = one_point("a", START, &[("temp", version.into())]);
+        write.catalog =
+            vec![CatalogChange::remove("key"), CatalogChange::put("key", version.to_string())];
+        commits.push(backend.engine().submit(write).await);
+    }
+    for commit in commits {
+        commit.await.unwrap();
+    }
+    let expected = [(START, Metrics::from([("temp".into(), Value::Int(499))]))];
+    assert_eq!(read(backend.engine(), &Scan::new("a", 0..i64::MAX)).await, expected);
+    assert_eq!(
+        backend.engine().latest(vec!["a".into()]).await.unwrap()[0][0].value.to_value(),
+        Value::Int(499)
+    );
+    assert_eq!(backend.engine().catalog_get(b"key").await.unwrap().unwrap(), b"499");
+}
+
+pub async fn an_unknown_device_has_nothing<B: Backend>() {
+    let backend = B::create().await;
+    let engine = backend.engine();
+    engine.write(one_point("ab", START, &[("temp", 1.into())])).await.unwrap();
+    for id in ["a", "abc", "", "..", &"x".repeat(300)] {
+        assert_eq!(read(engine, &Scan::new(id, 0..i64::MAX)).await, []);
+        assert_eq!(engine.latest(vec![id.into()]).await.unwrap(), [[]]);
+        assert_eq!(engine.device(id).await.unwrap(), None);
+    }
+    assert!(engine.device("ab").await.unwrap().is_some());
+    assert_eq!(read(engine, &Scan::new("ab", START..START)).await, []);
+}
+
+pub async fn devices_page_in_byte_order<B: Backend>() {
+    let backend = B::create().await;
+    let engine = backend.engine();
+    for id in ["b/2", "a", "b", "b/10", "c", "b/é"] {
+        engine.write(one_point(id, START, &[("temp", 1.into())])).await.unwrap();
+    }
+    let page = async |prefix, after, limit| {
+        let devices = engine.devices(prefix, after, limit).await.unwrap();
+        devices.iter().map(|device| &*device.id).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(page("", None, 3).await, "a b b/10");
+    assert_eq!(page("b/", None, 9).await, "b/10 b/2 b/é");
+    assert_eq!(page("b/", Some("b/10"), 1).await, "b/2");
+    assert_eq!(page("b/", Some("a"), 1).await, "b/10");
+    assert_eq!(page("b/", Some("c"), 9).await, "");
+}
+
+pub async fn the_catalog_holds_large_values_and_forgets_removed_ones<B: Backend>() {
+    let mut backend = B::create().await;
+    let (key, value) = (vec![0xff; 1024], vec![7; 9 << 20]);
+    backend
+        .engine()
+        .write(Write::to_catalog(vec![CatalogChange::put(key.clone(), value.clone())]))
+        .await
+        .unwrap();
+    backend.restart(true).await;
+    assert!(backend.engine().catalog_get(&key).await.unwrap() == Some(value));
+    backend
+        .engine()
+        .write(Write::to_catalog(vec![CatalogChange::remove(key.clone())]))
+        .await
+        .unwrap();
+    backend.restart(false).await;
+    assert_eq!(backend.engine().catalog_get(&key).await.unwrap(), None);
+}
+
+pub async fn the_ends_of_time_are_storable<B: Backend>() {
+    let backend = B::create().await;
+    let times = [i64::MAX - 1, START + SECOND, 1, 0];
+    for time in times {
+        backend.engine().write(one_point("a", time, &[("temp", 1.into())])).await.unwrap();
+    }
+    backend.checkpoint().await;
+    let stored = read(backend.engine(), &Scan::new("a", 0..i64::MAX)).await;
+    assert_eq!(stored.iter().map(|(time, _)| *time).collect::<Vec<_>>(), times);
+}
+
+pub async fn a_closed_engine_acknowledges_nothing<B: Backend>() {
+    let mut backend = B::create().await;
+    backend.engine().ready().await.unwrap();
+    let queued = backend.engine().submit(one_point("a", START, &[("temp", 1.into())])).await;
+    backend.engine().close().await.unwrap();
+    queued.await.unwrap();
+    assert!(backend.engine().write(one_point("a", START, &[("temp", 2.into())])).await.is_err());
+    assert!(backend.engine().ready().await.is_err());
+    backend.restart(true).await;
+    assert_eq!(
+        read(backend.engine(), &Scan::new("a", 0..i64::MAX)).await[0].1["temp"],
+        Value::Int(1)
+    );
+}
