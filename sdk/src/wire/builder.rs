@@ -30,6 +30,10 @@ impl ShapeKey {
         self.0.clear();
     }
 
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        self.0.clone_from(&other.0);
+    }
+
     pub(crate) fn names(&self) -> impl Iterator<Item = &[u8]> {
         self.0.split_inclusive(|&byte| byte == NAME_END).map(|name| &name[..name.len() - 1])
     }

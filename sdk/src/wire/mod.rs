@@ -28,6 +28,7 @@ mod tests;
 
 pub use batch::{Batch, Point};
 pub use builder::BatchBuilder;
+pub(crate) use builder::ShapeKey;
 pub use column::Reading;
 pub use receipt::{Digest, RECEIPT_BYTES_MAX, Receipt, Refusal};
 

@@ -1,0 +1,90 @@
+//! HTTP requests, on a thread of their own so that callers need no particular runtime.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use reqwest::{RequestBuilder, Url};
+use serde::de::DeserializeOwned;
+use tokio::runtime::{self, Handle};
+use tokio::sync::oneshot;
+
+use super::ReadError;
+use super::answers::Problem;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) struct Http {
+    pub(super) client: reqwest::Client,
+    runtime: Handle,
+    _keep_running: oneshot::Sender<()>,
+}
+
+impl Http {
+    pub(super) fn start(url: &Url) -> Result<Self, ReadError> {
+        let mut builder = reqwest::Client::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(SILENCE_TIMEOUT);
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+            builder = builder.no_proxy();
+        }
+        let (keep_running, stopped) = oneshot::channel::<()>();
+        let (sender, started) = mpsc::sync_channel(1);
+        let run = move || match runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => {
+                let _ = sender.send(Ok(runtime.handle().clone()));
+                let _ = runtime.block_on(stopped);
+            }
+            Err(error) => drop(sender.send(Err(error))),
+        };
+        thread::Builder::new().name("saltline-http".into()).spawn(run).map_err(failed)?;
+        let runtime = started.recv().map_err(failed)?.map_err(failed)?;
+        Ok(Self { client: builder.build().map_err(failed)?, runtime, _keep_running: keep_running })
+    }
+
+    pub(super) async fn get<T: DeserializeOwned + Send + 'static>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T, ReadError> {
+        self.runtime.spawn(fetch(request)).await.map_err(failed)?
+    }
+
+    pub(super) fn get_blocking<T: DeserializeOwned + Send + 'static>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T, ReadError> {
+        let (sender, answer) = mpsc::sync_channel(1);
+        self.runtime.spawn(async move { drop(sender.send(fetch(request).await)) });
+        answer.recv().map_err(failed)?
+    }
+}
+
+async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ReadError> {
+    let response = request.send().await.map_err(failed)?;
+    let status = response.status();
+    let body = response.bytes().await.map_err(failed)?;
+    if status.is_success() {
+        return serde_json::from_slice(&body)
+            .map_err(|error| ReadError::Malformed(error.to_string()));
+    }
+    let detail = serde_json::from_slice(&body)
+        .ok()
+        .and_then(|problem: Problem| problem.detail.or(problem.title));
+    Err(ReadError::Status {
+        status: status.as_u16(),
+        detail: detail.unwrap_or_else(|| status.to_string()),
+    })
+}
+
+/// The outermost error only says that a request failed, and the innermost says why.
+fn failed(error: impl Error) -> ReadError {
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    ReadError::Connection(match causes.last() {
+        Some(root) => format!("{error}: {root}"),
+        None => error.to_string(),
+    })
+}

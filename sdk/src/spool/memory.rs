@@ -1,0 +1,42 @@
+//! The queue of a client that has no spool folder.
+
+use std::collections::VecDeque;
+
+use super::{Queue, Record};
+use crate::Error;
+
+#[derive(Default)]
+pub(super) struct MemoryQueue {
+    records: VecDeque<Record>,
+    bytes: u64,
+}
+
+impl Queue for MemoryQueue {
+    fn append(&mut self, records: &[Record]) -> Result<usize, Error> {
+        self.bytes += records.iter().map(bytes_of).sum::<u64>();
+        self.records.extend(records.iter().cloned());
+        Ok(records.len())
+    }
+
+    fn read(&mut self, point: u64) -> Result<Option<Record>, Error> {
+        Ok(self.records.get(self.records.partition_point(|record| record.end() <= point)).cloned())
+    }
+
+    fn free_to(&mut self, point: u64) {
+        while let Some(record) = self.records.pop_front_if(|record| record.end() <= point) {
+            self.bytes -= bytes_of(&record);
+        }
+    }
+
+    fn oldest_end(&self) -> Option<u64> {
+        self.records.front().map(Record::end)
+    }
+
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+fn bytes_of(record: &Record) -> u64 {
+    (size_of::<Record>() + record.compressed.len()) as u64
+}

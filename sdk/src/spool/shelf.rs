@@ -1,0 +1,249 @@
+//! Points that the gateway refuses for now.
+//!
+//! Invariant: no value on the shelf has been replaced by a write that has left the queue. Before a
+//! batch leaves it, the values that the batch replaces are struck from the shelf. So the shelf's
+//! files can be retried in any order, as long as the queue's points follow them.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use saltline_log::{self as log, segment_path};
+
+use super::pile::{OwnedPoint, Pile, device_hash};
+use super::{Record, disk};
+use crate::wire::{self, Batch, BatchBuilder};
+use crate::{Error, Recovery, Timestamp};
+
+const FOLDER: &str = "refused";
+const EXTENSION: &str = "batch";
+/// A file is rewritten with more points until it is this large before compression.
+const SMALL_FILE_BYTES: usize = 16 << 10;
+const FILE_BYTES_MAX: usize = 256 << 10;
+
+#[derive(Default)]
+pub(crate) struct Shelf {
+    /// The spool's folder, if it has one.
+    root: Option<PathBuf>,
+    files: BTreeMap<u64, ShelfFile>,
+    points: u64,
+    bytes: u64,
+    /// Points in files that were damaged while the client was open.
+    pub(crate) lost: u64,
+    /// Points that were left with no value.
+    pub(crate) superseded: u64,
+}
+
+struct ShelfFile {
+    points: u64,
+    bytes: u64,
+    is_small: bool,
+    backfill: bool,
+    reach: Reach,
+    /// Kept here only when there is no folder.
+    record: Option<Record>,
+}
+
+/// Enough about a batch to rule out, mostly, that it shares a point with another.
+struct Reach {
+    times: RangeInclusive<Timestamp>,
+    devices: Vec<u32>,
+}
+
+impl Reach {
+    fn of(batch: &Batch) -> Self {
+        let (mut oldest, mut newest, mut devices) = (Timestamp::MAX, Timestamp::EPOCH, Vec::new());
+        batch.for_each_point(|point| {
+            (oldest, newest) = (oldest.min(point.time), newest.max(point.time));
+            devices.push(device_hash(point.device));
+        });
+        devices.sort_unstable();
+        devices.dedup();
+        devices.shrink_to_fit();
+        Self { times: oldest..=newest, devices }
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        self.times.start() <= other.times.end()
+            && other.times.start() <= self.times.end()
+            && self.devices.iter().any(|device| other.devices.binary_search(device).is_ok())
+    }
+}
+
+impl Shelf {
+    pub(super) fn open(root: &Path, recovery: &mut Recovery) -> Result<Self, Error> {
+        let mut shelf = Self { root: Some(root.to_owned()), ..Self::default() };
+        let folder = root.join(FOLDER);
+        log::create_folder(&folder)?;
+        for entry in fs::read_dir(&folder).map_err(log::Error::at(&folder))? {
+            let entry = entry.map_err(log::Error::at(&folder))?;
+            let (name, path) = (entry.file_name(), entry.path());
+            let Some((number, EXTENSION)) = name.to_str().and_then(|name| name.split_once('.'))
+            else {
+                continue;
+            };
+            match (number.parse(), Record::from_file(&path)?) {
+                (Ok(number), Some(record)) => shelf.list(number, record)?,
+                (Ok(_), None) => {
+                    recovery.damaged_bytes += entry.metadata().map_or(0, |file| file.len());
+                    recovery.set_aside.push(log::set_aside(root, &path)?);
+                    disk::remove(&path).map_err(log::Error::at(&path))?;
+                }
+                (Err(_), _) => {}
+            }
+        }
+        recovery.points += shelf.points;
+        Ok(shelf)
+    }
+
+    pub(crate) fn points(&self) -> u64 {
+        self.points
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// The first file whose number is at least this, or else the first of all.
+    pub(crate) fn file_from(&self, number: u64) -> Option<u64> {
+        self.files.range(number..).chain(&self.files).next().map(|(&number, _)| number)
+    }
+
+    /// `None` if the file has been damaged, and is now off the shelf.
+    pub(crate) fn read(&mut self, number: u64) -> Result<Option<Batch>, Error> {
+        let record = match &self.root {
+            None => self.files.get(&number).and_then(|file| file.record.clone()),
+            Some(root) => {
+                let path = path_of(root, number);
+                let record = Record::from_file(&path)?;
+                if record.is_none() && path.exists() {
+                    log::set_aside(root, &path)?;
+                }
+                record
+            }
+        };
+        if record.is_none() {
+            self.lost += self.remove(number)?;
+        }
+        record.map(|record| record.batch()).transpose()
+    }
+
+    pub(crate) fn add(&mut self, backfill: bool, mut points: Vec<OwnedPoint>) -> Result<(), Error> {
+        if points.is_empty() {
+            return Ok(());
+        }
+        let mut number = self.unused_number();
+        if let Some((&last, file)) = self.files.last_key_value()
+            && file.is_small
+            && file.backfill == backfill
+            && let Some(batch) = self.read(last)?
+        {
+            points.splice(..0, Pile::of(&batch).into_points());
+            number = last;
+        }
+        self.replace(number, backfill, &points)
+    }
+
+    /// Removes the values that `later` replaces, with those of its points for which `counts` holds.
+    pub(crate) fn strike(
+        &mut self,
+        later: &Batch,
+        counts: impl Fn(usize) -> bool,
+    ) -> Result<(), Error> {
+        let reach = Reach::of(later);
+        let met = self.files.iter().filter(|(_, file)| file.reach.meets(&reach));
+        for number in met.map(|(&number, _)| number).collect::<Vec<_>>() {
+            let Some(batch) = self.read(number)? else { continue };
+            let (mut pile, mut places) = (Pile::of(&batch), 0..);
+            later.for_each_point(|point| {
+                if places.next().is_some_and(&counts) {
+                    pile.strike(later, point);
+                }
+            });
+            if pile.changed {
+                let emptied = pile.emptied;
+                self.replace(number, batch.backfill(), &pile.into_points())?;
+                self.superseded += emptied;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a file new points, durably. Those that do not fit go to new files.
+    pub(crate) fn replace(
+        &mut self,
+        number: u64,
+        backfill: bool,
+        points: &[OwnedPoint],
+    ) -> Result<(), Error> {
+        let (mut records, mut builder) = (Vec::new(), BatchBuilder::new(backfill));
+        for (place, point) in points.iter().enumerate() {
+            point.push_to(&mut builder);
+            let is_full = builder.size() >= FILE_BYTES_MAX || builder.len() == wire::POINTS_MAX;
+            if is_full || place + 1 == points.len() {
+                records.push(Record::new(0, &builder));
+                builder.clear();
+            }
+        }
+        let Some(last) = records.pop() else { return self.remove(number).map(drop) };
+        // The file itself changes last, so that a crash repeats points and loses none.
+        for record in records {
+            self.write(self.unused_number().max(number + 1), record)?;
+        }
+        self.write(number, last)
+    }
+
+    /// Removes a file, durably, and returns how many points it held.
+    pub(super) fn remove(&mut self, number: u64) -> Result<u64, Error> {
+        if let Some(root) = &self.root {
+            let path = path_of(root, number);
+            disk::remove(&path).map_err(log::Error::at(&path))?;
+            log::sync_folder(&root.join(FOLDER))?;
+        }
+        Ok(self.unlist(number))
+    }
+
+    fn write(&mut self, number: u64, record: Record) -> Result<(), Error> {
+        if let Some(root) = &self.root {
+            log::replace_file(&path_of(root, number), &record.to_file())?;
+        }
+        self.list(number, record)
+    }
+
+    fn list(&mut self, number: u64, record: Record) -> Result<(), Error> {
+        let batch = record.batch()?;
+        let file = ShelfFile {
+            points: record.points.into(),
+            bytes: record.compressed.len() as u64,
+            is_small: wire::body_bytes(&record.compressed) < Some(SMALL_FILE_BYTES),
+            backfill: batch.backfill(),
+            reach: Reach::of(&batch),
+            record: self.root.is_none().then_some(record),
+        };
+        self.unlist(number);
+        self.points += file.points;
+        self.bytes += file.bytes;
+        self.files.insert(number, file);
+        Ok(())
+    }
+
+    fn unlist(&mut self, number: u64) -> u64 {
+        let Some(file) = self.files.remove(&number) else { return 0 };
+        self.points -= file.points;
+        self.bytes -= file.bytes;
+        file.points
+    }
+
+    fn unused_number(&self) -> u64 {
+        self.files.last_key_value().map_or(0, |(last, _)| last + 1)
+    }
+}
+
+fn path_of(root: &Path, number: u64) -> PathBuf {
+    segment_path(&root.join(FOLDER), number).with_extension(EXTENSION)
+}

@@ -1,0 +1,128 @@
+use std::fs;
+use std::path::PathBuf;
+
+use saltline_log::{list_segments, segment_path};
+
+use super::*;
+use crate::{Timestamp, Value};
+
+/// 16 bytes of segment header, then 12 of frame and 15 of record for each.
+const RECORD_BYTES: usize = 27;
+
+fn open(folder: &Path) -> (Spool, Recovery) {
+    Spool::open(folder, 1600, Syncer::default()).unwrap()
+}
+
+fn record(first: u64) -> Record {
+    Record { first, points: 10, compressed: b"zz".to_vec() }
+}
+
+/// A spool with points 0 to 60, in segments of four records.
+fn filled() -> (tempfile::TempDir, PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    open(folder.path()).0.append(&mut (0..6).map(|n| record(n * 10)).collect()).unwrap();
+    let first_segment = segment_path(folder.path(), 0);
+    (folder, first_segment)
+}
+
+fn flip(path: &Path, at: usize) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[at] ^= 1;
+    fs::write(path, bytes).unwrap();
+}
+
+fn point(second: i64) -> OwnedPoint {
+    let metrics = vec![("t".to_owned(), Value::from(1.5))];
+    OwnedPoint { device: "a".into(), time: Timestamp::from_secs(second), metrics }
+}
+
+#[test]
+fn golden_bytes() {
+    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let (folder, _) = filled();
+    open(folder.path()).0.free_to(45);
+    let segment = fs::read(folder.path().join("0000000000000040.log")).unwrap();
+    assert_eq!(hex(&segment[28..43]), "0128000000000000000a0000007a7a");
+    assert_eq!(
+        hex(&fs::read(folder.path().join("cursor")).unwrap()),
+        "012d000000000000000000000011457c54"
+    );
+
+    open(folder.path()).0.shelf.add(false, vec![point(1)]).unwrap();
+    let file = fs::read(folder.path().join("refused/0000000000000000.batch")).unwrap();
+    assert_eq!(hex(&file[..17]), "0100000000000000000100000028b52ffd");
+}
+
+#[test]
+fn freed_points_stay_freed_and_their_segments_go() {
+    let (folder, _) = filled();
+    open(folder.path()).0.free_to(45);
+    let (mut spool, recovery) = open(folder.path());
+    assert_eq!((spool.head(), spool.end(), recovery.points), (45, 60, 15));
+    assert_eq!(spool.read(45).unwrap(), Some(record(40)));
+    assert_eq!(list_segments(folder.path()).unwrap(), [40]);
+    spool.free_to(60);
+    assert_eq!(spool.bytes(), 0);
+    drop(spool);
+    assert_eq!(open(folder.path()).0.end(), 60);
+}
+
+#[test]
+fn a_torn_tail_costs_only_its_batch() {
+    for kept in 0..16 + 2 * RECORD_BYTES {
+        let (folder, _) = filled();
+        let last = segment_path(folder.path(), 40);
+        fs::write(&last, &fs::read(&last).unwrap()[..kept]).unwrap();
+        let (mut spool, recovery) = open(folder.path());
+        let end = if kept < 16 + RECORD_BYTES { 40 } else { 50 };
+        assert_eq!((spool.end(), recovery.points, recovery.damaged_bytes), (end, end, 0), "{kept}");
+        spool.append(&mut vec![record(end)]).unwrap();
+        drop(spool);
+        assert_eq!(open(folder.path()).1.points, end + 10);
+    }
+}
+
+#[test]
+fn damage_is_counted_and_kept_and_later_batches_survive() {
+    let (folder, first_segment) = filled();
+    flip(&first_segment, 16 + RECORD_BYTES + 20);
+    let (mut spool, recovery) = open(folder.path());
+    assert_eq!((recovery.points, recovery.lost_points, recovery.damaged_bytes), (50, 10, 27));
+    assert_eq!(fs::read(&recovery.set_aside[0]).unwrap(), fs::read(&first_segment).unwrap());
+    assert_eq!(spool.read(10).unwrap(), Some(record(20)));
+
+    flip(&first_segment, 16 + 3 * RECORD_BYTES + 20);
+    assert_eq!(spool.read(30).unwrap(), Some(record(40)));
+    assert_eq!(fs::read_dir(folder.path().join("damaged")).unwrap().count(), 2);
+}
+
+#[test]
+fn a_damaged_shelf_file_is_set_aside() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut spool = open(folder.path()).0;
+    spool.shelf.add(false, vec![point(1)]).unwrap();
+    spool.shelf.add(true, vec![point(2), point(3)]).unwrap();
+    drop(spool);
+    flip(&folder.path().join("refused/0000000000000000.batch"), 0);
+    let (spool, recovery) = open(folder.path());
+    assert_eq!((spool.shelf.points(), recovery.set_aside.len()), (2, 1));
+    assert!(spool.bytes() > 0);
+}
+
+#[test]
+fn the_shelf_splits_what_one_batch_cannot_hold() {
+    let mut shelf = Shelf::default();
+    shelf.add(false, (0..20_000).map(point).collect()).unwrap();
+    let sizes = [0, 1].map(|file| shelf.read(file).unwrap().unwrap().len());
+    assert_eq!((sizes[0] + sizes[1], shelf.points()), (20_000, 20_000));
+}
+
+#[test]
+fn a_newer_spool_is_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer =
+        saltline_log::SegmentWriter::create(folder.path(), 0, Syncer::default()).unwrap();
+    writer.append(|out| out.push(2)).and_then(|_| writer.sync()).unwrap();
+    let error = Spool::open(folder.path(), 4096, Syncer::default()).err().unwrap();
+    assert!(error.to_string().contains("format version 2"), "{error}");
+}

@@ -1,0 +1,276 @@
+//! Deciding what to send, from the queue or the shelf. It uses the spool, but no socket and no clock.
+//!
+//! Report events with the `handle_*` methods, call `poll_publish` until it gives `None`, and call
+//! `handle_timeout` at `poll_deadline`.
+
+use std::time::{Duration, Instant};
+
+use super::parcel::{BatchLimits, Parcel};
+use super::retry::Backoff;
+use super::settle::Ledger;
+use super::window::{Remedy, Verdict, Window};
+use crate::spool::Spool;
+use crate::wire::{self, Receipt, Refusal};
+use crate::{Error, Stats};
+
+const SHELF_WAIT_MIN: Duration = Duration::from_secs(1);
+const SHELF_WAIT_MAX: Duration = Duration::from_secs(60);
+const DISK_PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Courier {
+    pub(crate) spool: Spool,
+    pub(crate) ledger: Ledger,
+    /// What last kept points from being stored.
+    pub(crate) obstacle: Option<String>,
+    window: Window,
+    limits: BatchLimits,
+    random: fastrand::Rng,
+    /// The largest compressed batch that the connection takes, while there is one.
+    bytes_max: Option<usize>,
+    /// The queue's next point to send, the first that must not be sent yet, and the first never sent.
+    next: u64,
+    released: u64,
+    unsent: u64,
+    shelf: ShelfTurn,
+    paused_until: Option<Instant>,
+    counts: Stats,
+}
+
+/// When the shelf is next tried.
+struct ShelfTurn {
+    due_at: Instant,
+    backoff: Backoff,
+    file: u64,
+    in_flight: bool,
+    /// Receipts that shelved new points, or took none off the shelf.
+    refusals: u64,
+}
+
+impl Courier {
+    pub(crate) fn new(now: Instant, spool: Spool, limits: BatchLimits, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let backoff = Backoff::new(SHELF_WAIT_MIN, SHELF_WAIT_MAX);
+        Self {
+            window: Window::new(now, random.u64(..)),
+            next: spool.head(),
+            released: spool.end(),
+            unsent: spool.head(),
+            shelf: ShelfTurn { due_at: now, backoff, file: 0, in_flight: false, refusals: 0 },
+            ledger: Ledger::default(),
+            obstacle: None,
+            bytes_max: None,
+            paused_until: None,
+            counts: Stats::default(),
+            spool,
+            limits,
+            random,
+        }
+    }
+
+    /// Lets everything that is in the spool now be sent.
+    pub(crate) fn release(&mut self) {
+        self.released = self.spool.end();
+    }
+
+    pub(crate) fn holds_points_back(&self) -> bool {
+        self.released < self.spool.end()
+    }
+
+    /// Makes the shelf due. Once [`refusals`](Self::refusals) is above the number returned, the
+    /// gateway has refused points that were sent after this call.
+    pub(crate) fn hurry_shelf(&mut self, now: Instant) -> u64 {
+        self.shelf.due_at = now;
+        self.shelf.backoff.reset();
+        self.shelf.refusals + u64::from(self.shelf.in_flight)
+    }
+
+    pub(crate) fn refusals(&self) -> u64 {
+        self.shelf.refusals
+    }
+
+    pub(crate) fn has_work(&self, now: Instant) -> bool {
+        self.spool.head() < self.released || self.shelf_is_due(now)
+    }
+
+    pub(crate) fn handle_connect(&mut self, payload_bytes_max: usize) {
+        self.bytes_max = Some(payload_bytes_max.saturating_sub(wire::HEADER_BYTES));
+    }
+
+    pub(crate) fn handle_disconnect(&mut self) {
+        self.bytes_max = None;
+        self.window.handle_disconnect();
+        self.rewind();
+    }
+
+    pub(crate) fn handle_puback(&mut self, now: Instant) {
+        self.window.handle_puback(now);
+    }
+
+    /// Returns whether the receipt confirmed a batch.
+    pub(crate) fn handle_receipt(&mut self, now: Instant, receipt: &Receipt) -> bool {
+        match self.window.handle_receipt(now, receipt.digest()) {
+            Verdict::Confirms(parcel) => {
+                self.obstacle = None;
+                let settled = self.settle(now, &parcel, receipt.refusals());
+                return settled.map_err(|error| self.pause(now, &error)).is_ok();
+            }
+            Verdict::Gap => self.rewind(),
+            Verdict::Stale => {}
+        }
+        false
+    }
+
+    /// Returns whether the connection should be given up.
+    pub(crate) fn handle_timeout(&mut self, now: Instant) -> bool {
+        self.paused_until.take_if(|until| *until <= now);
+        let Some(remedy) = self.window.handle_timeout(now) else { return false };
+        self.obstacle.get_or_insert_with(|| "the gateway sent no receipt".into());
+        self.rewind();
+        remedy == Remedy::Reconnect
+    }
+
+    pub(crate) fn poll_publish(&mut self, now: Instant) -> Option<Vec<u8>> {
+        let bytes_max = self.bytes_max.filter(|_| self.paused_until.is_none())?;
+        let parcel =
+            self.next_parcel(now, bytes_max).map_err(|error| self.pause(now, &error)).ok()??;
+        let record = &parcel.record;
+        if parcel.shelf_file.is_some() {
+            self.shelf.in_flight = true;
+            self.counts.retried += u64::from(record.points);
+        } else {
+            self.counts.retried += record.end().min(self.unsent).saturating_sub(record.first);
+            self.next = record.end();
+            self.unsent = self.unsent.max(self.next);
+        }
+        let payload = self.window.send(now, parcel);
+        self.counts.sent_bytes += payload.len() as u64;
+        Some(payload)
+    }
+
+    pub(crate) fn poll_deadline(&self, now: Instant) -> Option<Instant> {
+        let shelf = Some(self.shelf.due_at).filter(|&at| at > now && !self.spool.shelf.is_empty());
+        [self.window.deadline(), self.paused_until, shelf].into_iter().flatten().min()
+    }
+
+    /// Drops the oldest points until the spool holds no more than `bytes_max`.
+    pub(crate) fn drop_down_to(&mut self, bytes_max: u64) -> Result<(), Error> {
+        while self.spool.bytes() > bytes_max {
+            let dropped = self.spool.drop_oldest();
+            self.rewind();
+            match dropped? {
+                0 => break,
+                points => self.counts.dropped += points,
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let shelf = &self.spool.shelf;
+        Stats {
+            queued: self.spool.end() - self.spool.head(),
+            refused: shelf.points(),
+            stored: self.ledger.stored,
+            rejected: self.ledger.rejected,
+            superseded: shelf.superseded,
+            lost: self.counts.lost + shelf.lost,
+            spool_bytes: self.spool.bytes(),
+            connected: self.bytes_max.is_some(),
+            obstacle: self.obstacle.clone(),
+            ..self.counts
+        }
+    }
+
+    fn next_parcel(&mut self, now: Instant, bytes_max: usize) -> Result<Option<Parcel>, Error> {
+        while self.window.has_room() {
+            let wanted_bytes = bytes_max.min(self.window.bytes_max());
+            let parcel = if self.shelf_is_due(now) && !self.shelf.in_flight {
+                // A shelved point must not follow its correction, which may be in flight.
+                let file = self.spool.shelf.file_from(self.shelf.file);
+                let Some(file) = file.filter(|_| self.window.is_empty()) else { break };
+                let Some(batch) = self.spool.shelf.read(file)? else { continue };
+                Parcel::from_shelf(file, &batch, wanted_bytes)?
+            } else if self.next >= self.released {
+                break;
+            } else {
+                match self.spool.read(self.next)? {
+                    Some(record) if record.first <= self.next => Parcel::from_queue(
+                        &mut self.spool,
+                        record,
+                        self.next,
+                        self.limits,
+                        wanted_bytes,
+                    )?,
+                    _ if !self.window.is_empty() => break,
+                    after_damage => {
+                        self.skip_to(after_damage.map_or(self.spool.end(), |record| record.first));
+                        continue;
+                    }
+                }
+            };
+            if parcel.bytes() <= bytes_max {
+                return Ok(Some(parcel));
+            } else if !self.window.is_empty() {
+                break;
+            }
+            self.settle(now, &parcel, &[too_large(&parcel, bytes_max)])?;
+            self.next = self.spool.head();
+        }
+        Ok(None)
+    }
+
+    fn settle(&mut self, now: Instant, parcel: &Parcel, refusals: &[Refusal]) -> Result<(), Error> {
+        let (shelf, was_empty) = (&mut self.shelf, self.spool.shelf.is_empty());
+        let refused = self.ledger.settle(&mut self.spool, parcel, refusals)?;
+        let starts_wait = match parcel.shelf_file {
+            Some(file) => {
+                (shelf.file, shelf.in_flight) = (file + 1, false);
+                refused == u64::from(parcel.record.points)
+            }
+            None => refused > 0 && was_empty,
+        };
+        if starts_wait {
+            shelf.due_at = now + shelf.backoff.next_wait(&mut self.random);
+        } else if parcel.shelf_file.is_some() {
+            shelf.backoff.reset();
+        }
+        shelf.refusals += u64::from(starts_wait || (refused > 0 && parcel.shelf_file.is_none()));
+        Ok(())
+    }
+
+    fn shelf_is_due(&self, now: Instant) -> bool {
+        self.shelf.due_at <= now && !self.spool.shelf.is_empty()
+    }
+
+    fn skip_to(&mut self, point: u64) {
+        self.counts.lost += point - self.next;
+        self.spool.free_to(point);
+        self.next = point;
+    }
+
+    fn pause(&mut self, now: Instant, error: &Error) {
+        self.obstacle = Some(error.to_string());
+        self.paused_until = Some(now + DISK_PAUSE);
+        self.rewind();
+    }
+
+    /// Starts again at the oldest point that has no receipt.
+    fn rewind(&mut self) {
+        self.window.void();
+        self.next = self.spool.head();
+        self.shelf.in_flight = false;
+    }
+}
+
+/// The limit is a setting of the server's, so the point may fit later.
+fn too_large(parcel: &Parcel, bytes_max: usize) -> Refusal {
+    Refusal {
+        points: Refusal::WHOLE_BATCH,
+        permanent: false,
+        code: "packet_too_large".into(),
+        reason: format!(
+            "the point takes {} bytes, and the server's packet limit leaves {bytes_max}",
+            parcel.bytes()
+        ),
+    }
+}

@@ -1,0 +1,316 @@
+//! A device, a lossy path and a gateway, in virtual time. The spool is a real one.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use saltline_log::Syncer;
+
+use super::{BatchLimits, Courier};
+use crate::spool::{Record, Spool};
+use crate::wire::{Batch, BatchBuilder, Reading, Receipt, Refusal};
+use crate::{Timestamp, Value};
+
+const LIMITS: BatchLimits = BatchLimits { points: 16_384, bytes: 64 << 10 };
+const TICK: Duration = Duration::from_millis(100);
+const METRICS: [&str; 10] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
+
+type Values = BTreeMap<(String, Timestamp, String), Value>;
+
+#[derive(Clone, Copy)]
+struct Path {
+    bytes_per_second: f64,
+    payload_bytes_max: usize,
+    /// Between the broker, which acknowledges, and the gateway.
+    delay: Duration,
+    /// The chance, for each batch and each receipt, of being lost. Receipts are as often late.
+    loss: f64,
+    /// The chance that a point is refused for now.
+    refusal: f64,
+}
+
+const CLEAR: Path = Path {
+    bytes_per_second: 1e9,
+    payload_bytes_max: 1 << 20,
+    delay: Duration::ZERO,
+    loss: 0.0,
+    refusal: 0.0,
+};
+
+struct World {
+    now: Instant,
+    random: Rng,
+    path: Path,
+    folder: tempfile::TempDir,
+    courier: Courier,
+    is_connected: bool,
+    /// Each with the time at which it arrives.
+    to_broker: VecDeque<(Instant, Vec<u8>)>,
+    to_gateway: VecDeque<(Instant, Vec<u8>)>,
+    to_device: Vec<(Instant, Vec<u8>)>,
+    written: Values,
+    stored: Values,
+    publishes: usize,
+}
+
+impl World {
+    fn new(seed: u64, path: Path) -> Self {
+        let now = Instant::now();
+        let mut world = Self {
+            now,
+            random: Rng::with_seed(seed),
+            path,
+            folder: tempfile::tempdir().unwrap(),
+            courier: Courier::new(now, Spool::in_memory(), LIMITS, 0),
+            is_connected: false,
+            to_broker: VecDeque::new(),
+            to_gateway: VecDeque::new(),
+            to_device: Vec::new(),
+            written: Values::new(),
+            stored: Values::new(),
+            publishes: 0,
+        };
+        world.restart(false);
+        world
+    }
+
+    /// A power cut forgets the cursor, which is never synced.
+    fn restart(&mut self, power_cut: bool) {
+        self.disconnect();
+        self.courier = Courier::new(self.now, Spool::in_memory(), LIMITS, 0);
+        if power_cut {
+            std::fs::write(self.folder.path().join("cursor"), b"").unwrap();
+        }
+        let (spool, recovery) =
+            Spool::open(self.folder.path(), 16 << 10, Syncer::new(|_| Ok(()))).unwrap();
+        assert_eq!((recovery.lost_points, recovery.damaged_bytes), (0, 0));
+        self.courier = Courier::new(self.now, spool, LIMITS, self.random.u64(..));
+    }
+
+    /// What the broker has already taken still reaches the gateway.
+    fn disconnect(&mut self) {
+        self.courier.handle_disconnect();
+        self.is_connected = false;
+        self.to_broker.clear();
+    }
+
+    /// Spools one batch, of points that are a device, a second and values for the first metrics.
+    fn write(&mut self, points: impl IntoIterator<Item = (u32, i64, Vec<Value>)>) {
+        let mut batch = BatchBuilder::new(false);
+        for (device, second, values) in points {
+            let (device, time) = (format!("d{device}"), Timestamp::from_secs(second));
+            batch.push(
+                &device,
+                time,
+                &METRICS,
+                &values.iter().map(Reading::from).collect::<Vec<_>>(),
+            );
+            for (name, value) in METRICS.iter().zip(values) {
+                self.written.insert((device.clone(), time, name.to_string()), value);
+            }
+        }
+        let record = Record::new(self.courier.spool.end(), &batch);
+        self.courier.spool.append(&mut vec![record]).unwrap();
+        self.courier.release();
+    }
+
+    fn tick(&mut self) {
+        self.now += TICK;
+        let now = self.now;
+        while let Some((_, payload)) = self.to_broker.pop_front_if(|(at, _)| *at <= now) {
+            self.courier.handle_puback(now);
+            if self.random.f64() >= self.path.loss {
+                self.to_gateway.push_back((now + self.path.delay, payload));
+            }
+        }
+        while let Some((_, payload)) = self.to_gateway.pop_front_if(|(at, _)| *at <= now) {
+            let receipt = self.store(&payload).encode();
+            let lateness =
+                if self.random.f64() < self.path.loss { self.random.u32(..100) } else { 1 };
+            if self.random.f64() >= self.path.loss {
+                self.to_device.push((now + TICK * lateness, receipt));
+            }
+        }
+        for (_, receipt) in self.to_device.extract_if(.., |(at, _)| *at <= now) {
+            self.courier.handle_receipt(now, &Receipt::decode(&receipt).unwrap());
+        }
+        if self.courier.handle_timeout(now) {
+            self.disconnect();
+        } else if !std::mem::replace(&mut self.is_connected, true) {
+            self.courier.handle_connect(self.path.payload_bytes_max);
+        }
+        while let Some(payload) = self.courier.poll_publish(now) {
+            assert!(payload.len() <= self.path.payload_bytes_max);
+            let free_at = self.to_broker.back().map_or(now, |(at, _)| *at);
+            let takes = (payload.len() + 100) as f64 / self.path.bytes_per_second;
+            self.to_broker.push_back((free_at + Duration::from_secs_f64(takes), payload));
+            self.publishes += 1;
+        }
+        assert!(
+            self.is_drained() || !self.is_connected || self.courier.poll_deadline(now) > Some(now)
+        );
+    }
+
+    fn store(&mut self, payload: &[u8]) -> Receipt {
+        let batch = Batch::decode(payload).unwrap();
+        let (mut refusals, mut place) = (Vec::new(), 0);
+        batch.for_each_point(|point| {
+            if self.random.f64() < self.path.refusal {
+                let (code, reason) = ("quota".into(), "not now".into());
+                refusals.push(Refusal { points: place..place + 1, permanent: false, code, reason });
+            } else {
+                for (name, &value) in batch.shapes()[point.shape].iter().zip(point.values) {
+                    self.stored
+                        .insert((point.device.into(), point.time, name.clone()), value.into());
+                }
+            }
+            place += 1;
+        });
+        Receipt::new(payload, refusals)
+    }
+
+    fn is_drained(&self) -> bool {
+        let stats = self.courier.stats();
+        stats.queued + stats.refused == 0
+    }
+
+    /// Runs until a flush would succeed, calling `meddle` with each tick's number. Returns the seconds.
+    fn drain(&mut self, mut meddle: impl FnMut(&mut Self, u32)) -> u32 {
+        let ticks = (1..100_000).find(|&tick| {
+            meddle(self, tick);
+            self.tick();
+            self.is_drained()
+        });
+        ticks.expect("the spool should drain") / 10
+    }
+
+    /// Ten random walks for each of ten devices, in batches of `batch_points`.
+    fn write_backlog(&mut self, points: u32, batch_points: u32) {
+        let mut cents = [[2000; 10]; 10];
+        let mut random = self.random.fork();
+        for first in (0..points).step_by(batch_points as usize) {
+            self.write((first..first + batch_points).map(|point| {
+                let walk = cents[point as usize % 10].iter_mut().map(|cents| {
+                    *cents += random.i32(-50..=50);
+                    Value::from(f64::from(*cents) / 100.0)
+                });
+                (point % 10, i64::from(point / 10), walk.collect())
+            }));
+        }
+    }
+}
+
+#[test]
+fn a_correction_never_ends_up_under_its_old_value() {
+    let (mut retried, mut superseded) = (0, 0);
+    for seed in 0..60 {
+        let path = Path {
+            payload_bytes_max: [90, 1 << 20][seed as usize % 2],
+            delay: TICK * (seed as u32 % 7),
+            loss: [0.0, 0.05, 0.2][seed as usize % 3],
+            refusal: [0.0, 0.1, 0.3, 0.6, 0.1][seed as usize % 5],
+            ..CLEAR
+        };
+        let (mut world, mut random, mut version) =
+            (World::new(seed, path), Rng::with_seed(!seed), 0);
+        for round in 0..8 {
+            for _ in 0..40 {
+                if random.u8(..3) == 0 {
+                    world.write((0..random.u8(1..8)).map(|_| {
+                        version += 1;
+                        (
+                            random.u32(..2),
+                            random.i64(0..6),
+                            vec![version.into(); random.usize(1..4)],
+                        )
+                    }));
+                }
+                match random.u8(..60) {
+                    0 => world.disconnect(),
+                    fault @ (1 | 2) => world.restart(fault == 1),
+                    _ => world.tick(),
+                }
+            }
+            world.drain(|_, _| ());
+            assert_eq!(world.stored, world.written, "seed {seed}, round {round}");
+            retried += world.courier.stats().retried;
+            superseded += world.courier.stats().superseded;
+        }
+    }
+    assert!(retried > 1000 && superseded > 100, "{retried} retried, {superseded} superseded");
+}
+
+#[test]
+fn a_refused_point_outlives_a_restart_but_not_its_correction() {
+    let mut world = World::new(1, Path { refusal: 1.0, ..CLEAR });
+    world.write([(0, 0, vec![1.into(), 1.into()])]);
+    (0..4).for_each(|_| world.tick());
+    assert_eq!((world.courier.stats().queued, world.courier.stats().refused), (0, 1));
+
+    world.path = CLEAR;
+    world.write([(0, 0, vec![2.into()])]);
+    (0..3).for_each(|_| world.tick());
+    assert_eq!(world.stored.values().collect::<Vec<_>>(), [&Value::from(2)]);
+    world.restart(false);
+    world.drain(|_, _| ());
+    assert_eq!(world.stored.into_values().collect::<Vec<_>>(), [2.into(), 1.into()]);
+}
+
+#[test]
+fn a_backlog_drains_over_20_kbit_that_drop_every_minute() {
+    let mut world = World::new(1, Path { bytes_per_second: 2500.0, ..CLEAR });
+    world.write_backlog(60_000, 5000);
+    let at_best = world.courier.stats().spool_bytes / 2500;
+    let took =
+        world.drain(|world, tick| (tick % 600 == 0).then(|| world.disconnect()).unwrap_or(()));
+    assert!(world.stored == world.written);
+    assert!(
+        at_best > 180 && u64::from(took) < at_best * 3 / 2,
+        "{took} s, and {at_best} s at best"
+    );
+}
+
+#[test]
+fn a_gateway_that_lags_far_behind_its_broker_is_waited_for() {
+    let mut world = World::new(1, Path { delay: Duration::from_secs(100), ..CLEAR });
+    world.write_backlog(100, 100);
+    world.drain(|_, _| ());
+    assert!(world.stored == world.written);
+}
+
+#[test]
+fn small_batches_are_merged_and_large_ones_split() {
+    let mut world = World::new(1, CLEAR);
+    world.write_backlog(1000, 1);
+    world.drain(|_, _| ());
+    assert_eq!((world.publishes, world.courier.stats().retried), (1, 0));
+
+    let mut world = World::new(1, Path { payload_bytes_max: 1000, ..CLEAR });
+    world.write_backlog(2000, 2000);
+    world.drain(|_, _| ());
+    assert!(world.stored == world.written && world.publishes > 15);
+}
+
+#[test]
+fn a_point_over_the_packet_limit_waits_aside_for_a_larger_one() {
+    let mut world = World::new(1, Path { payload_bytes_max: 200, ..CLEAR });
+    let text: String = (0..999).map(|_| world.random.alphanumeric()).collect();
+    world.write([(0, 0, vec![1.into()]), (0, 1, vec![text.into()]), (0, 2, vec![3.into()])]);
+    (0..100).for_each(|_| world.tick());
+    assert_eq!((world.stored.len(), world.courier.stats().refused), (2, 1));
+    assert_eq!(world.courier.ledger.latest_refused.as_ref().unwrap().code, "packet_too_large");
+
+    world.path = CLEAR;
+    world.disconnect();
+    world.drain(|_, _| ());
+    assert!(world.stored == world.written);
+}
+
+#[test]
+fn pubacks_alone_free_nothing() {
+    let mut world = World::new(1, Path { loss: 1.0, ..CLEAR });
+    world.write_backlog(10, 10);
+    (0..36_000).for_each(|_| world.tick());
+    assert_eq!(world.courier.stats().queued, 10);
+    assert!((100..150).contains(&world.publishes), "{} tries in an hour", world.publishes);
+}
