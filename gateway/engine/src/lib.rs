@@ -7,6 +7,7 @@ mod commit;
 pub mod embedded;
 pub mod encoding;
 mod engine;
+pub mod hbase;
 mod shape;
 
 pub use batch::{Batch, Cells, Row};

@@ -77,6 +77,11 @@ impl Mutations {
         self.rows.is_empty()
     }
 
+    /// The size of the encoded cells.
+    pub fn bytes(&self) -> usize {
+        self.block.len()
+    }
+
     /// Empties the batch and keeps its memory.
     pub fn clear(&mut self) {
         self.block.clear();
@@ -122,7 +127,14 @@ impl Put<'_> {
     /// Adds a cell.
     #[inline]
     pub fn cell(&mut self, qualifier: &[u8], value: &[u8]) -> &mut Self {
-        self.batch.push(&Cell { qualifier, value, ..self.template }, CellType::Put, !self.started);
+        self.cell_at(qualifier, self.template.timestamp, value)
+    }
+
+    /// Adds a cell with a timestamp of its own.
+    #[inline]
+    pub fn cell_at(&mut self, qualifier: &[u8], timestamp: i64, value: &[u8]) -> &mut Self {
+        let cell = Cell { qualifier, timestamp, value, ..self.template };
+        self.batch.push(&cell, CellType::Put, !self.started);
         self.started = true;
         self
     }

@@ -8,7 +8,8 @@ use crate::{Error, Remedy};
 
 const PAUSE_FIRST: Duration = Duration::from_millis(20);
 const PAUSE_MAX: Duration = Duration::from_secs(1);
-const CALL_TIMEOUT_MIN: Duration = Duration::from_secs(1);
+/// However little patience is left, a slow server is not taken for a dead one.
+const CALL_TIMEOUT_MIN: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT_MAX: Duration = Duration::from_secs(30);
 
 pub struct Retry {

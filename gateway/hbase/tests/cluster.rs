@@ -13,6 +13,14 @@ fn seeds() -> Vec<Address> {
     url.trim_start_matches("hbase://").split(',').map(|seed| seed.parse().unwrap()).collect()
 }
 
+/// Bound, so that nothing else takes it, but not listening.
+fn refusing_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    (socket, address)
+}
+
 fn schema() -> Schema {
     Schema {
         attributes: [("owner".into(), "tests".into())].into(),
@@ -210,8 +218,7 @@ async fn a_table_is_created_described_and_dropped_past_a_dead_seed() {
 
 #[tokio::test]
 async fn an_absent_cluster_is_named_once_patience_runs_out() {
-    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = silent.local_addr().unwrap().to_string();
+    let (_port, address) = refusing_port();
     let client = Client::new(&[address.parse().unwrap()], "tester");
     let table = client.table(&"t".parse().unwrap()).with_patience(Duration::ZERO);
 

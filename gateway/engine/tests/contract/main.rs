@@ -5,3 +5,4 @@ mod model;
 mod suite;
 
 mod embedded;
+mod hbase;
