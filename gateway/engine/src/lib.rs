@@ -8,6 +8,7 @@ pub mod embedded;
 pub mod encoding;
 mod engine;
 pub mod hbase;
+mod migrate;
 mod shape;
 
 pub use batch::{Batch, Cells, Row};
@@ -17,4 +18,5 @@ pub use commit::{Ack, Commit, WriteQueue};
 pub use engine::{
     CatalogChange, CatalogEntry, ChunkStream, Device, Engine, Error, Latest, Order, Scan, Write,
 };
+pub use migrate::{Migrated, migrate};
 pub use shape::{Shape, ShapeError};

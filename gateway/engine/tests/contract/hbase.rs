@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::try_join;
+use saltline_engine::embedded::{Embedded, Options};
 use saltline_engine::hbase::{HBase, Location};
-use saltline_engine::{CatalogChange, Engine, Error, Scan, Write};
+use saltline_engine::{CatalogChange, Engine, Error, Scan, Write, migrate};
 use saltline_hbase::{Client, Mutations, Schema};
 use saltline_sdk::{RowKey, Timestamp, Value};
 
-use crate::model::{SECOND, START, one_point, read};
-use crate::suite::Backend;
+use crate::model::{DEVICES, Model, SECOND, START, one_point, read};
+use crate::suite::{Backend, compare_catalogs};
 
 struct Cluster {
     engine: HBase,
@@ -263,4 +264,40 @@ async fn a_table_of_another_layout_is_refused_by_name() {
         assert!(matches!(&error, Error::Refused(why) if why.contains(cause)), "{error}");
         assert_eq!(admin.schema(&location.catalog).await.unwrap(), None);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs HBase"]
+async fn an_interrupted_migration_is_finished_by_the_next() {
+    let (cluster, folder) = (Cluster::create().await, tempfile::tempdir().unwrap());
+    let source = Embedded::open(folder.path(), Options::default()).await.unwrap();
+    let (mut model, mut random) = (Model::default(), fastrand::Rng::with_seed(4));
+    for step in 0..60 {
+        source.write(model.random_write(&mut random, START + step)).await.unwrap();
+    }
+    let points: u64 = model.points.values().map(|points| points.len() as u64).sum();
+
+    let interruption = tokio::sync::Notify::new();
+    tokio::select! {
+        biased;
+        () = interruption.notified() => {}
+        _ = migrate(&source, &cluster.engine, |_| interruption.notify_one()) => panic!("it was not interrupted"),
+    }
+    let second = migrate(&source, &cluster.engine, |_| ()).await.unwrap();
+    assert_eq!(
+        (second.devices, second.points, second.catalog_entries),
+        (6, points, model.catalog.len() as u64)
+    );
+    assert!(second.points_written < points);
+    assert_eq!(migrate(&source, &cluster.engine, |_| ()).await.unwrap().points_written, 0);
+
+    // A value that has gone missing is found and written again.
+    let time = *model.points["a"].keys().next().unwrap();
+    cluster.mutate(|batch| batch.delete_row(&key("a", time), b"d", now_ms())).await;
+    assert!(migrate(&source, &cluster.engine, |_| ()).await.unwrap().points_written > 0);
+
+    for scan in DEVICES.map(|device| Scan::new(device, 0..i64::MAX)) {
+        assert!(read(&cluster.engine, &scan).await == model.scan(&scan), "{scan:?}");
+    }
+    compare_catalogs(&cluster.engine, &model, "migrated").await;
 }

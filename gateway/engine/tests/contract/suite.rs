@@ -103,7 +103,7 @@ fn random_scan(random: &mut Rng, model: &Model) -> Scan {
     scan
 }
 
-async fn compare_catalogs(engine: &dyn Engine, model: &Model, context: &str) {
+pub async fn compare_catalogs(engine: &dyn Engine, model: &Model, context: &str) {
     let latest = engine.latest(DEVICES.map(Arc::from).into()).await.unwrap();
     for (device, latest) in DEVICES.iter().zip(latest) {
         let latest: Vec<_> = latest
