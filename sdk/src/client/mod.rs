@@ -1,5 +1,7 @@
 //! The writing side of the SDK.
 
+#[cfg(test)]
+mod broker_test;
 mod builder;
 mod dialer;
 mod intake;

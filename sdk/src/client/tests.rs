@@ -20,7 +20,7 @@ fn write(client: &Client, number: i64) -> Result<(), Error> {
     client.write_point("a", Timestamp::from_secs(1_700_000_000 + number), [("n", noise)])
 }
 
-fn wait_until(condition: impl Fn() -> bool) {
+pub(super) fn wait_until(condition: impl Fn() -> bool) {
     let holds = (0..6000).any(|_| {
         thread::sleep(Duration::from_millis(10));
         condition()

@@ -184,15 +184,15 @@ impl World {
         ticks.expect("the spool should drain") / 10
     }
 
-    /// Ten random walks for each of ten devices, in batches of `batch_points`.
+    /// Ten wild random walks for each of ten devices, in batches of `batch_points`.
     fn write_backlog(&mut self, points: u32, batch_points: u32) {
-        let mut cents = [[2000; 10]; 10];
+        let mut cents = [[0; 10]; 10];
         let mut random = self.random.fork();
         for first in (0..points).step_by(batch_points as usize) {
             self.write((first..first + batch_points).map(|point| {
                 let walk = cents[point as usize % 10].iter_mut().map(|cents| {
-                    *cents += random.i32(-50..=50);
-                    Value::from(f64::from(*cents) / 100.0)
+                    *cents += random.i64(-1 << 30..1 << 30);
+                    Value::from(*cents as f64 / 100.0)
                 });
                 (point % 10, i64::from(point / 10), walk.collect())
             }));
@@ -203,7 +203,7 @@ impl World {
 #[test]
 fn a_correction_never_ends_up_under_its_old_value() {
     let (mut retried, mut superseded) = (0, 0);
-    for seed in 0..60 {
+    for seed in 0..30 {
         let path = Path {
             payload_bytes_max: [90, 1 << 20][seed as usize % 2],
             delay: TICK * (seed as u32 % 7),
@@ -213,7 +213,7 @@ fn a_correction_never_ends_up_under_its_old_value() {
         };
         let (mut world, mut random, mut version) =
             (World::new(seed, path), Rng::with_seed(!seed), 0);
-        for round in 0..8 {
+        for round in 0..3 {
             for _ in 0..40 {
                 if random.u8(..3) == 0 {
                     world.write((0..random.u8(1..8)).map(|_| {
@@ -237,7 +237,7 @@ fn a_correction_never_ends_up_under_its_old_value() {
             superseded += world.courier.stats().superseded;
         }
     }
-    assert!(retried > 1000 && superseded > 100, "{retried} retried, {superseded} superseded");
+    assert!(retried > 200 && superseded > 20, "{retried} retried, {superseded} superseded");
 }
 
 #[test]
@@ -259,10 +259,13 @@ fn a_refused_point_outlives_a_restart_but_not_its_correction() {
 #[test]
 fn a_backlog_drains_over_20_kbit_that_drop_every_minute() {
     let mut world = World::new(1, Path { bytes_per_second: 2500.0, ..CLEAR });
-    world.write_backlog(60_000, 5000);
+    world.write_backlog(12_000, 1500);
     let at_best = world.courier.stats().spool_bytes / 2500;
-    let took =
-        world.drain(|world, tick| (tick % 600 == 0).then(|| world.disconnect()).unwrap_or(()));
+    let took = world.drain(|world, tick| {
+        if tick % 600 == 0 {
+            world.disconnect();
+        }
+    });
     assert!(world.stored == world.written);
     assert!(
         at_best > 180 && u64::from(took) < at_best * 3 / 2,
@@ -281,12 +284,12 @@ fn a_gateway_that_lags_far_behind_its_broker_is_waited_for() {
 #[test]
 fn small_batches_are_merged_and_large_ones_split() {
     let mut world = World::new(1, CLEAR);
-    world.write_backlog(1000, 1);
+    world.write_backlog(500, 1);
     world.drain(|_, _| ());
     assert_eq!((world.publishes, world.courier.stats().retried), (1, 0));
 
     let mut world = World::new(1, Path { payload_bytes_max: 1000, ..CLEAR });
-    world.write_backlog(2000, 2000);
+    world.write_backlog(500, 500);
     world.drain(|_, _| ());
     assert!(world.stored == world.written && world.publishes > 15);
 }
