@@ -76,6 +76,12 @@ fn golden_batch() {
 }
 
 #[test]
+fn golden_body_of_the_manual() {
+    let body = "0102010161020174026f6e0102000101000002000004d00fd00f050501960b07020100";
+    assert_eq!(hex(&build(&sample()[..2]).body()), body);
+}
+
+#[test]
 fn golden_receipt() {
     let receipt = Receipt::new(b"", [refusal(2..3, true, "c", "r"), refusal(0..1, true, "c", "r")]);
     let bytes = "0199aa06d3014798d86001c324468d497f01010163017202000100020300";
