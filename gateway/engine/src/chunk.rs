@@ -35,6 +35,13 @@ impl Chunk {
         self.times.is_empty()
     }
 
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns
+            .binary_search_by(|column| (*column.name).cmp(name))
+            .ok()
+            .map(|found| &self.columns[found])
+    }
+
     pub fn value_count(&self) -> usize {
         self.columns.iter().map(|column| column.values.len()).sum()
     }
@@ -125,6 +132,17 @@ impl Chunk {
 }
 
 impl Column {
+    /// The value at the chunk's time number `row`.
+    #[inline]
+    pub fn at(&self, row: usize) -> Option<&Cell> {
+        let is_dense_so_far = self.rows.get(row) == Some(&(row as u32));
+        self.values.get(if is_dense_so_far {
+            row
+        } else {
+            self.rows.binary_search(&(row as u32)).ok()?
+        })
+    }
+
     fn overlaid(mut self, mut winner: Self) -> Self {
         if self.rows.last() < winner.rows.first() {
             self.rows.append(&mut winner.rows);

@@ -122,7 +122,7 @@ impl Writer<'_> {
     }
 
     fn append_and_sync(&mut self, group: &[(Write, Ack)]) -> Result<(), Error> {
-        for (write, _) in group {
+        for (write, _) in group.iter().filter(|(write, _)| !write.is_empty()) {
             self.log.file.append(|out| log_record::encode(write, out))?;
         }
         Ok(self.log.file.sync()?)
