@@ -1,1 +1,20 @@
-//! An IoT time-series gateway that acknowledges only what it has stored.
+//! The Saltline gateway: listeners, decoders, admission, queries and the command line.
+//!
+//! This library is the inside of the `saltline` program and promises no stable API. Programs that
+//! write or read points use `saltline-sdk`.
+
+pub mod cli;
+mod clock;
+mod csv_text;
+mod gateway;
+mod http;
+mod ingest;
+mod limits;
+mod mqtt;
+mod rejects;
+mod server;
+mod settings;
+mod time;
+
+pub use server::Server;
+pub use settings::Settings;

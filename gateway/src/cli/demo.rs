@@ -1,0 +1,125 @@
+//! `saltline demo`: a gateway, and a simulated fleet that writes to it through the SDK.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use saltline_sdk::{Client, Timestamp, Value};
+
+use super::api::{Api, Connection};
+use super::{query, serve};
+use crate::{Server, Settings};
+
+const SECOND: Duration = Duration::from_secs(1);
+const HISTORY_SECONDS: u32 = 3600;
+
+pub fn run(args: serve::Args) -> anyhow::Result<()> {
+    let scratch = tempfile::Builder::new().prefix("saltline-demo-").tempdir()?;
+    let usual = Settings::default();
+    let (mqtt, http) = (usual_or_free(&usual.mqtt), usual_or_free(&usual.http));
+    let settings =
+        args.into_settings(Settings { data: scratch.path().join("data"), mqtt, http, ..usual })?;
+    let is_temporary = settings.data.starts_with(scratch.path());
+    serve::run_beside(settings, async |server| {
+        let client = Client::open(format!("mqtt://{}", server.mqtt), scratch.path().join("spool"))?;
+        let mut fleet = fleet();
+        let mut time = Timestamp::from_secs(Timestamp::now().as_nanos() / 1_000_000_000)
+            - SECOND * HISTORY_SECONDS;
+        let mut introduced = false;
+        loop {
+            while time + SECOND <= Timestamp::now() {
+                time = time + SECOND;
+                fleet
+                    .iter_mut()
+                    .try_for_each(|device| client.write_point(device.id, time, device.read()))?;
+            }
+            client.flush(Duration::from_secs(60)).await?;
+            if !std::mem::replace(&mut introduced, true) {
+                tokio::task::block_in_place(|| introduce(server, fleet.len(), is_temporary))?;
+            }
+            tokio::time::sleep(SECOND / 2).await;
+        }
+    })
+}
+
+/// Those who try Saltline often have a broker on the usual port already.
+fn usual_or_free(usual: &str) -> String {
+    if TcpListener::bind(usual).is_ok() { usual } else { "127.0.0.1:0" }.into()
+}
+
+fn introduce(server: &Server, devices: usize, is_temporary: bool) -> anyhow::Result<()> {
+    let url = format!("http://{}", server.http);
+    // As it was started, since `cargo run` puts nothing on the PATH.
+    let program = std::env::args().next().unwrap_or_else(|| "saltline".into());
+    let url_flag = if server.http.to_string() == Settings::default().http {
+        String::new()
+    } else {
+        format!(" --url {url}")
+    };
+    println!(
+        "\n{devices} simulated devices have stored their past hour through the SDK, and keep writing.\n"
+    );
+    println!("$ {program} query boiler-1 --last 1h --limit 5{url_flag}");
+    let api = Api::new(&Connection { url: url.clone(), token: None })?;
+    query::print_table(api.get(
+        &["devices", "boiler-1", "points"],
+        &[("limit", Some("5")), ("format", Some("csv"))],
+    )?)?;
+    println!(
+        "
+Try these in another terminal:
+
+  {program} devices{url_flag}
+  {program} latest greenhouse-1{url_flag}
+  {program} write my-sensor temp=21.5 door=closed{url_flag}
+  mosquitto_pub -p {port} -q 1 -t devices/my-sensor/telemetry -m '{{\"temp\":21.7}}'
+  curl '{url}/api/v1/devices/my-sensor/points?last=1h'
+
+Ctrl-C stops the demo{}.",
+        if is_temporary { " and removes its data" } else { "" },
+        port = server.mqtt.port(),
+    );
+    Ok(())
+}
+
+struct Device {
+    id: &'static str,
+    /// Each gauge's name, its usual value, and how far it is from that now.
+    gauges: Vec<(&'static str, f64, f64)>,
+    /// A boolean, and the text that goes with false and true.
+    switch: (&'static str, [&'static str; 2]),
+    is_on: bool,
+}
+
+fn fleet() -> Vec<Device> {
+    let device = |id, gauges: &[(&'static str, f64)], switch| Device {
+        id,
+        gauges: gauges.iter().map(|&(name, usual)| (name, usual, 0.0)).collect(),
+        switch,
+        is_on: fastrand::bool(),
+    };
+    let (burner, vent) = (("burner", ["idle", "heating"]), ("vent", ["closed", "airing"]));
+    vec![
+        device("boiler-1", &[("temp", 71.0), ("bar", 1.8)], burner),
+        device("boiler-2", &[("temp", 64.0), ("bar", 1.6)], burner),
+        device("greenhouse-1", &[("temp", 23.0), ("humidity", 68.0), ("co2", 520.0)], vent),
+        device("greenhouse-2", &[("temp", 19.0), ("humidity", 74.0), ("co2", 480.0)], vent),
+        device("pump-1", &[("flow", 38.0), ("current", 4.2)], ("running", ["standby", "pumping"])),
+    ]
+}
+
+impl Device {
+    /// The next second's readings: gauges drift up while the switch is on, and down while it is off.
+    fn read(&mut self) -> Vec<(&'static str, Value)> {
+        self.is_on ^= fastrand::u32(..300) == 0;
+        let pull = if self.is_on { 0.06 } else { -0.06 };
+        let mut metrics = vec![
+            (self.switch.0, self.is_on.into()),
+            ("mode", self.switch.1[usize::from(self.is_on)].into()),
+        ];
+        for (name, usual, drift) in &mut self.gauges {
+            *drift += (pull - *drift) / 200.0 + (fastrand::f64() - 0.5) / 400.0;
+            metrics.push((name, ((*usual * (1.0 + *drift) * 100.0).round() / 100.0).into()));
+        }
+        metrics
+    }
+}

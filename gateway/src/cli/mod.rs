@@ -1,0 +1,69 @@
+//! The `saltline` command.
+
+mod api;
+mod demo;
+mod devices;
+mod latest;
+mod output;
+mod query;
+mod rejects;
+mod serve;
+mod write;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// An IoT time-series gateway that acknowledges only what it has stored.
+#[derive(Parser)]
+#[command(name = "saltline", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve(serve::Args),
+    /// Run a gateway with a small simulated fleet that writes through the SDK
+    Demo(serve::Args),
+    /// Store one point
+    Write(write::Args),
+    /// Print a device's points, newest first
+    Query(query::Args),
+    /// Print the newest value of each of a device's metrics
+    Latest(latest::Args),
+    /// List the devices
+    Devices(devices::Args),
+    /// List the messages that could not be stored, and why
+    Rejects(rejects::Args),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Serve(args) => serve::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Write(args) => write::run(&args),
+        Command::Query(args) => query::run(&args),
+        Command::Latest(args) => latest::run(&args),
+        Command::Devices(args) => devices::run(&args),
+        Command::Rejects(args) => rejects::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as with `| head`.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("saltline: {}", output::printable(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}

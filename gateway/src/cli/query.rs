@@ -1,0 +1,72 @@
+//! `saltline query`.
+
+use std::io::Read;
+
+use anyhow::Context;
+
+use super::api::{self, Api, Connection};
+use super::output::{self, Format, Table};
+use crate::csv_text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_parser = api::device_id)]
+    device: String,
+    /// How far back to look, such as 15m or 7d [default: 1h]
+    #[arg(long, value_name = "DURATION", conflicts_with = "from")]
+    last: Option<String>,
+    /// The earliest time, as RFC 3339 or an epoch number; 0 is the beginning
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// The time to stop before
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+    /// Only this metric; can be repeated
+    #[arg(long = "metric", value_name = "NAME")]
+    metrics: Vec<String>,
+    #[arg(long, value_parser = ["asc", "desc"])]
+    order: Option<String>,
+    /// At most this many points
+    #[arg(long, value_name = "COUNT")]
+    limit: Option<String>,
+    /// Print times as epoch numbers in this unit
+    #[arg(long, value_parser = ["s", "ms", "us", "ns"])]
+    epoch: Option<String>,
+    #[arg(long, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let mut query = vec![
+        ("last", args.last.as_deref()),
+        ("from", args.from.as_deref()),
+        ("to", args.to.as_deref()),
+        ("order", args.order.as_deref()),
+        ("limit", args.limit.as_deref()),
+        ("epoch", args.epoch.as_deref()),
+        ("format", (args.format != Format::Json).then_some("csv")),
+    ];
+    query.extend(args.metrics.iter().map(|metric| ("metric", Some(metric.as_str()))));
+    let answer = Api::new(&args.connection)?.get(&["devices", &args.device, "points"], &query)?;
+    if args.format != Format::Table {
+        return output::pass_through(answer).context("the answer is incomplete");
+    }
+    if print_table(answer)? == 0 {
+        eprintln!("No points in this range. --from 0 shows all of the device's points.");
+    }
+    Ok(())
+}
+
+/// Prints CSV as a table, and returns how many rows follow its header.
+pub fn print_table(csv: impl Read) -> anyhow::Result<usize> {
+    let (mut table, mut rows) = (Table::default(), 0_usize);
+    for record in csv::ReaderBuilder::new().has_headers(false).from_reader(csv).records() {
+        let record = record.context("the answer is incomplete")?;
+        table.row(record.iter().map(|field| csv_text::unmarked(field).unwrap_or(field)))?;
+        rows += 1;
+    }
+    table.flush()?;
+    Ok(rows.saturating_sub(1))
+}

@@ -1,0 +1,94 @@
+//! `saltline serve`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use jiff::tz::TimeZone;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{Server, Settings, time};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to keep the data [default: saltline-data]
+    #[arg(long, env = "SALTLINE_DATA", value_name = "FOLDER")]
+    data: Option<PathBuf>,
+    /// Where to listen for MQTT [default: 127.0.0.1:1883]
+    #[arg(long, env = "SALTLINE_MQTT", value_name = "HOST:PORT")]
+    mqtt: Option<String>,
+    /// Where to listen for HTTP [default: 127.0.0.1:8183]
+    #[arg(long, env = "SALTLINE_HTTP", value_name = "HOST:PORT")]
+    http: Option<String>,
+    /// A TOML file of settings; flags and SALTLINE_* variables override it
+    #[arg(long, env = "SALTLINE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The zone of times that are sent without an offset [default: reject them]
+    #[arg(long, env = "SALTLINE_TIMEZONE", value_name = "ZONE", value_parser = time::parse_zone)]
+    timezone: Option<TimeZone>,
+    /// How far ahead of this clock a point's time may be [default: 10m]
+    #[arg(long, env = "SALTLINE_MAX_FUTURE", value_name = "DURATION", value_parser = time::parse_duration)]
+    max_future: Option<Duration>,
+    /// The largest MQTT packet or JSON body [default: 8MiB]
+    #[arg(long, env = "SALTLINE_MAX_MESSAGE", value_name = "SIZE")]
+    max_message: Option<ByteSize>,
+    /// The size of the reject log [default: 1GiB]
+    #[arg(long, env = "SALTLINE_MAX_REJECTS", value_name = "SIZE")]
+    max_rejects: Option<ByteSize>,
+    /// The least severe messages to log: error, warn, info or debug
+    #[arg(long, env = "SALTLINE_LOG", value_name = "LEVEL", default_value = "info")]
+    log: tracing::Level,
+}
+
+impl Args {
+    /// Starts logging, and lays flags and variables over the file, or over `defaults` if there is none.
+    pub fn into_settings(self, defaults: Settings) -> anyhow::Result<Settings> {
+        tracing_subscriber::fmt()
+            .with_max_level(self.log)
+            .with_target(false)
+            .with_writer(std::io::stderr)
+            .init();
+        let file = self.config.as_deref().map_or(Ok(defaults), Settings::read)?;
+        Ok(Settings {
+            data: self.data.unwrap_or(file.data),
+            mqtt: self.mqtt.unwrap_or(file.mqtt),
+            http: self.http.unwrap_or(file.http),
+            timezone: self.timezone.or(file.timezone),
+            max_future: self.max_future.unwrap_or(file.max_future),
+            max_message: self.max_message.unwrap_or(file.max_message),
+            max_rejects: self.max_rejects.unwrap_or(file.max_rejects),
+        })
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    run_beside(args.into_settings(Settings::default())?, async |_| std::future::pending().await)
+}
+
+/// Runs a gateway until SIGTERM or Ctrl-C, or until `companion` ends, and then drains it.
+pub fn run_beside(
+    settings: Settings,
+    companion: impl AsyncFnOnce(&Server) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    // Each connection takes a descriptor, and the usual soft limit is 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut stop_signal =
+            async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+        let server = tokio::select! {
+            server = Server::start(settings) => server?,
+            () = stop_signal() => return Ok(()),
+        };
+        tracing::info!("ready on mqtt://{} and http://{}", server.mqtt, server.http);
+        let outcome = tokio::select! {
+            outcome = companion(&server) => outcome,
+            () = stop_signal() => Ok(()),
+        };
+        tracing::info!("stopping");
+        server.stop().await.and(outcome)
+    })
+}

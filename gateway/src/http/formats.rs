@@ -1,0 +1,195 @@
+//! Points as JSON, JSON columns or CSV, written straight from chunks.
+
+use std::sync::Arc;
+
+use saltline_engine::{Cell, Chunk, Column, Error, Order};
+
+use crate::csv_text;
+use crate::time::{self, Unit};
+
+const TIME_COLUMN: &str = "ts";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Columns,
+    Csv,
+}
+
+impl Format {
+    pub fn content_type(self) -> &'static str {
+        if self == Self::Csv { "text/csv; charset=utf-8" } else { "application/json" }
+    }
+}
+
+pub struct Encoder {
+    format: Format,
+    order: Order,
+    epoch: Option<Unit>,
+    csv_columns: Vec<Arc<str>>,
+    has_points: bool,
+}
+
+impl Encoder {
+    pub fn new(
+        format: Format,
+        order: Order,
+        epoch: Option<Unit>,
+        csv_columns: Vec<Arc<str>>,
+    ) -> Self {
+        Self { format, order, epoch, csv_columns, has_points: false }
+    }
+
+    pub fn begin(&self, device: &str, out: &mut Vec<u8>) {
+        if self.format == Format::Csv {
+            out.extend_from_slice(TIME_COLUMN.as_bytes());
+            for name in &self.csv_columns {
+                out.push(b',');
+                csv_text::write_marked(
+                    name,
+                    &**name == TIME_COLUMN || csv_text::needs_apostrophe(name),
+                    out,
+                );
+            }
+            return out.push(b'\n');
+        }
+        out.extend_from_slice(b"{\"device\":");
+        write_json_text(device, out);
+        out.extend_from_slice(if self.format == Format::Json {
+            b",\"points\":["
+        } else {
+            b",\"chunks\":["
+        });
+    }
+
+    pub fn chunk(&mut self, chunk: &Chunk, out: &mut Vec<u8>) -> Result<(), Error> {
+        if self.format == Format::Csv {
+            return self.csv_rows(chunk, out);
+        }
+        out.extend(std::mem::replace(&mut self.has_points, true).then_some(b','));
+        if self.format == Format::Json {
+            self.json_points(chunk, out)
+        } else {
+            self.json_columns(chunk, out)
+        }
+        Ok(())
+    }
+
+    pub fn end(&self, next: Option<&str>, out: &mut Vec<u8>) {
+        if self.format != Format::Csv {
+            out.extend_from_slice(b"],\"next\":");
+            match next {
+                Some(next) => write_json_text(next, out),
+                None => out.extend_from_slice(b"null"),
+            }
+            out.extend_from_slice(b"}\n");
+        }
+    }
+
+    fn rows(&self, chunk: &Chunk) -> impl Iterator<Item = usize> + use<> {
+        let (count, ascending) = (chunk.len(), self.order == Order::Ascending);
+        (0..count).map(move |step| if ascending { step } else { count - 1 - step })
+    }
+
+    fn json_points(&self, chunk: &Chunk, out: &mut Vec<u8>) {
+        let key = |column: &Column| {
+            let mut key = Vec::new();
+            write_json_text(&column.name, &mut key);
+            key.push(b':');
+            key
+        };
+        let keys: Vec<_> = chunk.columns.iter().map(key).collect();
+        out.reserve(chunk.len() * 56 + chunk.value_count() * 16);
+        for row in self.rows(chunk) {
+            out.extend_from_slice(b"{\"ts\":");
+            write_json_time(chunk.times[row], self.epoch, out);
+            out.extend_from_slice(b",\"metrics\":{");
+            for (column, key) in chunk.columns.iter().zip(&keys) {
+                if let Some(cell) = column.at(row) {
+                    out.extend_from_slice(key);
+                    cell.write_json(out);
+                    out.push(b',');
+                }
+            }
+            close(b"}},", out);
+        }
+        close(b"", out);
+    }
+
+    fn json_columns(&self, chunk: &Chunk, out: &mut Vec<u8>) {
+        out.reserve(chunk.len() * 24 + chunk.value_count() * 7);
+        out.extend_from_slice(b"{\"ts\":[");
+        for row in self.rows(chunk) {
+            write_json_time(chunk.times[row], self.epoch, out);
+            out.push(b',');
+        }
+        close(b"],\"metrics\":{", out);
+        for column in &chunk.columns {
+            write_json_text(&column.name, out);
+            out.extend_from_slice(b":[");
+            for row in self.rows(chunk) {
+                match column.at(row) {
+                    Some(cell) => cell.write_json(out),
+                    None => out.extend_from_slice(b"null"),
+                }
+                out.push(b',');
+            }
+            close(b"],", out);
+        }
+        close(b"}}", out);
+    }
+
+    fn csv_rows(&self, chunk: &Chunk, out: &mut Vec<u8>) -> Result<(), Error> {
+        let columns: Vec<_> = self.csv_columns.iter().map(|name| chunk.column(name)).collect();
+        if columns.iter().flatten().count() < chunk.columns.len() {
+            return Err(Error::Unavailable(
+                "the device has a metric that the CSV header lacks; ask again".into(),
+            ));
+        }
+        for row in self.rows(chunk) {
+            write_csv_time(chunk.times[row], self.epoch, out);
+            for column in &columns {
+                out.push(b',');
+                if let Some(cell) = column.and_then(|column| column.at(row)) {
+                    write_csv_cell(cell, out);
+                }
+            }
+            out.push(b'\n');
+        }
+        Ok(())
+    }
+}
+
+/// Ends a list whose items were each written with a comma after them.
+#[inline]
+pub fn close(closing: &[u8], out: &mut Vec<u8>) {
+    out.pop_if(|last| *last == b',');
+    out.extend_from_slice(closing);
+}
+
+pub fn write_json_text(text: &str, out: &mut Vec<u8>) {
+    Cell::Text(text).write_json(out);
+}
+
+#[inline]
+pub fn write_json_time(time: i64, epoch: Option<Unit>, out: &mut Vec<u8>) {
+    out.extend(epoch.is_none().then_some(b'"'));
+    write_csv_time(time, epoch, out);
+    out.extend(epoch.is_none().then_some(b'"'));
+}
+
+#[inline]
+pub fn write_csv_time(time: i64, epoch: Option<Unit>, out: &mut Vec<u8>) {
+    match epoch {
+        Some(unit) => time::write_epoch(time, unit, out),
+        None => time::write_rfc3339(time, out),
+    }
+}
+
+#[inline]
+pub fn write_csv_cell(cell: &Cell, out: &mut Vec<u8>) {
+    match cell {
+        Cell::Text(text) => csv_text::write_field(text, out),
+        other => other.write_json(out),
+    }
+}

@@ -1,0 +1,12 @@
+//! Probes for a supervisor or a load balancer.
+
+use super::{Problem, Shared};
+
+pub async fn alive() -> &'static str {
+    "ok\n"
+}
+
+pub async fn ready(gateway: Shared) -> Result<&'static str, Problem> {
+    gateway.engine.ready().await?;
+    Ok("ready\n")
+}

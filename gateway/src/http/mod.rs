@@ -1,0 +1,55 @@
+//! The HTTP API.
+
+mod devices;
+mod formats;
+mod health;
+mod origin;
+mod params;
+mod points;
+mod problem;
+mod rejects;
+mod write;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use axum::{Router, middleware};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use self::problem::Problem;
+use crate::gateway::Gateway;
+
+type Shared = State<Arc<Gateway>>;
+
+/// Answers requests until `stopping`, then finishes those that have begun.
+pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stopping: CancellationToken) {
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    if let Err(error) = axum::serve(listener, router(gateway))
+        .with_graceful_shutdown(stopping.cancelled_owned())
+        .await
+    {
+        tracing::error!("the HTTP listener stopped: {error}");
+    }
+}
+
+fn router(gateway: Arc<Gateway>) -> Router {
+    Router::new()
+        .route("/api/v1/devices", get(devices::list))
+        .route("/api/v1/devices/{device}/points", get(points::read).post(write::points))
+        .route("/api/v1/devices/{device}/latest", get(devices::latest))
+        .route("/api/v1/rejects", get(rejects::list))
+        .route("/healthz", get(health::alive))
+        .route("/readyz", get(health::ready))
+        .fallback(async || {
+            Problem::new(StatusCode::NOT_FOUND, "no such path; a / in a device id is written %2F")
+        })
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the path has no such method")
+        })
+        .layer(middleware::from_fn(origin::guard))
+        .with_state(gateway)
+}

@@ -1,0 +1,68 @@
+//! Reading the reject log.
+
+use axum::Json;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use saltline_engine::Order;
+use serde::Serialize;
+
+use super::params::Params;
+use super::{Problem, Shared};
+use crate::rejects::Reject;
+use crate::time;
+
+const DEFAULT_PAGE: usize = 100;
+
+#[derive(Serialize)]
+pub struct RejectPage {
+    /// Newest first.
+    rejects: Vec<RejectView>,
+    next: Option<String>,
+    /// How many were dropped to keep the log within its size.
+    evicted: u64,
+}
+
+#[derive(Serialize)]
+struct RejectView {
+    id: String,
+    at: String,
+    sender: String,
+    topic: String,
+    device: Option<String>,
+    code: String,
+    reason: String,
+    payload: String,
+    /// `utf8` or `base64`.
+    payload_encoding: &'static str,
+}
+
+impl From<Reject> for RejectView {
+    fn from(reject: Reject) -> Self {
+        let Reject { at, sender, topic, device, code, reason, payload, .. } = reject;
+        let (payload, payload_encoding) = match String::from_utf8(payload) {
+            Ok(text) => (text, "utf8"),
+            Err(binary) => (BASE64_STANDARD.encode(binary.as_bytes()), "base64"),
+        };
+        Self {
+            id: at.to_string(),
+            at: time::rfc3339(at),
+            sender,
+            topic,
+            device,
+            code,
+            reason,
+            payload,
+            payload_encoding,
+        }
+    }
+}
+
+pub async fn list(gateway: Shared, mut params: Params) -> Result<Json<RejectPage>, Problem> {
+    let (cursor, limit) = (params.parsed("cursor", str::parse)?, params.page_size(DEFAULT_PAGE)?);
+    params.finish()?;
+    let page = gateway.rejects.page(Order::Descending, cursor, limit).await?;
+    Ok(Json(RejectPage {
+        rejects: page.rejects.into_iter().map(RejectView::from).collect(),
+        next: page.next.map(|next| next.to_string()),
+        evicted: gateway.rejects.evicted().await?,
+    }))
+}

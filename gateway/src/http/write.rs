@@ -1,0 +1,46 @@
+//! Writing points.
+
+use axum::body::{Body, Bytes};
+use axum::http::{StatusCode, Uri};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde_json::json;
+
+use super::params::{DeviceId, Params};
+use super::{Problem, Shared};
+use crate::ingest::{Failure, Intake, Sender};
+
+pub async fn points(
+    gateway: Shared,
+    DeviceId(device): DeviceId,
+    mut params: Params,
+    uri: Uri,
+    body: Body,
+) -> Result<StatusCode, Problem> {
+    let backfill = params.flag("backfill")?;
+    params.finish()?;
+    let payload = read_body(body, gateway.settings.max_message_bytes()).await?;
+
+    let sender = Sender { name: "http".into() };
+    let mut intake = Intake::new(&gateway, &sender);
+    let verdict = intake.json(&format!("POST {}", uri.path()), &device, &payload, backfill);
+    intake.store().await?;
+    if verdict.failed == 0 {
+        return Ok(StatusCode::NO_CONTENT);
+    }
+    let cause = |failure: &Failure| json!({ "index": failure.index, "code": failure.cause.code.as_str(), "reason": failure.cause.reason });
+    Err(Problem::bad_request(verdict.summary())
+        .with("stored", verdict.admitted)
+        .with("rejected", verdict.failed)
+        .with("causes", verdict.failures.iter().map(cause).collect::<Vec<_>>()))
+}
+
+pub async fn read_body(body: Body, bytes_max: usize) -> Result<Bytes, Problem> {
+    match Limited::new(body, bytes_max).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is over the limit of {bytes_max} bytes"),
+        )),
+        Err(error) => Err(Problem::bad_request(format!("the body could not be read: {error}"))),
+    }
+}

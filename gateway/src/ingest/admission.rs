@@ -1,0 +1,162 @@
+//! The one check that every point passes, wherever it came from.
+
+use std::sync::Arc;
+
+use saltline_engine::{Batch, Cells, Row, Shape};
+use saltline_sdk::limits::POINT_METRICS_MAX;
+use saltline_sdk::{NAME_BYTES_MAX, Timestamp, check_device_id};
+
+use super::cause::{Cause, Code, quoted};
+use crate::limits::DECODED_BYTES_MAX;
+use crate::settings::Settings;
+use crate::time::{self, TimeError};
+
+/// How many of a message's failures are spelled out. The rest are counted.
+const FAILURES_LISTED_MAX: usize = 100;
+
+/// Admits the points of one message into a batch.
+pub struct Admission<'a> {
+    pub settings: &'a Settings,
+    /// Whether the sender vouches for times before 2000.
+    pub backfill: bool,
+    batch: &'a mut Batch,
+    start: (usize, usize),
+    start_bytes: usize,
+    next_arrival: i64,
+    latest_time: i64,
+    verdict: Verdict,
+}
+
+/// What became of a message.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub admitted: usize,
+    pub failed: usize,
+    /// The first few.
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    /// Which of the message's points failed, from 0. `None` if the message is unreadable as a whole.
+    pub index: Option<usize>,
+    pub device: Option<String>,
+    pub cause: Cause,
+}
+
+impl<'a> Admission<'a> {
+    pub fn new(settings: &'a Settings, batch: &'a mut Batch, arrival: i64) -> Self {
+        Self {
+            settings,
+            backfill: false,
+            start: batch.mark(),
+            start_bytes: batch.bytes(),
+            batch,
+            next_arrival: arrival,
+            latest_time: arrival.saturating_add(time::nanos(settings.max_future)),
+            verdict: Verdict::default(),
+        }
+    }
+
+    /// Adds a point. Without a time it takes its arrival time.
+    #[inline]
+    pub fn admit(
+        &mut self,
+        device: &str,
+        time: Option<i64>,
+        shape: &Arc<Shape>,
+        cells: &Cells,
+    ) -> Result<(), Cause> {
+        check_device_id(device).map_err(|error| {
+            Cause::new(
+                Code::InvalidDevice,
+                format!("the device id {} {error}", quoted(device.as_bytes())),
+            )
+        })?;
+        if shape.names().len() > POINT_METRICS_MAX {
+            return Err(too_many_metrics());
+        }
+        if self.batch.bytes() - self.start_bytes > DECODED_BYTES_MAX {
+            return Err(Cause::new(
+                Code::TooLarge,
+                format!("the message decodes to over {DECODED_BYTES_MAX} bytes"),
+            ));
+        }
+        let time = match time {
+            Some(time) => self.check_time(time)?,
+            None => {
+                self.next_arrival += 1;
+                self.next_arrival - 1
+            }
+        };
+        self.batch.push(device, Row::new(time, shape, cells));
+        self.verdict.admitted += 1;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn check_time(&self, time: i64) -> Result<i64, Cause> {
+        if !Timestamp::from_nanos(time).is_storable() {
+            return Err(Cause::bad_time(time.to_string().as_bytes(), TimeError::Range));
+        }
+        let (code, fault) = if time > self.latest_time {
+            let allowed = self.settings.max_future.as_secs();
+            (Code::TimeInFuture, format!("is more than {allowed} s ahead of the gateway's clock"))
+        } else if time < Timestamp::EARLIEST_PLAUSIBLE.as_nanos() && !self.backfill {
+            (Code::TimeTooOld, "is before 2000, like an unset clock or an uptime; send it as backfill if it is right".into())
+        } else {
+            return Ok(time);
+        };
+        Err(Cause::new(code, format!("the time {} {fault}", time::rfc3339(time))))
+    }
+
+    /// Notes that the message's point number `index` cannot be stored. The others are not affected.
+    pub fn fail_point(&mut self, index: usize, device: Option<&str>, cause: Cause) {
+        self.fail(Some(index), device, cause);
+    }
+
+    /// Notes that the message is unreadable, and takes back the points that it seemed to hold.
+    pub fn fail_message(&mut self, device: Option<&str>, cause: Cause) {
+        self.batch.truncate(self.start);
+        self.verdict = Verdict::default();
+        self.fail(None, device, cause);
+    }
+
+    fn fail(&mut self, index: Option<usize>, device: Option<&str>, cause: Cause) {
+        self.verdict.failed += 1;
+        if self.verdict.failures.len() < FAILURES_LISTED_MAX {
+            let device = device.map(|id| id[..id.floor_char_boundary(NAME_BYTES_MAX)].to_owned());
+            self.verdict.failures.push(Failure { index, device, cause });
+        }
+    }
+
+    pub fn finish(self) -> Verdict {
+        self.verdict
+    }
+}
+
+pub fn too_many_metrics() -> Cause {
+    Cause::new(Code::TooLarge, format!("a point has more than {POINT_METRICS_MAX} metrics"))
+}
+
+impl Verdict {
+    /// The first cause, and how much of the message shares its fate.
+    pub fn summary(&self) -> String {
+        let total = self.admitted + self.failed;
+        match self.failures.first() {
+            Some(Failure { index: Some(index), cause, .. }) if total > 1 => {
+                format!(
+                    "{} of {total} points rejected; point {}: {}",
+                    self.failed,
+                    index + 1,
+                    cause.reason
+                )
+            }
+            first => first.map(|failure| failure.cause.reason.clone()).unwrap_or_default(),
+        }
+    }
+
+    pub fn into_first_cause(self) -> Option<Cause> {
+        Some(Cause::new(self.failures.first()?.cause.code, self.summary()))
+    }
+}

@@ -1,0 +1,75 @@
+//! Why a point or a message cannot be stored.
+
+use saltline_engine::ShapeError;
+
+use crate::time::TimeError;
+
+/// The kind of cause, for programs. `docs/mqtt.md` lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    NoRule,
+    InvalidJson,
+    InvalidBatch,
+    UnknownVersion,
+    InvalidDevice,
+    InvalidMetric,
+    InvalidValue,
+    InvalidTime,
+    TimeTooOld,
+    TimeInFuture,
+    NoMetrics,
+    TooLarge,
+}
+
+impl Code {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoRule => "no_rule",
+            Self::InvalidJson => "invalid_json",
+            Self::InvalidBatch => "invalid_batch",
+            Self::UnknownVersion => "unknown_version",
+            Self::InvalidDevice => "invalid_device",
+            Self::InvalidMetric => "invalid_metric",
+            Self::InvalidValue => "invalid_value",
+            Self::InvalidTime => "invalid_time",
+            Self::TimeTooOld => "time_too_old",
+            Self::TimeInFuture => "time_in_future",
+            Self::NoMetrics => "no_metrics",
+            Self::TooLarge => "too_large",
+        }
+    }
+
+    /// False where the fault may be the gateway's, so that an SDK device keeps the point and tries again.
+    pub fn is_permanent(self) -> bool {
+        !matches!(self, Self::UnknownVersion | Self::TimeInFuture)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    pub code: Code,
+    pub reason: String,
+}
+
+impl Cause {
+    pub fn new(code: Code, reason: impl Into<String>) -> Self {
+        Self { code, reason: reason.into() }
+    }
+
+    pub fn bad_time(text: &[u8], error: TimeError) -> Self {
+        Self::new(Code::InvalidTime, format!("the time {} {error}", quoted(text)))
+    }
+}
+
+impl From<ShapeError> for Cause {
+    fn from(error: ShapeError) -> Self {
+        Self::new(Code::InvalidMetric, error.to_string())
+    }
+}
+
+/// A sender's text, short and with control characters escaped, to go into a reason.
+pub fn quoted(text: &[u8]) -> String {
+    const BYTES_MAX: usize = 80;
+    let ellipsis = if text.len() > BYTES_MAX { "…" } else { "" };
+    format!("{:?}{ellipsis}", String::from_utf8_lossy(&text[..text.len().min(BYTES_MAX)]))
+}

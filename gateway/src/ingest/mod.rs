@@ -1,0 +1,158 @@
+//! From messages to one write: decode, admit, and keep what cannot be stored.
+
+mod admission;
+mod cause;
+mod fields;
+mod json;
+mod sdk_batch;
+
+use std::sync::Arc;
+
+use saltline_engine::{Commit, Write};
+use saltline_sdk::wire;
+
+pub use self::admission::{Admission, Failure, Verdict};
+pub use self::cause::{Cause, Code};
+use crate::gateway::Gateway;
+use crate::rejects::Reject;
+use crate::time;
+
+/// Above this size, decoding takes long enough to hold up other connections.
+const LARGE_MESSAGE_BYTES: usize = 1 << 20;
+
+/// Who sent a message.
+#[derive(Clone, Debug)]
+pub struct Sender {
+    /// An MQTT client id, or `http`.
+    pub name: Arc<str>,
+}
+
+/// What to do about a published message once its write is stored.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// Why it, or part of it, went to the reject log.
+    pub rejected: Option<Cause>,
+    /// An SDK receipt to publish: topic and payload.
+    pub receipt: Option<(String, Vec<u8>)>,
+}
+
+/// Gathers the messages that one sender has delivered together.
+pub struct Intake<'a> {
+    gateway: &'a Gateway,
+    sender: &'a Sender,
+    now: i64,
+    write: Write,
+    reject_bytes: u64,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(gateway: &'a Gateway, sender: &'a Sender) -> Self {
+        let now = time::now();
+        Self {
+            gateway,
+            sender,
+            now,
+            write: Write { arrival: now, ..Write::default() },
+            reject_bytes: 0,
+        }
+    }
+
+    /// Takes an MQTT message.
+    pub fn publish(&mut self, topic: &str, payload: &[u8]) -> Outcome {
+        if let Some(device) =
+            topic.strip_prefix("devices/").and_then(|rest| rest.strip_suffix("/telemetry"))
+        {
+            let verdict = self.json(topic, device, payload, false);
+            return Outcome { rejected: verdict.into_first_cause(), receipt: None };
+        }
+        if let Some(client) = wire::batch_topic_client(topic) {
+            let mut refusals = Vec::new();
+            let verdict = self
+                .take(topic, payload, |admission| refusals = sdk_batch::decode(payload, admission));
+            let receipt =
+                (wire::receipt_topic(client), wire::Receipt::new(payload, refusals).encode());
+            return Outcome { rejected: verdict.into_first_cause(), receipt: Some(receipt) };
+        }
+        if topic.starts_with(wire::RECEIPT_TOPIC_PREFIX) {
+            return Outcome::default();
+        }
+        let cause = Cause::new(
+            Code::NoRule,
+            "no rule matches the topic; JSON goes to devices/{device}/telemetry",
+        );
+        Outcome { rejected: self.refuse(topic, payload, cause).into_first_cause(), receipt: None }
+    }
+
+    /// Takes the JSON points of one device.
+    pub fn json(&mut self, topic: &str, device: &str, payload: &[u8], backfill: bool) -> Verdict {
+        self.take(topic, payload, |admission| {
+            admission.backfill = backfill;
+            json::decode(device, payload, admission);
+        })
+    }
+
+    /// Keeps a message that is not worth decoding.
+    pub fn refuse(&mut self, topic: &str, payload: &[u8], cause: Cause) -> Verdict {
+        self.take(topic, payload, |admission| admission.fail_message(None, cause))
+    }
+
+    /// Runs a decoder over one message, and keeps the message if any of it fails.
+    pub fn take(
+        &mut self,
+        topic: &str,
+        payload: &[u8],
+        decode: impl FnOnce(&mut Admission<'_>),
+    ) -> Verdict {
+        // Points without a time take consecutive arrival times, and each takes over three bytes.
+        let arrival = self.gateway.clock.reserve(self.now, 1 + payload.len() / 3);
+        let mut admission = Admission::new(&self.gateway.settings, &mut self.write.points, arrival);
+        if payload.len() > LARGE_MESSAGE_BYTES {
+            tokio::task::block_in_place(|| decode(&mut admission));
+        } else {
+            decode(&mut admission);
+        }
+        let backfill = admission.backfill;
+        let verdict = admission.finish();
+        if let Some(first) = verdict.failures.first() {
+            let reject = Reject {
+                at: arrival,
+                sender: self.sender.name.to_string(),
+                topic: topic.into(),
+                device: first.device.clone(),
+                code: first.cause.code.as_str().into(),
+                reason: verdict.summary(),
+                backfill,
+                payload: payload.into(),
+            };
+            self.reject_bytes += reject.add_to(&mut self.write.catalog);
+        }
+        verdict
+    }
+
+    /// Makes room for points from about `bytes` of messages.
+    pub fn expect_bytes(&mut self, bytes: usize) {
+        self.write.points.reserve(bytes / 2);
+    }
+
+    /// Whether it holds enough that further messages should start another write.
+    pub fn is_full(&self) -> bool {
+        self.write.points.bytes() + self.reject_bytes as usize >= LARGE_MESSAGE_BYTES
+    }
+
+    /// Queues everything taken, waiting while the engine is behind. `None` if there was nothing to store.
+    pub fn submit(self) -> impl Future<Output = Option<Commit>> + Send + use<'a> {
+        let Self { gateway, write, reject_bytes, .. } = self;
+        async move {
+            if reject_bytes > 0 {
+                gateway.rejects.add(reject_bytes).await;
+            }
+            if write.is_empty() { None } else { Some(gateway.engine.submit(write).await) }
+        }
+    }
+
+    /// Stores everything taken.
+    pub async fn store(self) -> Result<(), saltline_engine::Error> {
+        let Some(commit) = self.submit().await else { return Ok(()) };
+        commit.await
+    }
+}

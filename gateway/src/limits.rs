@@ -1,0 +1,19 @@
+//! Fixed limits on input. `docs/limits.md` lists them all, with those that are settings.
+
+/// The largest MQTT packet or JSON body that a setting can allow: a reject keeps it whole, in one catalog value.
+pub const MESSAGE_BYTES_MAX: usize = 8 << 20;
+/// What one message may grow to once its names are spelled out.
+pub const DECODED_BYTES_MAX: usize = 64 << 20;
+pub const JSON_DEPTH_MAX: usize = 32;
+
+/// What a client may send before it is accepted: a will, a name and a password fit.
+pub const CONNECT_BYTES_MAX: u32 = 80 << 10;
+pub const CONNECT_TIME_MAX: std::time::Duration = std::time::Duration::from_secs(10);
+pub const FILTERS_PER_CLIENT_MAX: usize = 1000;
+pub const FILTER_BYTES_MAX: usize = 1024;
+pub const FILTER_LEVELS_MAX: usize = 64;
+/// Live messages that may wait for one subscriber. It misses those beyond.
+pub const SUBSCRIBER_BACKLOG_BYTES_MAX: usize = 16 << 20;
+
+/// Entries in one page of a list.
+pub const PAGE_MAX: usize = 10_000;

@@ -1,0 +1,69 @@
+//! How other tasks reach a connection: with live messages, or to tell it to end.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use bytestring::ByteString;
+use parking_lot::Mutex;
+use rmqtt_codec::v5::{DisconnectReasonCode, PublishProperties};
+use tokio::sync::Notify;
+
+use crate::limits::SUBSCRIBER_BACKLOG_BYTES_MAX;
+
+/// A message for subscribers.
+#[derive(Debug)]
+pub struct Live {
+    pub topic: ByteString,
+    pub payload: Bytes,
+    pub properties: Option<PublishProperties>,
+    /// The size of the packet that it came in, or about that.
+    pub bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Mailbox {
+    contents: Mutex<Contents>,
+    changed: Notify,
+    /// Locked for as long as the connection may still submit writes.
+    pub submitting: tokio::sync::Mutex<()>,
+}
+
+#[derive(Debug, Default)]
+struct Contents {
+    messages: VecDeque<Arc<Live>>,
+    bytes: usize,
+    dismissal: Option<DisconnectReasonCode>,
+}
+
+impl Mailbox {
+    /// Never waits: a subscriber that is too far behind misses the message, as QoS 0 allows.
+    pub fn deliver(&self, message: &Arc<Live>) {
+        let mut contents = self.contents.lock();
+        if contents.bytes < SUBSCRIBER_BACKLOG_BYTES_MAX {
+            contents.bytes += size_of::<Live>() + message.bytes;
+            contents.messages.push_back(message.clone());
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn take(&self) -> Option<Arc<Live>> {
+        let mut contents = self.contents.lock();
+        let message = contents.messages.pop_front()?;
+        contents.bytes -= size_of::<Live>() + message.bytes;
+        Some(message)
+    }
+
+    pub fn dismiss(&self, reason: DisconnectReasonCode) {
+        self.contents.lock().dismissal.get_or_insert(reason);
+        self.changed.notify_one();
+    }
+
+    pub fn dismissal(&self) -> Option<DisconnectReasonCode> {
+        self.contents.lock().dismissal
+    }
+
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+}

@@ -1,0 +1,36 @@
+//! The gateway's own MQTT listener: 3.1, 3.1.1 and 5, with acknowledgements that follow the sync.
+
+mod codec;
+mod connection;
+mod handshake;
+mod hub;
+mod mailbox;
+mod session;
+mod subscriptions;
+
+use std::sync::Arc;
+
+use axum::serve::Listener;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::hub::Hub;
+use crate::gateway::Gateway;
+
+/// Accepts clients until `stopping`, then tells them all to finish.
+pub async fn serve(
+    mut listener: TcpListener,
+    gateway: Arc<Gateway>,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+) {
+    // This `accept` logs and waits out errors, such as running out of file descriptors.
+    while let Some((stream, _)) =
+        stopping.run_until_cancelled(Listener::accept(&mut listener)).await
+    {
+        let _ = stream.set_nodelay(true);
+        tasks.spawn(connection::run(stream, gateway.clone(), stopping.clone()));
+    }
+    gateway.hub.close();
+}

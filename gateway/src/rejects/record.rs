@@ -1,0 +1,148 @@
+//! A reject as two catalog entries, both keyed by its arrival time: the record, and a small index entry.
+
+use std::ops::Range;
+
+use saltline_engine::encoding::{Malformed, Put, Reader};
+use saltline_engine::{CatalogChange, CatalogEntry, Engine, Error, Order};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+const VERSION: u8 = 1;
+const RECORD_PREFIX: &[u8] = b"reject/";
+const INDEX_PREFIX: &[u8] = b"reject-index/";
+/// What the keys and the index entry add to a record.
+const OVERHEAD_BYTES: u64 = 64;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reject {
+    /// When the message arrived, which is also its id.
+    #[serde(skip)]
+    pub at: i64,
+    pub sender: String,
+    /// The MQTT topic, or the HTTP method and path.
+    pub topic: String,
+    pub device: Option<String>,
+    pub code: String,
+    pub reason: String,
+    pub backfill: bool,
+    #[serde(skip)]
+    pub payload: Vec<u8>,
+}
+
+/// What eviction and paging need to know, without the payload.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct IndexEntry {
+    pub(super) at: i64,
+    pub(super) bytes: u64,
+    /// Hashes of the sender and of the topic.
+    pub(super) groups: [u64; 2],
+}
+
+impl Reject {
+    /// Returns the bytes that it counts for.
+    pub fn add_to(&self, changes: &mut Vec<CatalogChange>) -> u64 {
+        let mut record = vec![VERSION];
+        // A struct of strings always serialises.
+        record.put_sized(&serde_json::to_vec(self).unwrap_or_default());
+        record.extend_from_slice(&self.payload);
+        let bytes = record.len() as u64 + OVERHEAD_BYTES;
+        let mut index = vec![VERSION];
+        index.put_varint(bytes);
+        index.extend(
+            [&self.sender, &self.topic]
+                .iter()
+                .flat_map(|text| xxh3_64(text.as_bytes()).to_le_bytes()),
+        );
+        changes.push(CatalogChange::put(key(RECORD_PREFIX, self.at), record));
+        changes.push(CatalogChange::put(key(INDEX_PREFIX, self.at), index));
+        bytes
+    }
+
+    /// The changes that remove the reject that arrived `at`.
+    pub fn removal(at: i64) -> [CatalogChange; 2] {
+        [RECORD_PREFIX, INDEX_PREFIX].map(|prefix| CatalogChange::remove(key(prefix, at)))
+    }
+}
+
+pub(super) async fn read(
+    engine: &dyn Engine,
+    times: Range<i64>,
+    order: Order,
+) -> Result<Vec<Reject>, Error> {
+    let decode = |entry: &CatalogEntry| {
+        let (at, mut reader) = open(entry)?;
+        let header = serde_json::from_slice(reader.sized()?).map_err(|_| Malformed)?;
+        Ok(Reject { at, payload: reader.0.to_vec(), ..header })
+    };
+    engine
+        .catalog_scan(keys(RECORD_PREFIX, times), order, usize::MAX)
+        .await?
+        .iter()
+        .map(decode)
+        .collect()
+}
+
+pub(super) async fn index(
+    engine: &dyn Engine,
+    times: Range<i64>,
+    order: Order,
+    limit: usize,
+) -> Result<Vec<IndexEntry>, Error> {
+    let decode = |entry: &CatalogEntry| {
+        let (at, mut reader) = open(entry)?;
+        Ok(IndexEntry {
+            at,
+            bytes: reader.varint()?,
+            groups: [reader.array()?, reader.array()?].map(u64::from_le_bytes),
+        })
+    };
+    engine.catalog_scan(keys(INDEX_PREFIX, times), order, limit).await?.iter().map(decode).collect()
+}
+
+fn key(prefix: &[u8], at: i64) -> Vec<u8> {
+    [prefix, &at.to_be_bytes()].concat()
+}
+
+fn keys(prefix: &[u8], times: Range<i64>) -> Range<Vec<u8>> {
+    key(prefix, times.start.max(0))..key(prefix, times.end.max(0))
+}
+
+fn open(entry: &CatalogEntry) -> Result<(i64, Reader<'_>), Error> {
+    let at = i64::from_be_bytes(*entry.key.last_chunk().ok_or(Malformed)?);
+    let mut reader = Reader(&entry.value);
+    match reader.byte()? {
+        VERSION => Ok((at, reader)),
+        found => Err(Error::Refused(format!(
+            "a reject has format version {found}, but this release reads version {VERSION}"
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn golden_bytes() {
+        let reject = Reject {
+            at: 258,
+            sender: "s".into(),
+            topic: "t".into(),
+            payload: b"\xff".into(),
+            ..Reject::default()
+        };
+        let mut changes = Vec::new();
+        reject.add_to(&mut changes);
+        let header =
+            br#"{"sender":"s","topic":"t","device":null,"code":"","reason":"","backfill":false}"#;
+        assert_eq!(
+            changes[0],
+            CatalogChange::put(
+                *b"reject/\0\0\0\0\0\0\x01\x02",
+                [b"\x01\x4f", &header[..], b"\xff"].concat()
+            )
+        );
+        assert_eq!(changes[1].key, b"reject-index/\0\0\0\0\0\0\x01\x02");
+        assert_eq!(changes[1].value.as_ref().unwrap()[..3], [1, 0x92, 1]);
+    }
+}

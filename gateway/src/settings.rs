@@ -1,0 +1,85 @@
+//! The gateway's settings, as the configuration file spells them.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytesize::ByteSize;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::limits::MESSAGE_BYTES_MAX;
+use crate::time;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub data: PathBuf,
+    pub mqtt: String,
+    pub http: String,
+    /// The zone of times that are sent without an offset.
+    #[serde(deserialize_with = "zone")]
+    pub timezone: Option<TimeZone>,
+    /// How far ahead of the gateway's clock a point's time may be.
+    #[serde(deserialize_with = "duration")]
+    pub max_future: Duration,
+    /// The largest MQTT packet or JSON body.
+    pub max_message: ByteSize,
+    /// The size of the reject log.
+    pub max_rejects: ByteSize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            data: "saltline-data".into(),
+            mqtt: "127.0.0.1:1883".into(),
+            http: "127.0.0.1:8183".into(),
+            timezone: None,
+            max_future: Duration::from_secs(600),
+            max_message: ByteSize::b(MESSAGE_BYTES_MAX as u64),
+            max_rejects: ByteSize::gib(1),
+        }
+    }
+}
+
+impl Settings {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            anyhow::anyhow!(
+                "{}, line {}: {}",
+                path.display(),
+                before.matches('\n').count() + 1,
+                error.message()
+            )
+        })
+    }
+
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        let allowed = ByteSize::kib(1)..=ByteSize::b(MESSAGE_BYTES_MAX as u64);
+        ensure!(
+            allowed.contains(&self.max_message),
+            "max_message must be from {} to {}",
+            allowed.start(),
+            allowed.end()
+        );
+        Ok(())
+    }
+
+    pub(crate) fn max_message_bytes(&self) -> usize {
+        self.max_message.as_u64() as usize
+    }
+}
+
+pub(crate) fn zone<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<TimeZone>, D::Error> {
+    time::parse_zone(&String::deserialize(deserializer)?).map(Some).map_err(de::Error::custom)
+}
+
+pub(crate) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    time::parse_duration(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}

@@ -1,0 +1,126 @@
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Output, Stdio};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::{Gateway, Port, Process, saltline, wait_until};
+use crate::mqtt_client::MqttClient;
+
+fn assert_one_line_failure(output: &Output, cause: &str) {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        !output.status.success() && stderr.lines().count() == 1 && stderr.contains(cause),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn write_then_read_in_every_format() {
+    let gateway = Gateway::start();
+    let values = ["temp=21.5", "on=true", "serial=0042", "pin=\"1234\"", "big=9007199254740993"];
+    gateway.stdout(&[&["write", "a/b", "--ts", "1700000000"], &values[..]].concat());
+    let table = "ts                    big               on    pin   serial  temp\n\
+                 2023-11-14T22:13:20Z  9007199254740993  true  1234  0042    21.5\n";
+    assert_eq!(gateway.stdout(&["query", "a/b", "--from", "0"]), table);
+    let csv = gateway.stdout(&[
+        "query", "a/b", "--from", "0", "--metric", "pin", "--epoch", "s", "--format", "csv",
+    ]);
+    assert_eq!(csv, "ts,pin\n1700000000,'1234\n");
+
+    let json = |arguments: &[&str]| -> Value {
+        serde_json::from_str(&gateway.stdout(&[arguments, &["--format", "json"]].concat())).unwrap()
+    };
+    assert_eq!(json(&["query", "a/b", "--last", "1h"])["points"], json!([]));
+    assert_eq!(json(&["latest", "a/b"])["metrics"]["serial"]["value"], "0042");
+    assert_eq!(json(&["devices"])["devices"][0]["id"], "a/b");
+    assert_eq!(json(&["rejects"])["rejects"], json!([]));
+    assert!(
+        gateway
+            .stdout(&["latest", "a/b", "--format", "csv"])
+            .contains("\nserial,'0042,2023-11-14T22:13:20Z\n")
+    );
+}
+
+#[test]
+fn senders_text_cannot_drive_the_terminal() {
+    let gateway = Gateway::start();
+    gateway.write("a", r#"{"note":"\u001b[2J\u009b"}"#);
+    let mut client = MqttClient::connect(&gateway.mqtt.address(), "\x1b[2J");
+    client.publish(1, "\x1b[2J", "\x1b[2J");
+    client.ack();
+    for command in [&["query", "a"][..], &["latest", "a"], &["rejects"]] {
+        let table = gateway.stdout(command);
+        assert!(table.contains("\\u{1b}[2J") && !table.contains(['\x1b', '\u{9b}']), "{table}");
+    }
+}
+
+#[test]
+fn client_commands_fail_with_the_cause() {
+    let mut gateway = Gateway::start();
+    assert_one_line_failure(&gateway.command(&["query", "nobody"]), "no device \"nobody\"");
+    assert_one_line_failure(&gateway.command(&["write", "a", "--ts", "12", "n=1"]), "before 2000");
+    gateway.stop();
+    assert_one_line_failure(&gateway.command(&["devices"]), "cannot reach a gateway");
+}
+
+#[test]
+fn serve_says_in_one_line_why_it_cannot_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let serve = |arguments: &[&str]| {
+        let mut command = saltline();
+        command
+            .current_dir(&folder)
+            .envs([("SALTLINE_MQTT", "127.0.0.1:0"), ("SALTLINE_HTTP", "127.0.0.1:0")]);
+        command.arg("serve").args(arguments).output().unwrap()
+    };
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    assert_one_line_failure(
+        &serve(&["--http", &taken.local_addr().unwrap().to_string()]),
+        "Address already in use",
+    );
+    let _lock = saltline_log::FolderLock::acquire(&folder.path().join("locked")).unwrap();
+    assert_one_line_failure(&serve(&["--data", "locked"]), "locked is in use by another process");
+    fs::write(folder.path().join("typo.toml"), "data = \"d\"\ntimezon = \"UTC\"\n").unwrap();
+    assert_one_line_failure(&serve(&["--config", "typo.toml"]), "line 2: unknown field `timezon`");
+}
+
+#[test]
+fn a_flag_beats_the_file_and_the_file_beats_the_default() {
+    let mut gateway = Gateway::stopped(&["--max-future", "2h", "--config"]);
+    let file = gateway.folder.path().join("saltline.toml");
+    fs::write(&file, "timezone = \"Europe/Berlin\"\nmax_future = \"1s\"\n").unwrap();
+    gateway.arguments.push(file.display().to_string());
+    gateway.run();
+    let in_an_hour = saltline_sdk::Timestamp::now().as_nanos() + 3_600_000_000_000;
+    gateway.write(
+        "a",
+        &format!(r#"[{{"ts":"2023-11-14 23:13:20","n":1}},{{"ts":{in_an_hour},"n":2}}]"#),
+    );
+    assert_eq!(gateway.points("a")[0]["ts"], 1_700_000_000_000_000_000_i64);
+}
+
+#[test]
+fn the_demo_fills_an_hour_and_keeps_writing() {
+    let (mqtt, http, folder) = (Port::reserve(), Port::reserve(), tempfile::tempdir().unwrap());
+    let mut command = saltline();
+    command
+        .args(["demo", "--mqtt", &mqtt.address(), "--http", &http.address()])
+        .env("TMPDIR", folder.path());
+    let mut demo = Process(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let mut lines = BufReader::new(demo.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.starts_with("ts ") && line.contains("temp")));
+    assert!(lines.any(|line| line.starts_with("Ctrl-C")));
+
+    let rows = || {
+        let query = ["query", "pump-1", "--from", "0", "--format", "csv", "--url", &http.address()];
+        saltline().args(query).output().unwrap().stdout.lines().count() - 1
+    };
+    let at_first = rows();
+    assert!(at_first >= 3600);
+    wait_until("the fleet has written more", || rows() > at_first);
+    demo.signal(Signal::INT);
+    assert!(demo.wait().success());
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}

@@ -1,0 +1,11 @@
+//! The `saltline` program, as its users meet it. One binary, since each costs a link.
+
+mod harness;
+mod mqtt_client;
+
+mod cli;
+mod durability;
+mod http;
+mod mqtt;
+mod other_clients;
+mod rejects;

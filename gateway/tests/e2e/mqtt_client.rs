@@ -1,0 +1,129 @@
+//! An MQTT 5 client that does only what it is told, packet by packet. Its codec is not the gateway's.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use rumqttc::v5::mqttbytes::v5::{
+    Connect, Filter, LastWill, Packet, PingReq, PubAck, Publish, Subscribe,
+};
+use rumqttc::v5::mqttbytes::{Error, QoS};
+
+use crate::harness::PATIENCE;
+
+pub struct MqttClient {
+    pub stream: TcpStream,
+    input: BytesMut,
+}
+
+impl MqttClient {
+    pub fn connect(address: &str, client_id: &str) -> Self {
+        Self::connect_with(address, client_id, 0, None)
+    }
+
+    pub fn connect_with(
+        address: &str,
+        client_id: &str,
+        keep_alive: u16,
+        will: Option<(&str, &str)>,
+    ) -> Self {
+        let mut client =
+            Self { stream: TcpStream::connect(address).unwrap(), input: BytesMut::new() };
+        client.stream.set_nodelay(true).unwrap();
+        let connect = Connect {
+            keep_alive,
+            client_id: client_id.into(),
+            clean_start: true,
+            properties: None,
+        };
+        let will = will
+            .map(|(topic, payload)| LastWill::new(topic, payload, QoS::AtLeastOnce, false, None));
+        client.send(&Packet::Connect(connect, will, None));
+        assert!(matches!(client.receive(), Some(Packet::ConnAck(_))));
+        client
+    }
+
+    pub fn send(&mut self, packet: &Packet) {
+        self.stream.write_all(&encode(packet)).unwrap();
+    }
+
+    /// Sends at QoS 1, without waiting.
+    pub fn publish(&mut self, id: u16, topic: &str, payload: impl AsRef<[u8]>) {
+        self.send(&publish_packet(QoS::AtLeastOnce, id, topic, payload));
+    }
+
+    pub fn subscribe(&mut self, filter: &str) {
+        self.send(&Packet::Subscribe(Subscribe {
+            pkid: 1,
+            ..Subscribe::new(Filter::new(filter, QoS::AtLeastOnce), None)
+        }));
+        assert!(matches!(self.receive(), Some(Packet::SubAck(_))));
+    }
+
+    /// Fails unless the answer is the next packet, which shows that nothing else was sent before it.
+    pub fn ping(&mut self) {
+        self.send(&Packet::PingReq(PingReq));
+        assert!(matches!(self.receive(), Some(Packet::PingResp(_))));
+    }
+
+    pub fn ack(&mut self) -> PubAck {
+        match self.receive() {
+            Some(Packet::PubAck(ack)) => ack,
+            other => panic!("expected a PUBACK, got {other:?}"),
+        }
+    }
+
+    /// The topic and payload of the next packet, a PUBLISH.
+    pub fn message(&mut self) -> (String, Vec<u8>) {
+        match self.receive() {
+            Some(Packet::Publish(publish)) => {
+                (String::from_utf8(publish.topic.into()).unwrap(), publish.payload.into())
+            }
+            other => panic!("expected a PUBLISH, got {other:?}"),
+        }
+    }
+
+    /// `None` once the connection is closed.
+    pub fn receive(&mut self) -> Option<Packet> {
+        self.receive_within(PATIENCE).expect("no packet came")
+    }
+
+    pub fn receive_within(&mut self, time: Duration) -> Result<Option<Packet>, ErrorKind> {
+        self.stream.set_read_timeout(Some(time)).unwrap();
+        loop {
+            match Packet::read(&mut self.input, None) {
+                Err(Error::InsufficientBytes(_)) => {}
+                packet => return Ok(Some(packet.unwrap())),
+            }
+            let mut buffer = [0; 4096];
+            match self.stream.read(&mut buffer) {
+                Ok(count @ 1..) => self.input.extend_from_slice(&buffer[..count]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error.kind()),
+                _ => return Ok(None),
+            }
+        }
+    }
+
+    /// The reason code of the DISCONNECT that comes next. rumqttc cannot read all of them.
+    pub fn disconnect_code(&mut self) -> u8 {
+        let mut rest = self.input.to_vec();
+        self.stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        self.stream.read_to_end(&mut rest).unwrap();
+        assert_eq!(rest.first(), Some(&0xe0), "expected a DISCONNECT, got {rest:?}");
+        rest[if rest[1] < 0x80 { 2 } else { 3 }]
+    }
+}
+
+pub fn publish_packet(qos: QoS, id: u16, topic: &str, payload: impl AsRef<[u8]>) -> Packet {
+    Packet::Publish(Publish {
+        pkid: id,
+        ..Publish::new(topic, qos, payload.as_ref().to_vec(), None)
+    })
+}
+
+pub fn encode(packet: &Packet) -> BytesMut {
+    let mut bytes = BytesMut::new();
+    packet.write(&mut bytes, None).unwrap();
+    bytes
+}
