@@ -1,0 +1,13 @@
+//! Load, peers and reports for measuring Saltline. bench/README.md has the method.
+
+pub mod dataset;
+pub mod http;
+pub mod lab;
+pub mod load;
+pub mod process;
+pub mod report;
+pub mod rows;
+pub mod series;
+pub mod servers;
+pub mod template;
+pub mod workload;

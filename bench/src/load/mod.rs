@@ -1,0 +1,143 @@
+//! Load sources. Each sends a workload, and tells exactly which points were acknowledged.
+
+pub mod lines;
+pub mod mqtt;
+pub mod sdk;
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result};
+use hdrhistogram::Histogram;
+
+use crate::series::{Sent, Series};
+use crate::workload::{Lane, METRICS, Workload};
+
+/// The default is flat out, to the end of the workload.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    /// Points a second, over all connections.
+    pub rate: Option<f64>,
+    /// Nothing more is sent after this long.
+    pub limit: Option<Duration>,
+}
+
+impl Pace {
+    pub fn flat_out_for(limit: Duration) -> Self {
+        Self { rate: None, limit: Some(limit) }
+    }
+
+    /// When the point with this index should leave. Latency counts from then, so that a server
+    /// that holds the sender back is charged for the points that had to wait.
+    fn due(&self, started: Instant, index: u64) -> Option<Instant> {
+        self.rate.map(|rate| started + Duration::from_secs_f64(index as f64 / rate))
+    }
+
+    fn is_over(&self, started: Instant, now: Instant) -> bool {
+        self.limit.is_some_and(|limit| now - started >= limit)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Latency(Histogram<u64>);
+
+impl Default for Latency {
+    fn default() -> Self {
+        Self(Histogram::new(3).expect("three digits are a valid precision"))
+    }
+}
+
+impl Latency {
+    pub fn record(&mut self, latency: Duration, count: u64) {
+        // The histogram grows as needed, so this cannot fail.
+        let _ = self.0.record_n(latency.as_nanos() as u64, count);
+    }
+
+    /// Runs `work` and records how long it took.
+    pub fn time<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let result = work();
+        self.record(started.elapsed(), 1);
+        result
+    }
+
+    /// The latency at a quantile from 0 to 1.
+    pub fn millis(&self, quantile: f64) -> f64 {
+        self.0.value_at_quantile(quantile) as f64 / 1e6
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// For each device, how many of its first points were acknowledged.
+    pub acknowledged: Vec<u32>,
+    /// From the first point sent to the last acknowledgement.
+    pub elapsed: Duration,
+    pub latency: Latency,
+    /// Why a connection ended early, if one did.
+    pub broken: Option<Error>,
+}
+
+impl Outcome {
+    fn new(workload: &Workload) -> Self {
+        Self {
+            acknowledged: vec![0; workload.devices as usize],
+            elapsed: Duration::ZERO,
+            latency: Latency::default(),
+            broken: None,
+        }
+    }
+
+    fn add_lane(&mut self, lane: &Lane, acknowledged: u64, end: Result<()>) {
+        for (device, rounds) in lane.shares(acknowledged) {
+            self.acknowledged[device as usize] = rounds;
+        }
+        self.broken = self.broken.take().or(end.err());
+    }
+
+    /// Fails if a connection ended early.
+    pub fn unbroken(mut self) -> Result<Self> {
+        self.broken.take().map_or(Ok(self), Err)
+    }
+
+    /// The acknowledged part of the workload that was sent.
+    pub fn of<'a>(&'a self, workload: &'a Workload) -> impl Sent + 'a {
+        Acknowledged { workload, outcome: self }
+    }
+
+    pub fn points(&self) -> u64 {
+        self.acknowledged.iter().copied().map(u64::from).sum()
+    }
+
+    /// Acknowledged points a second.
+    pub fn rate(&self) -> f64 {
+        self.points() as f64 / self.elapsed.as_secs_f64()
+    }
+}
+
+struct Acknowledged<'a> {
+    workload: &'a Workload,
+    outcome: &'a Outcome,
+}
+
+impl Sent for Acknowledged<'_> {
+    fn devices(&self) -> u32 {
+        self.workload.devices
+    }
+
+    fn device_id(&self, device: u32) -> String {
+        self.workload.device_id(device)
+    }
+
+    fn series(&self, device: u32) -> Series {
+        self.workload.series(device, self.outcome.acknowledged[device as usize])
+    }
+
+    fn range(&self) -> Range<i64> {
+        self.workload.range()
+    }
+
+    fn values(&self) -> u64 {
+        self.outcome.points() * METRICS.len() as u64
+    }
+}

@@ -1,0 +1,189 @@
+//! JSON points over MQTT 3.1.1 at QoS 1, from one thread, with one write for all that a window allows.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::runtime::Runtime;
+use tokio::task::{JoinSet, LocalSet};
+use tokio::time::{timeout, timeout_at};
+
+use super::{Outcome, Pace};
+use crate::process::PATIENCE;
+use crate::template::Template;
+use crate::workload::{Lane, Workload};
+
+/// The acknowledgements of a full window fit a socket's buffer, so writing it cannot deadlock.
+pub const IN_FLIGHT_MAX: u16 = 4096;
+/// Stays below the shortest usual listen queue.
+const CONNECTING_MAX: usize = 64;
+const PUBACK_BYTES: usize = 4;
+
+/// Open connections to one server.
+pub struct Fleet {
+    streams: Vec<TcpStream>,
+    runtime: Runtime,
+}
+
+impl Fleet {
+    pub fn connect(address: SocketAddr, connections: u32) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let fleet = fastrand::u32(..);
+        let streams = runtime.block_on(async {
+            let (mut streams, mut connecting) = (Vec::new(), JoinSet::new());
+            for index in 0..connections {
+                if connecting.len() == CONNECTING_MAX
+                    && let Some(stream) = connecting.join_next().await
+                {
+                    streams.push(stream???);
+                }
+                connecting
+                    .spawn(timeout(PATIENCE, connect(address, format!("bench{fleet:x}n{index}"))));
+            }
+            for stream in connecting.join_all().await {
+                streams.push(stream??);
+            }
+            anyhow::Ok(streams)
+        });
+        let streams = streams.with_context(|| format!("cannot connect to MQTT at {address}"))?;
+        Ok(Self { streams, runtime })
+    }
+
+    /// Sends `workload` with up to `in_flight` unacknowledged messages on each connection.
+    pub fn publish(&mut self, workload: &Workload, in_flight: u16, pace: Pace) -> Outcome {
+        let lanes = workload.lanes(self.streams.len() as u32);
+        let (template, id_at) = Template::publish(workload);
+        let run = Rc::new(Run {
+            pace,
+            in_flight: in_flight.clamp(1, IN_FLIGHT_MAX).into(),
+            lanes: lanes.len() as u64,
+            started: Instant::now(),
+            template: template.into(),
+            id_at,
+            outcome: Outcome::new(workload).into(),
+        });
+        let (tasks, mut senders) = (LocalSet::new(), JoinSet::new());
+        for ((mut stream, lane), index) in self.streams.drain(..lanes.len()).zip(lanes).zip(0..) {
+            let mut sender = Sender { run: run.clone(), lane, index, sent: 0, acknowledged: 0 };
+            let task = async move {
+                let end = sender.send_all(&mut stream).await;
+                sender.run.outcome.borrow_mut().add_lane(&sender.lane, sender.acknowledged, end);
+                stream
+            };
+            senders.spawn_local_on(task, &tasks);
+        }
+        self.streams.extend(tasks.block_on(&self.runtime, senders.join_all()));
+        Outcome { elapsed: run.started.elapsed(), ..run.outcome.replace(Outcome::new(workload)) }
+    }
+}
+
+async fn connect(address: SocketAddr, client: String) -> Result<TcpStream> {
+    let mut stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    let length = client.len() as u8;
+    // A clean session with the longest keep-alive, so that no pings are needed.
+    let header = [0x10, 12 + length, 0, 4, b'M', b'Q', b'T', b'T', 4, 2, 0xff, 0xff, 0, length];
+    stream.write_all(&[&header, client.as_bytes()].concat()).await?;
+    let mut answer = [0; 4];
+    stream.read_exact(&mut answer).await?;
+    ensure!(answer == [0x20, 2, 0, 0], "the server answered CONNECT with {answer:02x?}");
+    Ok(stream)
+}
+
+/// What all senders share.
+struct Run {
+    pace: Pace,
+    in_flight: u64,
+    lanes: u64,
+    started: Instant,
+    template: RefCell<Template>,
+    id_at: usize,
+    outcome: RefCell<Outcome>,
+}
+
+struct Sender {
+    run: Rc<Run>,
+    lane: Lane,
+    index: u64,
+    sent: u64,
+    acknowledged: u64,
+}
+
+impl Sender {
+    async fn send_all(&mut self, stream: &mut TcpStream) -> Result<()> {
+        let (mut out, mut intended) = (Vec::new(), VecDeque::new());
+        let mut answers = Vec::with_capacity(self.run.in_flight as usize * PUBACK_BYTES);
+        loop {
+            let now = Instant::now();
+            let whole = answers.len() - answers.len() % PUBACK_BYTES;
+            self.take_acknowledgements(&answers[..whole], &mut intended, now)?;
+            answers.drain(..whole);
+
+            let next_due = self.fill(&mut out, &mut intended, now);
+            if !out.is_empty() {
+                let written = timeout(PATIENCE, stream.write_all(&out)).await;
+                written.context("the server stopped reading")??;
+                out.clear();
+            }
+            if next_due.is_none() && self.sent == self.acknowledged {
+                return Ok(());
+            }
+            let wake_at = next_due.unwrap_or(now + PATIENCE);
+            match timeout_at(wake_at.into(), stream.read_buf(&mut answers)).await {
+                Ok(read) => ensure!(read? > 0, "the server closed the connection"),
+                Err(_) => ensure!(next_due.is_some(), "the server stopped acknowledging"),
+            }
+        }
+    }
+
+    /// Encodes what may leave now, and returns the time of the next point if only the clock holds it back.
+    fn fill(
+        &mut self,
+        out: &mut Vec<u8>,
+        intended: &mut VecDeque<Instant>,
+        now: Instant,
+    ) -> Option<Instant> {
+        let run = &*self.run;
+        if run.pace.is_over(run.started, now) {
+            return None;
+        }
+        let mut template = run.template.borrow_mut();
+        while self.sent - self.acknowledged < run.in_flight && !self.lane.is_finished() {
+            let due = run.pace.due(run.started, self.sent * run.lanes + self.index).unwrap_or(now);
+            if due > now {
+                return Some(due);
+            }
+            let id_at = out.len() + run.id_at;
+            template.append(&self.lane.next()?, out);
+            out[id_at..id_at + 2].copy_from_slice(&packet_id(self.sent));
+            intended.push_back(due);
+            self.sent += 1;
+        }
+        None
+    }
+
+    fn take_acknowledgements(
+        &mut self,
+        answers: &[u8],
+        intended: &mut VecDeque<Instant>,
+        now: Instant,
+    ) -> Result<()> {
+        let latency = &mut self.run.outcome.borrow_mut().latency;
+        for answer in answers.chunks_exact(PUBACK_BYTES) {
+            let [high, low] = packet_id(self.acknowledged);
+            ensure!(answer == [0x40, 2, high, low], "{answer:02x?} is not the next PUBACK");
+            latency.record(now - intended.pop_front().context("a PUBACK for nothing")?, 1);
+            self.acknowledged += 1;
+        }
+        Ok(())
+    }
+}
+
+fn packet_id(index: u64) -> [u8; 2] {
+    (1 + (index % 0xffff) as u16).to_be_bytes()
+}

@@ -1,0 +1,117 @@
+//! A report as tables, for a terminal or in Markdown.
+
+use itertools::Itertools;
+
+use super::figure::{median, rounded};
+use super::{Entry, Report, Row, Target};
+use crate::process::Usage;
+
+const ENTRY_HEAD: [&str; 6] = ["Median", "Range", "Runs", "CPU s", "Peak MiB", "Check"];
+
+pub fn plain(report: &Report) -> String {
+    let mut text = format!("{}\n", report.setting);
+    for row in &report.rows {
+        text += &format!("\n{}: {} ({})\n", row.name, row.work, row.unit);
+        let head = [""].iter().chain(&ENTRY_HEAD).map(|title| title.to_string()).collect();
+        text +=
+            &aligned(&[head].into_iter().chain(row.entries.iter().map(entry_cells)).collect_vec());
+        for target in &row.targets {
+            let [goal, result] = target_cells(row, target);
+            text += &format!("  Target {goal}: {result}\n");
+        }
+    }
+    text += "\nAn acknowledgement means:\n";
+    for about in &report.servers {
+        text += &format!("  {} {}: {}\n", about.name, about.version, about.promise);
+    }
+    text + &failures(report)
+}
+
+pub fn markdown(report: &Report) -> String {
+    let targets = report.rows.iter().flat_map(|row| {
+        row.targets.iter().map(move |target| {
+            let figure = |contender: &str| {
+                row.median(contender)
+                    .map_or("not run".into(), |value| format!("{} {}", rounded(value), row.unit))
+            };
+            let peer = target.peer.as_ref().map(|peer| format!("{peer}: {}", figure(peer)));
+            let [goal, result] = target_cells(row, target);
+            let work = format!("`{}` {}", row.name, row.work);
+            vec![work, figure(&target.subject), peer.unwrap_or_default(), goal, result]
+        })
+    });
+    let entries = report.rows.iter().flat_map(|row| {
+        row.entries.iter().enumerate().map(move |(index, entry)| {
+            let name =
+                if index == 0 { format!("`{}`, {}", row.name, row.unit) } else { String::new() };
+            [vec![name], entry_cells(entry)].concat()
+        })
+    });
+    let servers = (report.servers.iter())
+        .map(|about| vec![about.name.clone(), about.version.clone(), about.promise.clone()]);
+    format!(
+        "{}\n\n{}\n{}\n{}{}",
+        report.setting,
+        piped(&["Work", "Saltline", "Against", "Target", "Result"], targets),
+        piped(&[&["Row", "Contender"], &ENTRY_HEAD[..]].concat(), entries),
+        piped(&["Server", "Version", "An acknowledgement means"], servers),
+        failures(report),
+    )
+}
+
+fn entry_cells(entry: &Entry) -> Vec<String> {
+    let usage = |part: fn(&Usage) -> f64| {
+        median(entry.usage.iter().map(part)).map(rounded).unwrap_or_default()
+    };
+    let range = entry.runs.iter().copied().minmax().into_option().filter(|_| entry.runs.len() > 1);
+    vec![
+        entry.contender.clone(),
+        entry.median.map_or("not run".into(), rounded),
+        range
+            .map(|(low, high)| format!("{} to {}", rounded(low), rounded(high)))
+            .unwrap_or_default(),
+        entry.runs.len().to_string(),
+        usage(|usage| usage.cpu_seconds),
+        usage(|usage| usage.peak_mib),
+        entry.note.clone(),
+    ]
+}
+
+/// The goal, and how the measurement stands to it.
+fn target_cells(row: &Row, target: &Target) -> [String; 2] {
+    let (bound, verdict) = (target.bound, target.verdict());
+    match (&target.peer, target.measured) {
+        (Some(peer), Some(ratio)) => {
+            [format!("{bound} × {peer}"), format!("{} ×, {verdict}", rounded(ratio))]
+        }
+        (Some(peer), None) => [format!("{bound} × {peer}"), verdict.into()],
+        (None, _) => [format!("{bound} {}", row.unit), verdict.into()],
+    }
+}
+
+fn failures(report: &Report) -> String {
+    report.failures.iter().map(|failure| format!("\nFAILED {failure}\n")).join("")
+}
+
+/// The first and last columns are text, and the others figures.
+fn aligned(lines: &[Vec<String>]) -> String {
+    let width =
+        |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    let align = |line: &Vec<String>| {
+        let mut cells = line.iter().enumerate().map(|(column, cell)| match column {
+            0 => format!("{cell:0$}", width(0)),
+            last if last == line.len() - 1 => cell.replace(char::is_control, " "),
+            _ => format!("{cell:>0$}", width(column)),
+        });
+        format!("  {}\n", cells.join("  ").trim_end())
+    };
+    lines.iter().map(align).collect()
+}
+
+fn piped(head: &[&str], lines: impl Iterator<Item = Vec<String>>) -> String {
+    let escape = |cell: &String| {
+        cell.replace('|', "\\|").replace('<', "&lt;").replace(char::is_control, " ")
+    };
+    let body = lines.map(|line| format!("| {} |\n", line.iter().map(escape).join(" | "))).join("");
+    format!("| {} |\n|{}\n{body}", head.join(" | "), "---|".repeat(head.len()))
+}

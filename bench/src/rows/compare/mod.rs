@@ -1,0 +1,47 @@
+//! Saltline beside its peers.
+
+mod busy_query;
+pub mod mqtt;
+mod real_data;
+mod stores;
+
+use super::Group;
+use crate::report::Bound::{AtLeast, AtMost};
+use crate::report::Row;
+use crate::servers::database::{Closed, Kind};
+use crate::servers::gateway::SALTLINE;
+
+pub const GROUPS: &[Group] = &[
+    Group { rows: &["mqtt"], run: |study| mqtt::pipelined(study, 5.0) },
+    Group { rows: &["mqtt-single"], run: mqtt::one_in_flight },
+    Group { rows: &["slow-sync"], run: mqtt::slow_sync },
+    Group {
+        rows: &["lines", "sdk", "hour-query", "means", "disk", "memory"],
+        run: stores::regular,
+    },
+    Group { rows: &["busy-query"], run: busy_query::run },
+    Group { rows: &["lines-jitter", "disk-jitter"], run: stores::jittered },
+    Group { rows: &["lines-real"], run: real_data::ingest },
+    Group { rows: &["disk-occupancy", "disk-beijing", "disk-nyc"], run: real_data::disk },
+];
+
+fn set_ingest_targets(row: &mut Row) {
+    row.compare(SALTLINE, AtLeast(3.0), Kind::Victoria.name());
+    row.compare(SALTLINE, AtLeast(1.0), Kind::QuestDb.name());
+}
+
+fn set_disk_target(row: &mut Row) {
+    row.compare(SALTLINE, AtMost(1.0), Kind::Victoria.name());
+}
+
+fn record_disk(row: &mut Row, kind: Kind, closed: &Closed, values: u64) {
+    let per_value = |bytes: u64| bytes as f64 / values as f64;
+    row.record(kind.name(), per_value(closed.bytes)).note(&closed.check);
+    if let Some(index) = closed.index_bytes {
+        row.record(&without_index(kind), per_value(closed.bytes - index));
+    }
+}
+
+fn without_index(kind: Kind) -> String {
+    format!("{} less its index", kind.name())
+}

@@ -1,0 +1,124 @@
+//! One JSON point in each MQTT message: against Mosquitto, against the ceiling, and on a slow disk.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::lab::Lab;
+use crate::load::mqtt::Fleet;
+use crate::load::{Outcome, Pace};
+use crate::process::{Process, Usage};
+use crate::report::Bound::AtLeast;
+use crate::report::Row;
+use crate::report::figure::rounded;
+use crate::rows::{Study, excuse_peer};
+use crate::servers::broker::{Broker, CEILING, MOSQUITTO};
+use crate::servers::gateway::{Gateway, SALTLINE};
+use crate::workload::Workload;
+
+const SLOW_DISK: &str = "Saltline, slow sync";
+
+/// A run ends with its workload or after its time, whichever comes first.
+struct Traffic {
+    workload: Workload,
+    connections: u32,
+    in_flight: u16,
+    pace: Pace,
+}
+
+/// `times` is the target, as a multiple of Mosquitto's rate.
+pub fn pipelined(study: &mut Study, times: f64) -> Result<()> {
+    against_brokers(study, "mqtt", &Traffic::new(study.lab, 50, 64, 5), times)
+}
+
+pub fn one_in_flight(study: &mut Study) -> Result<()> {
+    against_brokers(study, "mqtt-single", &Traffic::new(study.lab, 200, 1, 3), 0.8)
+}
+
+fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64) -> Result<()> {
+    let lab = study.lab;
+    let mut row = Row::new(name, traffic.describe(), "messages/s");
+    for _ in 0..lab.runs(3) {
+        traffic.store(&Gateway::start(lab)?, SALTLINE, &mut row)?;
+        for (peer, start) in
+            [(MOSQUITTO, Broker::mosquitto as fn(&Lab) -> _), (CEILING, Broker::ceiling)]
+        {
+            let result = start(lab).and_then(|broker| {
+                study.report.introduce(&broker.about);
+                let (outcome, usage) = traffic.send(&broker.process, broker.address)?;
+                row.record(peer, outcome.rate()).usage(usage).note("stores nothing");
+                Ok(())
+            });
+            excuse_peer(peer, result, [&mut row])?;
+        }
+    }
+    row.compare(SALTLINE, AtLeast(times), MOSQUITTO);
+    if let Some((ours, ceiling)) = row.median(SALTLINE).zip(row.median(CEILING)) {
+        row.entry(CEILING).note(format!(
+            "stores nothing; Saltline reaches {}% of it",
+            rounded(100.0 * ours / ceiling)
+        ));
+    }
+    study.add([row]);
+    Ok(())
+}
+
+pub fn slow_sync(study: &mut Study) -> Result<()> {
+    let lab = study.lab;
+    let (traffic, folder) = (Traffic::new(lab, 50, 256, 4), lab.scratch()?);
+    let shim = compile_shim(folder.path())?;
+    let work = format!("{}, 5 ms added to every sync", traffic.describe());
+    let mut row = Row::new("slow-sync", work, "messages/s");
+    for _ in 0..lab.runs(3) {
+        let slow = Gateway::start_with(lab, |command| _ = command.env("LD_PRELOAD", &shim))?;
+        let lone = Workload { fleet: "lone".into(), ..Workload::new(1, 10) };
+        let lone =
+            Fleet::connect(slow.endpoint.mqtt, 1)?.publish(&lone, 1, Pace::default()).unbroken()?;
+        let fastest = lone.latency.millis(0.0);
+        ensure!(
+            fastest >= 5.0,
+            "an acknowledgement took {fastest} ms, so it did not wait for a delayed sync"
+        );
+        traffic.store(&slow, SLOW_DISK, &mut row)?;
+        drop(slow);
+        traffic.store(&Gateway::start(lab)?, SALTLINE, &mut row)?;
+    }
+    row.compare(SLOW_DISK, AtLeast(0.7), SALTLINE);
+    study.add([row]);
+    Ok(())
+}
+
+fn compile_shim(folder: &Path) -> Result<PathBuf> {
+    let (source, shim) = (folder.join("slow_sync.c"), folder.join("slow_sync.so"));
+    fs::write(&source, include_str!("slow_sync.c"))?;
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o"]).arg(&shim).arg(source);
+    ensure!(cc.status().context("cannot run cc")?.success(), "cc could not build the sync delay");
+    Ok(shim)
+}
+
+impl Traffic {
+    fn new(lab: &Lab, connections: u32, in_flight: u16, seconds: u32) -> Self {
+        let workload = Workload::new(lab.hour().devices.max(connections), lab.pick(3600, 20));
+        Self { workload, connections, in_flight, pace: Pace::flat_out_for(lab.seconds(seconds)) }
+    }
+
+    fn describe(&self) -> String {
+        format!("MQTT JSON, QoS 1, {} connections, {} in flight", self.connections, self.in_flight)
+    }
+
+    fn send(&self, server: &Process, address: SocketAddr) -> Result<(Outcome, Usage)> {
+        let mut fleet = Fleet::connect(address, self.connections)?;
+        server.measure(|| fleet.publish(&self.workload, self.in_flight, self.pace).unbroken())
+    }
+
+    fn store(&self, gateway: &Gateway, contender: &str, row: &mut Row) -> Result<()> {
+        let (outcome, usage) = self.send(&gateway.process, gateway.endpoint.mqtt)?;
+        let verdict = gateway.endpoint.verify(&self.workload, &outcome)?.exact()?;
+        row.record(contender, outcome.rate()).usage(usage).note(verdict);
+        Ok(())
+    }
+}

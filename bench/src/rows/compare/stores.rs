@@ -1,0 +1,182 @@
+//! The generated hour in every store: ingest, queries, memory and disk from the same load.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::{record_disk, set_disk_target, set_ingest_targets};
+use crate::http;
+use crate::lab::Lab;
+use crate::load::{Latency, Pace, lines, sdk};
+use crate::report::Bound::{AtLeast, AtMost};
+use crate::report::Row;
+use crate::report::figure::{count, rounded};
+use crate::rows::{Study, excuse_peer};
+use crate::servers::database::{Database, Kind, Schema, time_series_queries};
+use crate::servers::gateway::{Gateway, SALTLINE};
+use crate::workload::{MINUTE, Timing, Workload};
+
+/// The rows that one load fills. Queries are made only for rows that are present.
+struct Rows {
+    ingest: Row,
+    disk: Row,
+    memory: Option<Row>,
+    hour: Option<Row>,
+    means: Option<Row>,
+}
+
+pub fn regular(study: &mut Study) -> Result<()> {
+    let (lab, workload) = (study.lab, study.lab.hour());
+    let row = |name, work: &str, unit| study.wants(name).then(|| Row::new(name, work, unit));
+    let means = format!("One-minute means of {} devices over an hour, p50", workload.devices / 10);
+    let mut sdk = row("sdk", "SDK end to end, disk spool on; peers by line protocol", "points/s");
+    let mut rows = Rows {
+        memory: row("memory", "Peak memory in the line-protocol run", "MiB"),
+        hour: row("hour-query", "One device's last hour, p50", "ms"),
+        means: row("means", &means, "ms"),
+        ..Rows::new(&workload, "", "")
+    };
+    for run in 0..lab.runs(3) {
+        for kind in Kind::ALL {
+            // InfluxDB takes as long as all others together, and is the best peer in no row.
+            if kind != Kind::Influx || run < lab.runs(1) {
+                rows.try_store(study, kind, &workload)?;
+            }
+        }
+        sdk.as_mut().map(|row| through_sdk(lab, &workload, row)).transpose()?;
+    }
+
+    set_ingest_targets(&mut rows.ingest);
+    rows.disk.limit(SALTLINE, AtMost(0.52));
+    set_disk_target(&mut rows.disk);
+    if let Some(sdk) = &mut sdk {
+        sdk.entries.extend(
+            rows.ingest.entries.iter().filter(|entry| entry.contender != SALTLINE).cloned(),
+        );
+        sdk.compare_with_best(SALTLINE, AtLeast(2.0));
+    }
+    rows.hour.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(0.5)));
+    rows.means.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(1.0)));
+    rows.memory
+        .iter_mut()
+        .for_each(|row| row.compare(SALTLINE, AtMost(1.0), Kind::Victoria.name()));
+    study.add(
+        [Some(rows.ingest), sdk, rows.hour, rows.means, Some(rows.disk), rows.memory]
+            .into_iter()
+            .flatten(),
+    );
+    Ok(())
+}
+
+pub fn jittered(study: &mut Study) -> Result<()> {
+    let workload = Workload { timing: Timing::Jittered, ..study.lab.hour() };
+    let mut rows = Rows::new(&workload, "-jitter", ", nanosecond times with 10 ms of jitter");
+    for (_, kind) in (0..study.lab.runs(1)).cartesian_product(Kind::ALL) {
+        rows.try_store(study, kind, &workload)?;
+    }
+    set_ingest_targets(&mut rows.ingest);
+    set_disk_target(&mut rows.disk);
+    study.add([rows.ingest, rows.disk]);
+    Ok(())
+}
+
+impl Rows {
+    fn new(workload: &Workload, suffix: &str, times: &str) -> Self {
+        let (devices, values) = (count(workload.devices.into()), count(workload.values()));
+        let ingest = format!("Line protocol, {devices} devices, 5,000 lines a request{times}");
+        let disk = format!("Disk for {values} values after a clean stop{times}");
+        Self {
+            ingest: Row::new(&format!("lines{suffix}"), ingest, "points/s"),
+            disk: Row::new(&format!("disk{suffix}"), disk, "bytes a value"),
+            memory: None,
+            hour: None,
+            means: None,
+        }
+    }
+
+    fn try_store(&mut self, study: &mut Study, kind: Kind, workload: &Workload) -> Result<()> {
+        let result = kind.about(study.lab).and_then(|about| {
+            study.report.introduce(&about);
+            self.store(study.lab, kind, workload)
+        });
+        let optional = [&mut self.memory, &mut self.hour, &mut self.means].into_iter().flatten();
+        excuse_peer(kind.name(), result, optional.chain([&mut self.ingest, &mut self.disk]))
+    }
+
+    fn store(&mut self, lab: &Lab, kind: Kind, workload: &Workload) -> Result<()> {
+        let mut database = kind.start(lab, &Schema::of(workload))?;
+        let (outcome, usage) = database.process().measure(|| {
+            let outcome =
+                lines::send(&database.write_url(), workload, Pace::default()).unbroken()?;
+            database.settle()?;
+            Ok(outcome)
+        })?;
+        database.process().wait_until_idle(lab.pick(Duration::from_secs(3), Duration::ZERO))?;
+        if let Some(row) = &mut self.hour {
+            let latency = time_series_queries(&*database, workload, lab.pick(200, 5))?;
+            row.record(kind.name(), latency.millis(0.5))
+                .note(format!("p99 {} ms", rounded(latency.millis(0.99))));
+        }
+        if let Some(row) = &mut self.means {
+            let (latency, means) = time_means(&*database, workload, lab.pick(9, 1))?;
+            row.record(kind.name(), latency.millis(0.5))
+                .note(format!("{} means are right", count(means)));
+        }
+        let closed = database.close(&outcome.of(workload))?;
+        self.ingest.record(kind.name(), outcome.rate()).usage(usage).note(&closed.check);
+        self.memory.as_mut().map(|row| row.record(kind.name(), usage.peak_mib));
+        record_disk(&mut self.disk, kind, &closed, workload.values());
+        Ok(())
+    }
+}
+
+fn through_sdk(lab: &Lab, workload: &Workload, row: &mut Row) -> Result<()> {
+    let (gateway, spool) = (Gateway::start(lab)?, lab.scratch()?);
+    let send = || sdk::send(gateway.endpoint.mqtt, spool.path(), workload, Pace::default());
+    let (outcome, usage) = gateway.process.measure(send)?;
+    let verdict = gateway.endpoint.verify(workload, &outcome)?.exact()?;
+    row.record(SALTLINE, outcome.rate()).usage(usage).note(verdict);
+    Ok(())
+}
+
+/// Times the means of every tenth device, checks them, and tells how many there are.
+fn time_means(
+    database: &dyn Database,
+    workload: &Workload,
+    queries: u32,
+) -> Result<(Latency, u64)> {
+    let devices = (0..workload.devices / 10).map(|index| index * 10);
+    let ids = devices.clone().map(|device| workload.device_id(device)).collect_vec();
+    let url = database.means_url(&ids, &workload.range())?;
+    let (mut latency, mut body) = (Latency::default(), Vec::new());
+    for _ in 0..queries {
+        body = latency.time(|| http::get(&url))?;
+    }
+
+    let mut expected = Vec::new();
+    for series in devices.map(|device| workload.series(device, workload.rounds)) {
+        let minutes = series
+            .columns()
+            .flat_map(|(_, column)| column.chunk_by(|a, b| a.0 / MINUTE == b.0 / MINUTE));
+        expected.extend(minutes.map(|minute| {
+            minute.iter().map(|(_, value)| value).sum::<f64>() / minute.len() as f64
+        }));
+    }
+    let mut found = database.parse_means(&serde_json::from_slice(&body)?);
+    ensure!(
+        found.len() == expected.len(),
+        "{} means came back, not {}",
+        found.len(),
+        expected.len()
+    );
+    expected.sort_by(f64::total_cmp);
+    found.sort_by(f64::total_cmp);
+    let wrong = expected
+        .iter()
+        .zip(&found)
+        .filter(|&(expected, found)| (expected - found).abs() > 1e-6)
+        .count();
+    ensure!(wrong == 0, "{wrong} of {} means are wrong", found.len());
+    Ok((latency, found.len() as u64))
+}

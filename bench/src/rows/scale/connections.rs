@@ -1,0 +1,92 @@
+//! Many connected devices, and getting them back after the gateway is killed.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::process::Signal;
+
+use super::limited;
+use crate::load::Pace;
+use crate::load::mqtt::Fleet;
+use crate::report::Row;
+use crate::report::figure::{count, rounded};
+use crate::rows::Study;
+use crate::servers::gateway::{Gateway, SALTLINE};
+use crate::workload::Workload;
+
+pub fn many(study: &mut Study) -> Result<()> {
+    let lab = study.lab;
+    let workload = Workload::new(lab.count(15_000, 100), lab.pick(15, 2));
+    let fleet = format!("{} connected devices", count(workload.devices.into()));
+    let mut ack = Row::new("connected", format!("Acknowledgement with {fleet} at 1 Hz, p99"), "ms");
+    let mut memory =
+        Row::new("connected-memory", format!("Growth in memory with {fleet}"), "KiB each");
+    let mut back =
+        Row::new("reconnect", format!("From SIGKILL until all {fleet} have stored a point"), "s");
+    for _ in 0..lab.runs(1) {
+        let mut gateway = Gateway::start(lab)?;
+        let empty_mib = gateway.process.resident_mib()?;
+        let mut devices = Fleet::connect(gateway.endpoint.mqtt, workload.devices)?;
+        let pace = Pace { rate: Some(workload.devices.into()), limit: None };
+        let (outcome, usage) =
+            gateway.process.measure(|| devices.publish(&workload, 16, pace).unbroken())?;
+        let grown_kib = (usage.peak_mib - empty_mib) * 1024.0;
+        memory
+            .record(SALTLINE, grown_kib / f64::from(workload.devices))
+            .note("includes their recent points");
+
+        let killed = Instant::now();
+        gateway.restart()?;
+        drop(devices);
+        let greeting = Workload { start: workload.range().end, rounds: 1, ..workload.clone() };
+        let mut devices = Fleet::connect(gateway.endpoint.mqtt, workload.devices)?;
+        let greeted = devices.publish(&greeting, 1, Pace::default()).unbroken()?;
+        let seconds = killed.elapsed().as_secs_f64();
+        back.record(SALTLINE, seconds).note(gateway.endpoint.verify(&greeting, &greeted)?.exact()?);
+
+        let verdict = gateway.endpoint.verify(&workload, &outcome)?.exact()?;
+        let p50 = rounded(outcome.latency.millis(0.5));
+        ack.record(SALTLINE, outcome.latency.millis(0.99))
+            .usage(usage)
+            .note(format!("p50 {p50} ms; {verdict}"));
+    }
+    study.add(limited([(ack, 20.0), (memory, 20.0), (back, 30.0)]));
+    Ok(())
+}
+
+pub fn recovery(study: &mut Study) -> Result<()> {
+    let lab = study.lab;
+    // More than any gateway takes before the kill.
+    let workload = Workload::new(lab.hour().devices, 1_000_000);
+    let probe = Workload { fleet: "probe".into(), ..Workload::new(1, 1) };
+    let mut row =
+        Row::new("recovery", "From SIGKILL at full load to the next acknowledgement", "s");
+    for run in 0..lab.runs(3) {
+        let mut gateway = Gateway::start(lab)?;
+        let mut fleet = Fleet::connect(gateway.endpoint.mqtt, 50)?;
+        let (outcome, killed) = thread::scope(|scope| {
+            let killer = scope.spawn(|| {
+                // Each run is killed at another distance from a checkpoint.
+                thread::sleep(
+                    lab.pick(lab.seconds(3), Duration::from_secs(2))
+                        + run * Duration::from_millis(370),
+                );
+                gateway.process.signal(Signal::KILL).map(|()| Instant::now())
+            });
+            (
+                fleet.publish(&workload, 64, Pace::default()),
+                killer.join().expect("killing does not panic"),
+            )
+        });
+        ensure!(outcome.broken.is_some(), "the load ended before the kill");
+        gateway.restart()?;
+        Fleet::connect(gateway.endpoint.mqtt, 1)?.publish(&probe, 1, Pace::default()).unbroken()?;
+        let seconds = killed?.elapsed().as_secs_f64();
+        let verdict = gateway.endpoint.verify(&workload, &outcome)?.nothing_lost()?;
+        row.record(SALTLINE, seconds)
+            .note(format!("all {} acknowledged values kept", count(verdict.checked)));
+    }
+    study.add(limited([(row, 3.0)]));
+    Ok(())
+}

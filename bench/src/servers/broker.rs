@@ -1,0 +1,64 @@
+//! MQTT servers that only acknowledge: Mosquitto with no subscriber, and the ceiling.
+
+use std::net::{SocketAddr, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use super::About;
+use crate::lab::Lab;
+use crate::process::{Process, free_addresses};
+
+pub const MOSQUITTO: &str = "Mosquitto";
+pub const CEILING: &str = "Ceiling";
+
+pub struct Broker {
+    pub process: Process,
+    pub address: SocketAddr,
+    pub about: About,
+    _folder: TempDir,
+}
+
+impl Broker {
+    pub fn mosquitto(lab: &Lab) -> Result<Self> {
+        // Debian puts it in a folder that only root has on the path.
+        let debian = "/usr/sbin/mosquitto";
+        let program = if Path::new(debian).exists() { debian } else { "mosquitto" };
+        let help = Command::new(program).arg("-h").output();
+        let help = help.context("not installed (see bench/install-peers.sh)")?.stdout;
+        let help = String::from_utf8_lossy(&help);
+        let version = help.split_whitespace().nth(2).unwrap_or_default();
+        let about =
+            About::new(MOSQUITTO, version, "Received. With no subscriber it is then dropped.");
+
+        let (folder, [address]) = (lab.scratch()?, free_addresses()?);
+        let settings = folder.path().join("mosquitto.conf");
+        let listener = format!("listener {} {}", address.port(), address.ip());
+        fs::write(&settings, listener + "\nallow_anonymous true\nset_tcp_nodelay true\n")?;
+        Self::start(Command::new(program).arg("-c").arg(settings), address, about, folder)
+    }
+
+    /// The bench's own program, acknowledging without parsing.
+    pub fn ceiling(lab: &Lab) -> Result<Self> {
+        let promise = "Nothing: it finds the packet id and answers. No server can do less.";
+        let about = About::new(CEILING, env!("CARGO_PKG_VERSION"), promise);
+        let [address] = free_addresses()?;
+        let mut command = Command::new(env::current_exe()?);
+        command.args(["ceiling", &address.port().to_string()]);
+        Self::start(&mut command, address, about, lab.scratch()?)
+    }
+
+    fn start(
+        command: &mut Command,
+        address: SocketAddr,
+        about: About,
+        folder: TempDir,
+    ) -> Result<Self> {
+        let mut process = Process::spawn(command, folder.path().join("log"))?;
+        process.wait_until(|| TcpStream::connect(address).is_ok())?;
+        Ok(Self { process, address, about, _folder: folder })
+    }
+}

@@ -1,0 +1,120 @@
+//! InfluxDB 1.x.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::database::{Closed, Database, Schema, check_peer, items, series_of_rows};
+use crate::http;
+use crate::lab::{Lab, remove_variables};
+use crate::process::{Process, disk_bytes, free_addresses};
+use crate::series::{Sent, Series};
+use crate::template::MEASUREMENT;
+
+pub const INFLUX: &str = "InfluxDB";
+
+pub struct Influx {
+    process: Process,
+    address: SocketAddr,
+    folder: TempDir,
+}
+
+impl Influx {
+    pub fn start(lab: &Lab, schema: &Schema) -> Result<Self> {
+        let (folder, [address, backup]) = (lab.scratch()?, free_addresses()?);
+        // Debian's build and the makers' spell the reporting switch differently.
+        let settings = format!(
+            r#"reporting-enabled = false
+reporting-disabled = true
+bind-address = "{backup}"
+[meta]
+dir = "store/meta"
+[data]
+dir = "store/data"
+wal-dir = "store/wal"
+query-log-enabled = false
+[monitor]
+store-enabled = false
+[http]
+bind-address = "{address}"
+log-enabled = false
+"#
+        );
+        fs::write(folder.path().join("influxdb.conf"), settings)?;
+        let mut command = Command::new(lab.peer_file("influxd")?);
+        command.current_dir(&folder).args(["run", "-config", "influxdb.conf"]);
+        remove_variables(&mut command, "INFLUXDB_");
+        let mut process = Process::spawn(&mut command, folder.path().join("log"))?;
+        process.wait_until(|| http::get(&http::url(address, "/ping", &[])).is_ok())?;
+        let influx = Self { process, address, folder };
+        let shards = if schema.is_long() { " WITH SHARD DURATION 520w" } else { "" };
+        result(&http::post(&influx.query_url(&format!("CREATE DATABASE bench{shards}")), &[])?)?;
+        Ok(influx)
+    }
+
+    fn query_url(&self, query: &str) -> String {
+        http::url(self.address, "/query", &[("db", "bench"), ("epoch", "ns"), ("q", query)])
+    }
+}
+
+impl Database for Influx {
+    fn process(&self) -> &Process {
+        &self.process
+    }
+
+    fn write_url(&self) -> String {
+        http::url(self.address, "/write", &[("db", "bench"), ("precision", "ns")])
+    }
+
+    fn series_url(&self, device: &str, Range { start, end }: &Range<i64>) -> String {
+        self.query_url(&format!(
+            "SELECT *::field FROM {MEASUREMENT} WHERE device = '{device}' AND time >= {start} AND time < {end}"
+        ))
+    }
+
+    fn parse_series(&self, body: &[u8]) -> Result<Series> {
+        let table = result(body)?;
+        Ok(series_of_rows(items(&table["columns"]), &table["values"]))
+    }
+
+    fn means_url(&self, devices: &[String], Range { start, end }: &Range<i64>) -> Result<String> {
+        let devices = devices.iter().map(|device| format!("device = '{device}'")).join(" OR ");
+        Ok(self.query_url(&format!(
+            "SELECT mean(*) FROM {MEASUREMENT} WHERE ({devices}) AND time >= {start} AND time < {end} \
+             GROUP BY time(1m), device"
+        )))
+    }
+
+    fn parse_means(&self, answer: &Value) -> Vec<f64> {
+        let rows =
+            items(&answer["results"][0]["series"]).flat_map(|series| items(&series["values"]));
+        rows.flat_map(|row| items(row).skip(1)).filter_map(Value::as_f64).collect()
+    }
+
+    fn close(&mut self, sent: &dyn Sent) -> Result<Closed> {
+        let counts =
+            result(&http::get(&self.query_url(&format!("SELECT count(*) FROM {MEASUREMENT}")))?)?;
+        let counted = items(&counts["values"][0]).skip(1).filter_map(Value::as_u64).sum();
+        let check = check_peer(self, sent, counted, 1)?;
+        self.process.stop()?;
+        Ok(Closed {
+            bytes: disk_bytes(&self.folder.path().join("store"))?,
+            index_bytes: None,
+            check,
+        })
+    }
+}
+
+/// The first table of an answer. A failed statement still has status 200.
+fn result(body: &[u8]) -> Result<Value> {
+    let answer: Value = serde_json::from_slice(body)?;
+    let result = &answer["results"][0];
+    ensure!(result["error"].is_null(), "the query failed: {}", result["error"]);
+    Ok(result["series"][0].clone())
+}

@@ -1,0 +1,224 @@
+//! The generated fleet: seeded random walks, which read-back generates a second time.
+
+use std::ops::Range;
+
+use saltline_sdk::Timestamp;
+
+use crate::series::Series;
+
+pub const METRICS: [&str; 10] =
+    ["temp", "hum", "bar", "volt", "amp", "watt", "flow", "level", "rpm", "co2"];
+/// Times are nanoseconds since 1970.
+pub const SECOND: i64 = 1_000_000_000;
+pub const MINUTE: i64 = 60 * SECOND;
+/// A device's number has this many digits in its id.
+pub const ID_DIGITS: usize = 7;
+/// Walks stay within 10.00 to 99.99, so that every message has the same length.
+const HUNDREDTHS: Range<u16> = 1000..10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Exactly one interval apart.
+    Regular,
+    /// Each up to 10 ms after its turn, to the nanosecond.
+    Jittered,
+    /// Every tenth point is held back, by up to 3,600 rounds.
+    Late,
+}
+
+/// Each of `devices` sends one point in each of `rounds`.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    /// The start of every device id.
+    pub fleet: String,
+    pub devices: u32,
+    pub rounds: u32,
+    pub start: i64,
+    pub interval: i64,
+    pub timing: Timing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Point {
+    pub device: u32,
+    pub time: i64,
+    pub hundredths: [u16; METRICS.len()],
+}
+
+impl Point {
+    pub fn metrics(&self) -> impl Iterator<Item = (&'static str, f64)> + use<> {
+        METRICS.into_iter().zip(self.hundredths.map(|value| f64::from(value) / 100.0))
+    }
+}
+
+impl Workload {
+    /// Rounds a second apart that end at the last whole minute.
+    pub fn new(devices: u32, rounds: u32) -> Self {
+        Self::every(SECOND, devices, rounds)
+    }
+
+    pub fn every(interval: i64, devices: u32, rounds: u32) -> Self {
+        assert!((1..=10u32.pow(ID_DIGITS as u32)).contains(&devices), "{devices} devices");
+        let end = Timestamp::now().as_nanos() / MINUTE * MINUTE;
+        let start = end - i64::from(rounds) * interval;
+        Self { fleet: "dev".into(), devices, rounds, start, interval, timing: Timing::Regular }
+    }
+
+    /// The same fleet, `spans` times this workload's length before it.
+    pub fn earlier(&self, spans: u32) -> Self {
+        let start = self.start - i64::from(spans) * i64::from(self.rounds) * self.interval;
+        Self { start, ..self.clone() }
+    }
+
+    pub fn points(&self) -> u64 {
+        u64::from(self.devices) * u64::from(self.rounds)
+    }
+
+    pub fn values(&self) -> u64 {
+        self.points() * METRICS.len() as u64
+    }
+
+    /// Holds the time of every point.
+    pub fn range(&self) -> Range<i64> {
+        let held_back = if self.timing == Timing::Late { 3600 * self.interval } else { 0 };
+        self.start - held_back..self.start + i64::from(self.rounds) * self.interval
+    }
+
+    pub fn device_id(&self, device: u32) -> String {
+        format!("{}-{device:0ID_DIGITS$}", self.fleet)
+    }
+
+    /// What a store must hold after the first `rounds` points of `device`.
+    pub fn series(&self, device: u32, rounds: u32) -> Series {
+        let mut walk = Walk::new(device);
+        let mut columns = METRICS.map(|_| Vec::with_capacity(rounds as usize));
+        for point in (0..rounds).map(|round| walk.step(self, round)) {
+            for (column, (_, value)) in columns.iter_mut().zip(point.metrics()) {
+                column.push((point.time, value));
+            }
+        }
+        METRICS.into_iter().zip(columns).collect()
+    }
+
+    /// Deals the devices out to at most `count` senders.
+    pub fn lanes(&self, count: u32) -> Vec<Lane> {
+        let lane = |first| Lane {
+            walks: (first..self.devices).step_by(count as usize).map(Walk::new).collect(),
+            workload: self.clone(),
+            turn: 0,
+            round: 0,
+        };
+        (0..count.min(self.devices)).map(lane).collect()
+    }
+}
+
+struct Walk {
+    random: fastrand::Rng,
+    device: u32,
+    hundredths: [u16; METRICS.len()],
+}
+
+impl Walk {
+    fn new(device: u32) -> Self {
+        // The start is no part of the seed, so that every run sends the same values.
+        let mut random = fastrand::Rng::with_seed(device.into()).fork();
+        let hundredths = METRICS.map(|_| random.u16(3000..8000));
+        Self { random, device, hundredths }
+    }
+
+    fn step(&mut self, workload: &Workload, round: u32) -> Point {
+        // One draw gives all ten steps, as the leading base-11 digits of a fraction.
+        let mut fraction = self.random.u64(..);
+        for value in &mut self.hundredths {
+            let product = u128::from(fraction) * 11;
+            fraction = product as u64;
+            *value =
+                (*value + (product >> 64) as u16 - 5).clamp(HUNDREDTHS.start, HUNDREDTHS.end - 1);
+        }
+        let offset = match workload.timing {
+            Timing::Jittered => self.random.i64(0..SECOND / 100),
+            // A delay in tens of rounds lands in the gap that another late point left.
+            Timing::Late if (round + self.device).is_multiple_of(10) => {
+                -10 * i64::from(1 + self.device * 7 % 360) * workload.interval
+            }
+            Timing::Regular | Timing::Late => 0,
+        };
+        let time = workload.start + i64::from(round) * workload.interval + offset;
+        Point { device: self.device, time, hundredths: self.hundredths }
+    }
+}
+
+/// One sender's share of a workload: its devices take turns, round after round.
+pub struct Lane {
+    workload: Workload,
+    walks: Vec<Walk>,
+    turn: usize,
+    round: u32,
+}
+
+impl Lane {
+    pub fn is_finished(&self) -> bool {
+        self.round == self.workload.rounds
+    }
+
+    /// Each device of the lane, and how many of the lane's first `points` are its own.
+    pub fn shares(&self, points: u64) -> impl Iterator<Item = (u32, u32)> {
+        let devices = self.walks.len() as u64;
+        self.walks.iter().zip(0..).map(move |(walk, turn)| {
+            (walk.device, (points / devices) as u32 + u32::from(turn < points % devices))
+        })
+    }
+}
+
+impl Iterator for Lane {
+    type Item = Point;
+
+    fn next(&mut self) -> Option<Point> {
+        if self.is_finished() {
+            return None;
+        }
+        let point = self.walks[self.turn].step(&self.workload, self.round);
+        self.turn += 1;
+        if self.turn == self.walks.len() {
+            (self.turn, self.round) = (0, self.round + 1);
+        }
+        Some(point)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn steps_are_even_from_minus_five_to_five_hundredths() {
+        let lane = Workload::new(1, 11_001).lanes(1).remove(0);
+        let steps = lane.tuple_windows().flat_map(|(before, after)| {
+            (0..10).map(move |at| after.hundredths[at] as i16 - before.hundredths[at] as i16)
+        });
+        let counts = steps.counts();
+        assert_eq!(counts.keys().copied().sorted().collect_vec(), (-5..=5).collect_vec());
+        assert!(counts.values().all(|count| (9500..10_500).contains(count)), "{counts:?}");
+    }
+
+    #[test]
+    fn any_part_of_a_lane_can_be_generated_again() {
+        for timing in [Timing::Regular, Timing::Jittered, Timing::Late] {
+            let workload = Workload { timing, ..Workload::new(7, 400) };
+            let mut lane = workload.lanes(3).remove(0);
+            let sent = lane.by_ref().take(1000).collect_vec();
+            assert!(sent.iter().map(|point| (point.device, point.time)).all_unique());
+            assert!(sent.iter().all(|point| workload.range().contains(&point.time)));
+            assert_eq!(lane.shares(1000).collect_vec(), [(0, 334), (3, 333), (6, 333)]);
+            for (device, rounds) in lane.shares(1000) {
+                let own = sent.iter().filter(|point| point.device == device);
+                let readings =
+                    own.flat_map(|point| point.metrics().map(|(name, v)| (name, (point.time, v))));
+                let series: Series = readings.into_group_map().into_iter().collect();
+                assert_eq!(series, workload.series(device, rounds));
+            }
+        }
+    }
+}

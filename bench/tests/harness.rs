@@ -1,0 +1,123 @@
+//! The bench against real servers, at sizes that check what is stored and not how fast.
+
+use std::process::{Command, Output};
+
+use saltline_bench::http;
+use saltline_bench::lab::Lab;
+use saltline_bench::load::Pace;
+use saltline_bench::load::mqtt::Fleet;
+use saltline_bench::report::Report;
+use saltline_bench::rows::{Group, compare, scale};
+use saltline_bench::series::Verdict;
+use saltline_bench::servers::gateway::Gateway;
+use saltline_bench::workload::Workload;
+
+fn bench(arguments: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_saltline-bench"));
+    command.args(arguments.split(' ')).output().unwrap()
+}
+
+fn report(arguments: &str) -> Report {
+    let output = bench(&format!("{arguments} --format json"));
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[test]
+fn json_and_sdk_loads_are_read_back_flat_out_and_at_a_rate() {
+    for load in ["json", "json --rate 3000", "sdk", "sdk --rate 3000"] {
+        let report = report(&format!("load --devices 7 --rounds 100 --connections 3 --via {load}"));
+        let rate = &report.rows[0].entries[0];
+        assert_eq!(rate.note, "7,000 values compared: exact", "{load}");
+        assert!(!load.contains("--rate") || rate.median.unwrap() < 3010.0, "{load}: {rate:?}");
+    }
+}
+
+#[test]
+fn acknowledged_points_that_are_not_there_fail_the_command() {
+    let lab = Lab::default();
+    let [taker, other] = [(); 2].map(|()| Gateway::start(&lab).unwrap());
+    let load =
+        |http| format!("load --devices 3 --rounds 10 --mqtt {} --http {http}", taker.endpoint.mqtt);
+    assert!(bench(&load(taker.endpoint.http)).status.success());
+
+    let output = bench(&load(other.endpoint.http));
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && complaint.contains("300 missing"), "{complaint}");
+}
+
+#[test]
+fn one_changed_value_fails_the_read_back() {
+    let (gateway, workload) = (Gateway::start(&Lab::default()).unwrap(), Workload::new(5, 20));
+    let outcome =
+        Fleet::connect(gateway.endpoint.mqtt, 2).unwrap().publish(&workload, 8, Pace::default());
+    gateway.endpoint.verify(&workload, &outcome).unwrap().exact().unwrap();
+
+    let path = format!("/api/v1/devices/{}/points", workload.device_id(3));
+    let point = format!(r#"{{"ts":{},"volt":1.5}}"#, workload.start);
+    http::post(&http::url(gateway.endpoint.http, &path, &[]), point.as_bytes()).unwrap();
+    let verdict = gateway.endpoint.verify(&workload, &outcome).unwrap();
+    assert_eq!(verdict, Verdict { checked: 1000, changed: 1, ..Verdict::default() });
+    assert!(verdict.nothing_lost().is_err());
+}
+
+#[test]
+fn latency_includes_the_wait_behind_a_full_window() {
+    let gateway = Gateway::start(&Lab::default()).unwrap();
+    // Every point is due at once, and each has to wait for the one before it.
+    let pace = Pace { rate: Some(1e12), limit: None };
+    let outcome =
+        Fleet::connect(gateway.endpoint.mqtt, 1).unwrap().publish(&Workload::new(1, 500), 1, pace);
+    assert!(outcome.latency.millis(1.0) > outcome.elapsed.as_secs_f64() * 1000.0 / 2.0);
+}
+
+#[test]
+fn the_hour_is_weighed_and_read_back_after_a_restart() {
+    let report = report("hour --tiny");
+    let disk = report.rows.iter().find(|row| row.name == "disk").unwrap();
+    assert_eq!(disk.entries[0].note, "24,000 values compared: exact");
+    assert!(disk.entries[0].median.unwrap() > 0.4, "below the entropy: {disk:?}");
+}
+
+#[test]
+#[ignore = "needs line protocol"]
+fn a_peer_that_is_not_installed_is_reported_as_not_run() {
+    let report = report("compare lines --tiny --peers nowhere");
+    let [lines] = &report.rows[..] else { panic!("{report:?}") };
+    assert!(lines.median("Saltline").is_some());
+    assert!(lines.entries[1..].iter().all(|peer| peer.note.starts_with("not installed")));
+    assert!(lines.targets.iter().all(|target| target.verdict() == "not run"));
+}
+
+#[test]
+#[ignore = "needs bench/install-peers.sh and SALTLINE_TEST_DATA"]
+fn every_peer_stores_every_row() {
+    let report = report("compare --tiny");
+    assert_complete(&report, compare::GROUPS);
+    for name in ["lines", "lines-jitter", "lines-real"] {
+        let row = report.rows.iter().find(|row| row.name == name).unwrap();
+        assert_eq!(row.entries.len(), 5);
+        for peer in &row.entries[1..] {
+            assert!(
+                peer.note.starts_with("holds all") && !peer.note.contains("missing"),
+                "{peer:?}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs half a minute"]
+fn every_scale_row_is_measured() {
+    assert_complete(&report("scale --tiny"), scale::GROUPS);
+}
+
+fn assert_complete(report: &Report, groups: &[Group]) {
+    let names = groups.iter().flat_map(|group| group.rows);
+    assert!(report.rows.iter().map(|row| &row.name).eq(names), "{report:?}");
+    for row in &report.rows {
+        assert!(row.entries.iter().all(|entry| entry.median.is_some()), "{row:?}");
+        assert!(!row.targets.is_empty(), "{row:?}");
+        assert!(row.targets.iter().all(|target| target.verdict() == "not judged"), "{row:?}");
+    }
+}
