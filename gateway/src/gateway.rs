@@ -1,10 +1,15 @@
 //! What every listener and request shares.
 
-use std::sync::Arc;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use saltline_engine::Engine;
+use tokio_util::sync::CancellationToken;
 
 use crate::clock::ArrivalClock;
+use crate::live::Live;
+use crate::metrics::Metrics;
 use crate::mqtt::Hub;
 use crate::rejects::RejectLog;
 use crate::settings::Settings;
@@ -15,11 +20,28 @@ pub struct Gateway {
     pub clock: ArrivalClock,
     pub rejects: RejectLog,
     pub hub: Hub,
+    pub live: Arc<Live>,
+    pub metrics: Arc<Metrics>,
+    pub started: Instant,
+    /// Set while the gateway's own MQTT listener is on.
+    pub mqtt_address: OnceLock<SocketAddr>,
+    pub stopping: CancellationToken,
 }
 
 impl Gateway {
     pub fn new(settings: Settings, engine: Arc<dyn Engine>) -> Self {
         let rejects = RejectLog::new(engine.clone(), settings.max_rejects.as_u64());
-        Self { settings, engine, clock: ArrivalClock::default(), rejects, hub: Hub::default() }
+        Self {
+            settings,
+            engine,
+            clock: ArrivalClock::default(),
+            rejects,
+            hub: Hub::default(),
+            live: Arc::default(),
+            metrics: Arc::default(),
+            started: Instant::now(),
+            mqtt_address: OnceLock::new(),
+            stopping: CancellationToken::new(),
+        }
     }
 }

@@ -10,6 +10,8 @@ mod gateway;
 mod http;
 mod ingest;
 mod limits;
+mod live;
+mod metrics;
 mod mqtt;
 mod rejects;
 mod server;

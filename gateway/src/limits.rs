@@ -17,3 +17,7 @@ pub const SUBSCRIBER_BACKLOG_BYTES_MAX: usize = 16 << 20;
 
 /// Entries in one page of a list.
 pub const PAGE_MAX: usize = 10_000;
+
+pub const LIVE_READERS_MAX: usize = 1000;
+/// Stored points that may wait for one live reader. It is told of those that it misses beyond.
+pub const LIVE_BACKLOG_BYTES_MAX: usize = 4 << 20;

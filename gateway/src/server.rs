@@ -44,11 +44,12 @@ impl Server {
         let mqtt_listener = listen("MQTT", &settings.mqtt).await?;
         let http_listener = listen("HTTP", &settings.http).await?;
         let engine = open(&settings).await?;
+        let gateway = Arc::new(Gateway::new(settings, engine));
         let server = Self {
             mqtt: mqtt_listener.local_addr()?,
             http: http_listener.local_addr()?,
-            gateway: Arc::new(Gateway::new(settings, engine)),
-            stopping: CancellationToken::new(),
+            stopping: gateway.stopping.clone(),
+            gateway,
             tasks: TaskTracker::new(),
         };
         let Self { gateway, stopping, tasks, .. } = &server;

@@ -6,7 +6,26 @@ use std::task::{Context, Poll};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::{Error, Write};
+use crate::{Batch, Error, Write};
+
+type Observe = dyn Fn(&Batch, &Result<(), Error>) + Send + Sync;
+
+/// Sees a write's points with their outcome, whether or not anyone still waits for the [`Commit`].
+///
+/// It runs on the engine's writer, so it must be quick and never wait.
+pub struct Observer(pub(crate) Box<Observe>);
+
+impl Observer {
+    pub fn new(observe: impl Fn(&Batch, &Result<(), Error>) + Send + Sync + 'static) -> Self {
+        Self(Box::new(observe))
+    }
+}
+
+impl std::fmt::Debug for Observer {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Observer")
+    }
+}
 
 /// Resolves once a write is stored, or has failed.
 #[derive(Debug)]

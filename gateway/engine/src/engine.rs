@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use saltline_sdk::Timestamp;
 
-use crate::{Batch, Cell, Chunk, Commit};
+use crate::{Batch, Cell, Chunk, Commit, Observer};
 
 /// A store of points, with a small ordered catalog for everything else.
 ///
@@ -50,6 +50,16 @@ pub trait Engine: Send + Sync + 'static {
     /// Finishes the queued writes and stops. Later writes fail.
     async fn close(&self) -> Result<(), Error>;
 
+    /// Whether other processes may be writing to the same store.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// What was found damaged or missing since the store was opened, a line each.
+    fn damage(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Stores one write and waits for it.
     async fn write(&self, write: Write) -> Result<(), Error> {
         self.submit(write).await.await
@@ -77,12 +87,20 @@ pub struct Write {
     pub catalog: Vec<CatalogChange>,
     /// When the points arrived. A device's `last_seen` is the latest arrival among its writes.
     pub arrival: i64,
+    pub observer: Option<Observer>,
 }
 
 impl Write {
     /// A write that only changes the catalog.
     pub fn to_catalog(catalog: Vec<CatalogChange>) -> Self {
         Self { catalog, arrival: Timestamp::now().as_nanos(), ..Self::default() }
+    }
+
+    /// Tells the observer. An engine calls it once every read sees the write, and before it acknowledges.
+    pub(crate) fn announce(&self, outcome: &Result<(), Error>) {
+        if let Some(observer) = &self.observer {
+            (observer.0)(&self.points, outcome);
+        }
     }
 
     pub fn is_empty(&self) -> bool {

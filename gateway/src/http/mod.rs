@@ -1,8 +1,11 @@
 //! The HTTP API.
 
+mod connection;
 mod devices;
 mod formats;
 mod health;
+mod live;
+mod monitoring;
 mod origin;
 mod params;
 mod points;
@@ -15,7 +18,6 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
-use axum::serve::ListenerExt;
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -27,7 +29,7 @@ type Shared = State<Arc<Gateway>>;
 
 /// Answers requests until `stopping`, then finishes those that have begun.
 pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stopping: CancellationToken) {
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let listener = connection::Listener { listener, gateway: gateway.clone() };
     if let Err(error) = axum::serve(listener, router(gateway))
         .with_graceful_shutdown(stopping.cancelled_owned())
         .await
@@ -42,6 +44,9 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .route("/api/v1/devices/{device}/points", get(points::read).post(write::points))
         .route("/api/v1/devices/{device}/latest", get(devices::latest))
         .route("/api/v1/rejects", get(rejects::list))
+        .route("/api/v1/devices/{device}/live", get(live::follow))
+        .route("/api/v1/status", get(monitoring::status))
+        .route("/metrics", get(monitoring::metrics))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .fallback(async || {
@@ -51,5 +56,6 @@ fn router(gateway: Arc<Gateway>) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the path has no such method")
         })
         .layer(middleware::from_fn(origin::guard))
+        .layer(middleware::from_fn_with_state(gateway.clone(), monitoring::measure))
         .with_state(gateway)
 }

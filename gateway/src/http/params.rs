@@ -122,6 +122,15 @@ impl Params {
         if from > to { Err(Problem::bad_request("from is after to")) } else { Ok(from..to) }
     }
 
+    /// `last` or `from`, for what has no end and no default.
+    pub fn start(&mut self, zone: Option<&TimeZone>) -> Result<Option<i64>, Problem> {
+        let has = |name| self.0.iter().any(|(key, _)| key == name);
+        if has("to") {
+            return Err(Problem::bad_request("a live stream has no end, so it takes no to"));
+        }
+        Ok(if has("last") || has("from") { Some(self.times(zone)?.start) } else { None })
+    }
+
     pub fn finish(self) -> Result<(), Problem> {
         self.0.first().map_or(Ok(()), |(name, _)| {
             Err(Problem::bad_request(format!("unknown parameter {name:?}")))

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::params::{DeviceId, Params};
 use super::{Problem, Shared};
 use crate::ingest::{Failure, Intake, Sender};
+use crate::metrics::Source;
 
 pub async fn points(
     gateway: Shared,
@@ -20,7 +21,7 @@ pub async fn points(
     params.finish()?;
     let payload = read_body(body, gateway.settings.max_message_bytes()).await?;
 
-    let sender = Sender { name: "http".into() };
+    let sender = Sender { name: "http".into(), source: Source::Http };
     let mut intake = Intake::new(&gateway, &sender);
     let verdict = intake.json(&format!("POST {}", uri.path()), &device, &payload, backfill);
     intake.store().await?;

@@ -14,6 +14,7 @@ use saltline_sdk::wire;
 pub use self::admission::{Admission, Failure, Verdict};
 pub use self::cause::{Cause, Code};
 use crate::gateway::Gateway;
+use crate::metrics::Source;
 use crate::rejects::Reject;
 use crate::time;
 
@@ -25,6 +26,7 @@ const LARGE_MESSAGE_BYTES: usize = 1 << 20;
 pub struct Sender {
     /// An MQTT client id, or `http`.
     pub name: Arc<str>,
+    pub source: Source,
 }
 
 /// What to do about a published message once its write is stored.
@@ -43,6 +45,7 @@ pub struct Intake<'a> {
     now: i64,
     write: Write,
     reject_bytes: u64,
+    messages: u64,
 }
 
 impl<'a> Intake<'a> {
@@ -54,6 +57,7 @@ impl<'a> Intake<'a> {
             now,
             write: Write { arrival: now, ..Write::default() },
             reject_bytes: 0,
+            messages: 0,
         }
     }
 
@@ -113,7 +117,9 @@ impl<'a> Intake<'a> {
         }
         let backfill = admission.backfill;
         let verdict = admission.finish();
+        self.messages += 1;
         if let Some(first) = verdict.failures.first() {
+            self.gateway.metrics.count_reject(first.cause.code);
             let reject = Reject {
                 at: arrival,
                 sender: self.sender.name.to_string(),
@@ -141,7 +147,9 @@ impl<'a> Intake<'a> {
 
     /// Queues everything taken, waiting while the engine is behind. `None` if there was nothing to store.
     pub fn submit(self) -> impl Future<Output = Option<Commit>> + Send + use<'a> {
-        let Self { gateway, write, reject_bytes, .. } = self;
+        let Self { gateway, sender, mut write, reject_bytes, messages, .. } = self;
+        write.observer =
+            (messages > 0).then(|| gateway.metrics.observe(sender.source, messages, &gateway.live));
         async move {
             if reject_bytes > 0 {
                 gateway.rejects.add(reject_bytes).await;

@@ -25,6 +25,7 @@ use super::session::{Deferred, End, Session};
 use crate::gateway::Gateway;
 use crate::ingest::{Intake, Sender};
 use crate::limits::CONNECT_TIME_MAX;
+use crate::metrics::{Counted, Source};
 
 /// The read buffer starts small, for fleets of idle clients, and doubles while reads fill it.
 const READ_BYTES_MIN: usize = 1 << 10;
@@ -42,6 +43,7 @@ pub async fn run(
     gateway: Arc<Gateway>,
     stopping: CancellationToken,
 ) {
+    let _counted = Counted::new(&gateway.metrics.mqtt_connections);
     let mut input = BytesMut::with_capacity(READ_BYTES_MIN);
     let connect = timeout(CONNECT_TIME_MAX, handshake::read_connect(&mut stream, &mut input));
     let Some(Ok(Some((mut codec, connect)))) =
@@ -52,7 +54,10 @@ pub async fn run(
 
     let assigned_id =
         connect.client_id.is_empty().then(|| format!("anonymous-{:016x}", fastrand::u64(..)));
-    let sender = Sender { name: assigned_id.as_deref().unwrap_or(&connect.client_id).into() };
+    let sender = Sender {
+        name: assigned_id.as_deref().unwrap_or(&connect.client_id).into(),
+        source: Source::Mqtt,
+    };
     let max_packet_bytes = gateway.settings.max_message_bytes() as u32;
     let mut out = BytesMut::new();
     codec.set_max_incoming(max_packet_bytes);

@@ -25,6 +25,7 @@ pub async fn serve(
     tasks: TaskTracker,
     stopping: CancellationToken,
 ) {
+    let _ = listener.local_addr().map(|address| gateway.mqtt_address.set(address));
     // This `accept` logs and waits out errors, such as running out of file descriptors.
     while let Some((stream, _)) =
         stopping.run_until_cancelled(Listener::accept(&mut listener)).await

@@ -6,6 +6,8 @@ mod mqtt_client;
 mod cli;
 mod durability;
 mod http;
+mod live;
+mod monitoring;
 mod mqtt;
 mod other_clients;
 mod rejects;

@@ -24,7 +24,7 @@ pub(super) fn decode(record: &[u8]) -> Result<Write, Malformed> {
         return Err(Malformed);
     }
     let arrival = i64::from_le_bytes(reader.array()?);
-    let mut write = Write { points: Batch::decode(&mut reader)?, catalog: Vec::new(), arrival };
+    let mut write = Write { points: Batch::decode(&mut reader)?, arrival, ..Write::default() };
     while !reader.is_empty() {
         let key = reader.sized()?.to_vec();
         let value = if reader.byte()? == 0 { None } else { Some(reader.sized()?.to_vec()) };

@@ -93,11 +93,6 @@ impl Embedded {
         commit.await
     }
 
-    /// What was found damaged or missing since the store was opened, a line each.
-    pub fn damage(&self) -> Vec<String> {
-        self.store.damage.lock().clone()
-    }
-
     /// Stops without a last checkpoint, so that the next open replays the log as after a crash.
     pub async fn abandon(&self) -> Result<(), Error> {
         self.stop(false).await
@@ -177,6 +172,10 @@ impl Engine for Embedded {
 
     async fn ready(&self) -> Result<(), Error> {
         self.store.ready()
+    }
+
+    fn damage(&self) -> Vec<String> {
+        self.store.damage.lock().clone()
     }
 
     async fn close(&self) -> Result<(), Error> {

@@ -117,6 +117,7 @@ impl Writer<'_> {
             if outcome.is_ok() {
                 self.store.apply(&write);
             }
+            write.announce(&outcome);
             ack.send(outcome.clone());
         }
     }

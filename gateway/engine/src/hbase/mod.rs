@@ -126,6 +126,10 @@ impl Engine for HBase {
         Ok(())
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     async fn close(&self) -> Result<(), Error> {
         self.writer.close().await;
         Ok(())

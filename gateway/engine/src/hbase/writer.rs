@@ -133,6 +133,7 @@ impl Writer {
                 }
                 state.failure = outcome.clone().err().map(|error| (Instant::now(), error));
             });
+            group.writes.iter().for_each(|stamped| stamped.write.announce(&outcome));
             group.acks.into_iter().for_each(|ack| ack.send(outcome.clone()));
         }
     }

@@ -1,0 +1,86 @@
+//! The stored points that one reader has not taken yet.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use saltline_engine::Batch;
+use tokio::sync::Notify;
+
+use crate::limits::LIVE_BACKLOG_BYTES_MAX;
+
+/// What a write costs in a backlog besides its points.
+const OVERHEAD_BYTES: usize = 256;
+
+/// Points that a reader was too slow for.
+#[derive(Clone, Copy, Debug)]
+pub struct Gap {
+    pub missed: usize,
+    pub from: i64,
+    /// Exclusive, so that `from` and `to` are the range to ask for.
+    pub to: i64,
+}
+
+impl Gap {
+    /// What missing `points` would leave.
+    pub(super) fn of(points: &Batch) -> Self {
+        let each =
+            points.iter().map(|(_, row)| Self { missed: 1, from: row.time, to: row.time + 1 });
+        each.fold(Self { missed: 0, from: i64::MAX, to: 0 }, Self::join)
+    }
+
+    fn join(self, other: Self) -> Self {
+        Self {
+            missed: self.missed + other.missed,
+            from: self.from.min(other.from),
+            to: self.to.max(other.to),
+        }
+    }
+}
+
+pub(super) enum Entry {
+    Points(Arc<Batch>),
+    Gap(Gap),
+}
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    queue: Mutex<Queue>,
+    pub(super) grown: Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    entries: VecDeque<Entry>,
+    bytes: usize,
+}
+
+impl Backlog {
+    /// Adds `points`, or else the `gap` that they leave.
+    pub(super) fn push(&self, points: &Arc<Batch>, gap: Gap) {
+        let mut queue = self.queue.lock();
+        if queue.bytes < LIVE_BACKLOG_BYTES_MAX {
+            queue.bytes += points.bytes() + OVERHEAD_BYTES;
+            queue.entries.push_back(Entry::Points(points.clone()));
+        } else if let Some(Entry::Gap(last)) = queue.entries.back_mut() {
+            *last = last.join(gap);
+        } else {
+            queue.entries.push_back(Entry::Gap(gap));
+        }
+        drop(queue);
+        self.grown.notify_one();
+    }
+
+    pub(super) fn pop(&self) -> Option<Entry> {
+        let mut queue = self.queue.lock();
+        let entry = queue.entries.pop_front()?;
+        if let Entry::Points(points) = &entry {
+            queue.bytes -= points.bytes() + OVERHEAD_BYTES;
+        }
+        Some(entry)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.queue.lock().entries.len()
+    }
+}
