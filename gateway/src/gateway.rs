@@ -26,6 +26,7 @@ pub struct Gateway {
     /// Set while the gateway's own MQTT listener is on.
     pub mqtt_address: OnceLock<SocketAddr>,
     pub stopping: CancellationToken,
+    pub first_database: crate::ingest::line::FirstDatabase,
 }
 
 impl Gateway {
@@ -42,6 +43,7 @@ impl Gateway {
             started: Instant::now(),
             mqtt_address: OnceLock::new(),
             stopping: CancellationToken::new(),
+            first_database: Default::default(),
         }
     }
 }

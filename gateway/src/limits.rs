@@ -5,6 +5,9 @@ pub const MESSAGE_BYTES_MAX: usize = 8 << 20;
 /// What one message may grow to once its names are spelled out.
 pub const DECODED_BYTES_MAX: usize = 64 << 20;
 pub const JSON_DEPTH_MAX: usize = 32;
+/// A body of line protocol, before and after gzip.
+pub const LINE_BODY_BYTES_MAX: usize = 32 << 20;
+pub const LINE_TAGS_MAX: usize = 256;
 
 /// What a client may send before it is accepted: a will, a name and a password fit.
 pub const CONNECT_BYTES_MAX: u32 = 80 << 10;

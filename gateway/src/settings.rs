@@ -27,6 +27,7 @@ pub struct Settings {
     pub max_message: ByteSize,
     /// The size of the reject log.
     pub max_rejects: ByteSize,
+    pub line_protocol: crate::ingest::line::LineSettings,
 }
 
 impl Default for Settings {
@@ -39,6 +40,7 @@ impl Default for Settings {
             max_future: Duration::from_secs(600),
             max_message: ByteSize::b(MESSAGE_BYTES_MAX as u64),
             max_rejects: ByteSize::gib(1),
+            line_protocol: Default::default(),
         }
     }
 }

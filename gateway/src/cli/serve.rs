@@ -58,6 +58,7 @@ impl Args {
             max_future: self.max_future.unwrap_or(file.max_future),
             max_message: self.max_message.unwrap_or(file.max_message),
             max_rejects: self.max_rejects.unwrap_or(file.max_rejects),
+            ..file
         })
     }
 }

@@ -4,6 +4,7 @@ mod connection;
 mod devices;
 mod formats;
 mod health;
+mod influx;
 mod live;
 mod monitoring;
 mod origin;
@@ -47,6 +48,9 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .route("/api/v1/devices/{device}/live", get(live::follow))
         .route("/api/v1/status", get(monitoring::status))
         .route("/metrics", get(monitoring::metrics))
+        .route("/write", axum::routing::post(influx::write))
+        .route("/api/v2/write", axum::routing::post(influx::write))
+        .route("/ping", get(influx::ping))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .fallback(async || {

@@ -26,6 +26,11 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, format!("there is no device {id:?}"))
     }
 
+    /// For an endpoint whose clients expect errors of another shape.
+    pub fn into_parts(self) -> (StatusCode, Map<String, Value>) {
+        (self.status, self.members)
+    }
+
     pub fn with(mut self, member: &str, value: impl Into<Value>) -> Self {
         self.members.insert(member.into(), value.into());
         self

@@ -9,6 +9,8 @@ use crate::time::TimeError;
 pub enum Code {
     NoRule,
     InvalidJson,
+    InvalidLine,
+    SecondDatabase,
     InvalidBatch,
     UnknownVersion,
     InvalidDevice,
@@ -26,6 +28,8 @@ impl Code {
         match self {
             Self::NoRule => "no_rule",
             Self::InvalidJson => "invalid_json",
+            Self::InvalidLine => "invalid_line",
+            Self::SecondDatabase => "second_database",
             Self::InvalidBatch => "invalid_batch",
             Self::UnknownVersion => "unknown_version",
             Self::InvalidDevice => "invalid_device",

@@ -4,6 +4,7 @@ mod admission;
 mod cause;
 mod fields;
 mod json;
+pub mod line;
 mod sdk_batch;
 
 use std::sync::Arc;

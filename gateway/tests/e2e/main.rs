@@ -6,6 +6,7 @@ mod mqtt_client;
 mod cli;
 mod durability;
 mod http;
+mod line_protocol;
 mod live;
 mod monitoring;
 mod mqtt;

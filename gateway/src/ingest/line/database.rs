@@ -1,0 +1,70 @@
+//! Which database's devices go without a prefix: the first that is written to. The catalog remembers it.
+
+use saltline_engine::{CatalogChange, CatalogEntry, Engine, Error, Order, Write};
+use tokio::sync::OnceCell;
+
+use crate::gateway::Gateway;
+use crate::ingest::cause::{Cause, Code, quoted};
+use crate::time;
+
+const VERSION: u8 = 1;
+/// A claim's key goes on with its time and a random number.
+const CLAIM_PREFIX: &[u8] = b"line-database/";
+const CLAIMS_END: &[u8] = b"line-database0";
+
+#[derive(Default)]
+pub struct FirstDatabase(OnceCell<String>);
+
+/// What goes before the device ids of the database `name`, or why it is refused.
+pub async fn device_prefix<'a>(
+    gateway: &'a Gateway,
+    name: &str,
+) -> Result<Result<&'a str, Cause>, Error> {
+    let mapped = &gateway.settings.line_protocol.databases;
+    if let Some(prefix) = mapped.get(name) {
+        return Ok(Ok(prefix));
+    }
+    let first = match mapped.iter().find(|(_, prefix)| prefix.is_empty()) {
+        Some((first, _)) => first,
+        None => gateway.first_database.0.get_or_try_init(|| claim(&*gateway.engine, name)).await?,
+    };
+    if first == name {
+        return Ok(Ok(""));
+    }
+    let [first, prefix, name] =
+        [first, &format!("{name}/"), name].map(|text| quoted(text.as_bytes()));
+    let reason = format!(
+        "the series of the database {name} could merge with those of {first}; give it a device \
+         prefix in the configuration: [line_protocol.databases] {name} = {prefix}"
+    );
+    Ok(Err(Cause::new(Code::SecondDatabase, reason)))
+}
+
+/// Returns the first database, which is `name` if there was none.
+async fn claim(engine: &dyn Engine, name: &str) -> Result<String, Error> {
+    if let Some(first) = claims(engine).await?.into_iter().next() {
+        return Ok(first);
+    }
+    // The catalog has no compare-and-set. Of two gateways that claim at once, at least one sees the other and withdraws.
+    let key = [CLAIM_PREFIX, &time::now().to_be_bytes(), &fastrand::u64(..).to_be_bytes()].concat();
+    let value = [&[VERSION], name.as_bytes()].concat();
+    engine.write(Write::to_catalog(vec![CatalogChange::put(key.clone(), value)])).await?;
+    if claims(engine).await?.iter().all(|claimed| claimed == name) {
+        return Ok(name.into());
+    }
+    engine.write(Write::to_catalog(vec![CatalogChange::remove(key)])).await?;
+    Err(Error::Unavailable("another gateway is recording the first database".into()))
+}
+
+/// Oldest first.
+async fn claims(engine: &dyn Engine) -> Result<Vec<String>, Error> {
+    let name = |entry: &CatalogEntry| match entry.value.split_first() {
+        Some((&VERSION, name)) => Ok(String::from_utf8_lossy(name).into_owned()),
+        found => Err(Error::Refused(format!(
+            "the record of the first database has format version {}, but this release reads version {VERSION}",
+            found.map_or(0, |(version, _)| *version)
+        ))),
+    };
+    let keys = CLAIM_PREFIX.to_vec()..CLAIMS_END.to_vec();
+    engine.catalog_scan(keys, Order::Ascending, usize::MAX).await?.iter().map(name).collect()
+}

@@ -1,0 +1,210 @@
+//! Reads lines one by one, allocating nothing for a good one.
+
+use saltline_engine::{Cell, Cells, NumberError};
+use saltline_sdk::limits::{POINT_METRICS_MAX, TEXT_BYTES_MAX};
+
+use super::Options;
+use super::series::Series;
+use super::syntax::{self, Cursor, KEY_ENDS};
+use crate::ingest::admission::{Admission, too_many_metrics};
+use crate::ingest::cause::{Cause, Code, quoted};
+use crate::ingest::fields::long_text;
+use crate::time::TimeError;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A line that cannot be stored.
+pub struct BadLine<'a> {
+    /// From 1.
+    pub number: usize,
+    /// Without its last line break.
+    pub text: &'a [u8],
+    pub device: Option<&'a str>,
+    pub cause: Cause,
+}
+
+/// Admits the good lines, and leaves each bad one to `on_bad`.
+pub fn decode_each<'a>(
+    text: &[u8],
+    options: Options<'_>,
+    admission: &mut Admission<'a>,
+    mut on_bad: impl FnMut(&mut Admission<'a>, BadLine<'_>),
+) {
+    let settings = admission.settings;
+    let mut decoder = Decoder {
+        options,
+        device_tags: &settings.line_protocol.device_tags,
+        series: Series::default(),
+        cells: Cells::default(),
+        text: Vec::new(),
+        inner_breaks: 0,
+    };
+    let mut rest = Cursor(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text));
+    let mut number = 1;
+    // How much was left where reading last failed. Text is read past a line break only once, which keeps the time linear.
+    let mut left_at_fault = usize::MAX;
+    while !rest.0.is_empty() {
+        rest.skip_blanks();
+        let start = rest;
+        if matches!(rest.0.first(), None | Some(b'#' | b'\n')) {
+            rest.rest_of_line();
+        } else {
+            let mut line = start;
+            if start.0.len() > left_at_fault {
+                line = Cursor(line.rest_of_line());
+            }
+            let length = line.0.len();
+            let read = decoder.read(&mut line);
+            let end = Cursor(&start.0[length - line.0.len()..]);
+            if read.is_ok() {
+                rest = end;
+            } else {
+                // A quote that is never closed must cost one line, not those that follow.
+                rest.rest_of_line();
+                decoder.inner_breaks = 0;
+                left_at_fault = left_at_fault.min(end.0.len());
+            }
+            if let Err(cause) = read.and_then(|point| decoder.admit(point, admission)) {
+                let text = &start.0[..start.0.len() - rest.0.len()];
+                let device = str::from_utf8(&decoder.series.device).ok();
+                // Any text with a word in it would seem to name a device.
+                let device = device.filter(|_| cause.code != Code::InvalidLine);
+                on_bad(admission, BadLine { number, text, device, cause });
+            }
+        }
+        rest.eat(b'\n');
+        number += 1 + std::mem::take(&mut decoder.inner_breaks);
+    }
+}
+
+struct Decoder<'a> {
+    options: Options<'a>,
+    device_tags: &'a [String],
+    series: Series<'a>,
+    cells: Cells,
+    text: Vec<u8>,
+    /// Line breaks inside the line's strings.
+    inner_breaks: usize,
+}
+
+/// A line that has been read to its end. Its names and values are in the decoder.
+struct Point {
+    readings: usize,
+    time: Option<i64>,
+    /// What is wrong with a value or the time.
+    fault: Option<Cause>,
+}
+
+impl<'a> Decoder<'a> {
+    /// Fails if the end of the line cannot be found.
+    #[inline]
+    fn read(&mut self, cursor: &mut Cursor<'a>) -> Result<Point, Cause> {
+        self.series.read(cursor, &self.options, self.device_tags)?;
+        cursor.skip_blanks();
+        self.cells.clear();
+        let mut point = Point { readings: 0, time: None, fault: None };
+        loop {
+            self.read_field(cursor, &mut point)?;
+            if !cursor.eat(b',') {
+                break;
+            }
+        }
+        cursor.skip_blanks();
+        if cursor.at_line_end() {
+            return Ok(point);
+        }
+        let word = cursor.word();
+        match syntax::time(word, self.options.precision) {
+            Ok(time) => point.time = Some(time),
+            Err(TimeError::Syntax) => {
+                let reason = format!("expected a whole number as the time, not {}", quoted(word));
+                return Err(Cause::new(Code::InvalidTime, reason));
+            }
+            Err(error) => point.fault = point.fault.or(Some(Cause::bad_time(word, error))),
+        }
+        cursor.skip_blanks();
+        if !cursor.at_line_end() {
+            return Err(invalid(format!("{} follows the time", quoted(cursor.rest_of_line()))));
+        }
+        Ok(point)
+    }
+
+    #[inline]
+    fn read_field(&mut self, cursor: &mut Cursor<'a>, point: &mut Point) -> Result<(), Cause> {
+        let Some(key) = self.series.read_field_key(cursor, point.readings) else {
+            return Err(match cursor.rest_of_line().trim_ascii_end() {
+                [] => invalid("the line ends where field=value is expected"),
+                found => invalid(format!("expected field=value, not {}", quoted(found))),
+            });
+        };
+        let value = if cursor.eat(b'"') {
+            self.read_text(cursor, key)?;
+            text_value(key, &self.text).map(Some)
+        } else {
+            let word = cursor.word();
+            syntax::value(word).map_err(|error| bad_value(key, word, error))
+        };
+        match value {
+            Ok(Some(_)) if point.readings == POINT_METRICS_MAX => return Err(too_many_metrics()),
+            Ok(Some(cell)) => {
+                self.cells.push(cell);
+                point.readings += 1;
+            }
+            Ok(None) => {}
+            Err(cause) => drop(point.fault.get_or_insert(cause)),
+        }
+        Ok(())
+    }
+
+    fn read_text(&mut self, cursor: &mut Cursor<'a>, key: &[u8]) -> Result<(), Cause> {
+        let is_closed = cursor.quoted(&mut self.text);
+        if !is_closed || cursor.0.first().is_some_and(|&next| next > b' ' && next != b',') {
+            return Err(invalid(format!("the text of {} does not end with a quote", quoted(key))));
+        }
+        self.inner_breaks += memchr::memchr_iter(b'\n', &self.text).count();
+        Ok(())
+    }
+
+    #[inline]
+    fn admit(&mut self, point: Point, admission: &mut Admission<'_>) -> Result<(), Cause> {
+        if let Some(cause) = self.options.refusal.clone().or(point.fault) {
+            return Err(cause);
+        }
+        if point.readings == 0 {
+            return Ok(());
+        }
+        let (device, shape) = self.series.finish(point.readings)?;
+        admission.admit(device, point.time, shape, &self.cells)?;
+        for (key, value) in &self.series.descriptions {
+            self.text.clear();
+            syntax::unescape(value, KEY_ENDS, &mut self.text);
+            let [device, value] =
+                [&self.series.device, &self.text].map(|text| String::from_utf8_lossy(text));
+            let _ = (device, key, value);
+        }
+        Ok(())
+    }
+}
+
+fn text_value<'a>(key: &[u8], text: &'a [u8]) -> Result<Cell<&'a str>, Cause> {
+    if text.len() > TEXT_BYTES_MAX {
+        return Err(long_text(key));
+    }
+    str::from_utf8(text).map(Cell::Text).map_err(|_| {
+        Cause::new(Code::InvalidValue, format!("the text of {} is not UTF-8", quoted(key)))
+    })
+}
+
+#[cold]
+fn bad_value(key: &[u8], word: &[u8], error: NumberError) -> Cause {
+    let fault = match error {
+        NumberError::Syntax => "is not a number, a boolean or a text in double quotes".into(),
+        range => range.to_string(),
+    };
+    Cause::new(Code::InvalidValue, format!("the value {} of {} {fault}", quoted(word), quoted(key)))
+}
+
+#[cold]
+pub fn invalid(reason: impl Into<String>) -> Cause {
+    Cause::new(Code::InvalidLine, reason)
+}

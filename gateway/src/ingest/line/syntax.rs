@@ -1,0 +1,188 @@
+//! The tokens of a line: names, values and the time.
+
+use std::str::FromStr;
+
+use memchr::memchr2;
+use saltline_engine::{Cell, NumberError};
+
+use crate::time::{self, TimeError};
+
+/// The characters that end a measurement, unless a backslash comes first.
+pub const MEASUREMENT_ENDS: &[u8] = b", ";
+/// The same for a tag key or a field key.
+pub const KEY_ENDS: &[u8] = b", =";
+
+/// The unit of a request's times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Precision {
+    name: &'static str,
+    nanos: i64,
+}
+
+impl Precision {
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+}
+
+impl FromStr for Precision {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, nanos) = match text {
+            "ns" | "n" => ("ns", 1),
+            "us" | "u" | "µ" | "µs" => ("us", 1_000),
+            "ms" => ("ms", 1_000_000),
+            "s" => ("s", 1_000_000_000),
+            "m" => ("m", 60_000_000_000),
+            "h" => ("h", 3_600_000_000_000),
+            _ => return Err(format!("{text:?} is not one of ns, us, ms, s, m, h")),
+        };
+        Ok(Self { name, nanos })
+    }
+}
+
+impl From<time::Unit> for Precision {
+    fn from(unit: time::Unit) -> Self {
+        let (name, nanos) = match unit {
+            time::Unit::Seconds => ("s", 1_000_000_000),
+            time::Unit::Millis => ("ms", 1_000_000),
+            time::Unit::Micros => ("us", 1_000),
+            time::Unit::Nanos => ("ns", 1),
+        };
+        Self { name, nanos }
+    }
+}
+
+/// What is left of the text.
+#[derive(Clone, Copy)]
+pub struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    fn take(&mut self, length: usize) -> &'a [u8] {
+        let (taken, rest) = self.0.split_at(length);
+        self.0 = rest;
+        taken
+    }
+
+    #[inline]
+    pub fn eat(&mut self, byte: u8) -> bool {
+        self.0.first() == Some(&byte) && !self.take(1).is_empty()
+    }
+
+    /// Steps over `key=`, if that comes next.
+    #[inline]
+    pub fn eat_key(&mut self, key: &[u8]) -> bool {
+        let found = self.0.get(key.len()) == Some(&b'=') && self.0.starts_with(key);
+        found && !self.take(key.len() + 1).is_empty()
+    }
+
+    #[inline]
+    pub fn skip_blanks(&mut self) {
+        while let [b' ' | b'\t' | b'\r', rest @ ..] = self.0 {
+            self.0 = rest;
+        }
+    }
+
+    #[inline]
+    pub fn at_line_end(&self) -> bool {
+        matches!(self.0.first(), None | Some(b'\n'))
+    }
+
+    /// Everything before the next line break.
+    pub fn rest_of_line(&mut self) -> &'a [u8] {
+        self.take(memchr::memchr(b'\n', self.0).unwrap_or(self.0.len()))
+    }
+
+    /// A name, with its backslashes. It ends at a comma, a space or, if it is a key, at `=`.
+    #[inline]
+    pub fn name(&mut self, is_key: bool) -> &'a [u8] {
+        let mut previous = 0;
+        let ends = |&byte: &u8| {
+            let escaped = std::mem::replace(&mut previous, byte) == b'\\';
+            byte == b'\n'
+                || (!escaped && (byte == b',' || byte == b' ' || (is_key && byte == b'=')))
+        };
+        self.take(self.0.iter().position(ends).unwrap_or(self.0.len()))
+    }
+
+    /// A value that is not in quotes, or a time.
+    #[inline]
+    pub fn word(&mut self) -> &'a [u8] {
+        let ends = |&byte: &u8| byte <= b' ' || byte == b',';
+        self.take(self.0.iter().position(ends).unwrap_or(self.0.len()))
+    }
+
+    /// Reads up to a closing quote into `text`. False if there is none.
+    pub fn quoted(&mut self, text: &mut Vec<u8>) -> bool {
+        text.clear();
+        while let Some(length) = memchr2(b'"', b'\\', self.0) {
+            text.extend_from_slice(self.take(length));
+            if self.eat(b'"') {
+                return true;
+            }
+            let is_escape = matches!(self.0.get(1), Some(b'"' | b'\\'));
+            text.extend(self.take(1 + usize::from(is_escape)).last());
+        }
+        self.take(self.0.len());
+        false
+    }
+}
+
+/// Appends `name` without the backslashes that stand before one of `escaped`.
+#[inline]
+pub fn unescape(name: &[u8], escaped: &[u8], out: &mut Vec<u8>) {
+    if !name.contains(&b'\\') {
+        return out.extend_from_slice(name);
+    }
+    let is_escape = |at: usize| {
+        name[at] == b'\\' && name.get(at + 1).is_some_and(|next| escaped.contains(next))
+    };
+    out.extend((0..name.len()).filter(|&at| !is_escape(at)).map(|at| name[at]));
+}
+
+/// A value that is not in quotes. `None` for "no reading".
+#[inline]
+pub fn value(word: &[u8]) -> Result<Option<Cell<&'static str>>, NumberError> {
+    let is_digits = |text: &[u8]| text.iter().all(u8::is_ascii_digit);
+    match word {
+        [.., b'0'..=b'9' | b'.'] => match Cell::parse_number(word) {
+            // Without a suffix it is a float, which clients spell out in full however large it is.
+            Err(NumberError::IntegerRange) => Cell::parse_number(&[word, b".0"].concat()).map(Some),
+            number => number.map(Some),
+        },
+        [number @ .., b'i'] if is_digits(number.strip_prefix(b"-").unwrap_or(number)) => {
+            Cell::parse_number(number).map(Some)
+        }
+        [number @ .., b'u'] if is_digits(number) => Cell::parse_number(number).map(Some),
+        b"t" | b"T" | b"true" | b"True" | b"TRUE" => Ok(Some(Cell::Bool(true))),
+        b"f" | b"F" | b"false" | b"False" | b"FALSE" => Ok(Some(Cell::Bool(false))),
+        [b'+' | b'-', unsigned @ ..] | unsigned => {
+            let is_word = |name: &&str| unsigned.eq_ignore_ascii_case(name.as_bytes());
+            let no_reading = ["nan", "inf", "infinity", "null"].iter().any(is_word);
+            no_reading.then_some(None).ok_or(NumberError::Syntax)
+        }
+    }
+}
+
+#[inline]
+pub fn time(word: &[u8], precision: Option<Precision>) -> Result<i64, TimeError> {
+    let digits = word.strip_prefix(b"-").unwrap_or(word);
+    if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
+        return Err(TimeError::Syntax);
+    }
+    // Nineteen digits cannot overflow a `u64`.
+    if digits.len() < word.len() || digits.len() > 19 {
+        return Err(TimeError::Range);
+    }
+    let number = digits.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0'));
+    let unit_by_size = || match number {
+        ..100_000_000_000 => 1_000_000_000,
+        100_000_000_000..100_000_000_000_000 => 1_000_000,
+        100_000_000_000_000..100_000_000_000_000_000 => 1_000,
+        _ => 1,
+    };
+    let unit = precision.map_or_else(unit_by_size, |precision| precision.nanos);
+    i64::try_from(number).ok().and_then(|number| number.checked_mul(unit)).ok_or(TimeError::Range)
+}
