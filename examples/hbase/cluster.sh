@@ -6,6 +6,7 @@ usage() {
   cat >&2 <<'TEXT'
 usage: cluster.sh start [--servers N]   start whatever is not running, then print the address
        cluster.sh stop                  stop every process and keep the data
+       cluster.sh kill                  the same at once, as a crash would
        cluster.sh java FILE [ARG]...    run a single-file Java program on the official client
        cluster.sh classpath             print the class path of HBase's jars
 
@@ -62,7 +63,7 @@ hbase.zookeeper.property.clientPort $((port + 10))
 hbase.zookeeper.property.clientPortAddress 127.0.0.1
 hbase.zookeeper.property.tickTime 2000
 zookeeper.session.timeout 20000
-zookeeper.session.timeout.localHBaseCluster 40000
+zookeeper.session.timeout.localHBaseCluster 20000
 hbase.master.hostname localhost
 hbase.master.ipc.address 127.0.0.1
 hbase.master.port $port
@@ -129,7 +130,7 @@ start() {
     for name in "${names[@]}"; do
       running "$name" && ((SECONDS < 600)) && continue
       tail -n 20 "$dir/$name.log" >&2
-      stop
+      stop KILL
       fail "$name did not start: see $dir/$name.log"
     done
     sleep 0.5
@@ -138,12 +139,12 @@ start() {
 }
 
 stop() {
-  local file name waited
+  local signal=$1 file name waited
   # Region servers report to the master as they stop, and all of them need ZooKeeper.
   for file in "$dir"/server-*.pid "$dir/master.pid" "$dir/zookeeper.pid"; do
     name=$(basename "$file" .pid)
     if running "$name"; then
-      kill "$(<"$file")"
+      kill "-$signal" "$(<"$file")"
       for ((waited = 0; waited < 150; waited++)); do
         running "$name" || break
         sleep 0.2
@@ -156,7 +157,8 @@ stop() {
 
 case ${1:-} in
   start) start "${@:2}" ;;
-  stop) stop ;;
+  stop) stop TERM ;;
+  kill) stop KILL ;;
   java)
     fetch_jars
     exec java "@$here/jvm.args" "-Dlog4j2.configurationFile=$here/log4j2.properties" -cp "$jars/*" "${@:2}"

@@ -6,6 +6,7 @@
 pub mod cli;
 mod clock;
 mod csv_text;
+mod engine_choice;
 mod gateway;
 mod http;
 mod ingest;
@@ -18,5 +19,6 @@ mod server;
 mod settings;
 mod time;
 
+pub use engine_choice::EngineChoice;
 pub use server::Server;
 pub use settings::Settings;

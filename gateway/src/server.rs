@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use saltline_engine::Engine;
-use saltline_engine::embedded::{self, Embedded};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::gateway::Gateway;
 use crate::settings::Settings;
-use crate::{http, mqtt};
+use crate::{engine_choice, http, mqtt};
 
 /// A whole fleet reconnects at once after a restart.
 const LISTEN_BACKLOG: u32 = 4096;
@@ -32,7 +31,7 @@ pub struct Server {
 impl Server {
     /// Listens, and opens the engine that `settings` name.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
-        Self::start_with(settings, open_engine).await
+        Self::start_with(settings, engine_choice::open).await
     }
 
     /// Like [`start`](Self::start), with an engine of the caller's.
@@ -75,10 +74,6 @@ impl Server {
         }
         Ok(self.gateway.engine.close().await?)
     }
-}
-
-async fn open_engine(settings: &Settings) -> anyhow::Result<Arc<dyn Engine>> {
-    Ok(Arc::new(Embedded::open(&settings.data, embedded::Options::default()).await?))
 }
 
 async fn listen(protocol: &str, address: &str) -> anyhow::Result<TcpListener> {

@@ -8,12 +8,14 @@ use bytesize::ByteSize;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer, de};
 
+use crate::engine_choice::EngineChoice;
 use crate::limits::MESSAGE_BYTES_MAX;
 use crate::time;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    pub engine: EngineChoice,
     pub data: PathBuf,
     pub mqtt: String,
     pub http: String,
@@ -33,6 +35,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            engine: EngineChoice::Embedded,
             data: "saltline-data".into(),
             mqtt: "127.0.0.1:1883".into(),
             http: "127.0.0.1:8183".into(),

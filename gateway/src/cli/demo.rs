@@ -7,7 +7,7 @@ use saltline_sdk::{Client, Timestamp, Value};
 
 use super::api::{Api, Connection};
 use super::{query, serve};
-use crate::{Server, Settings};
+use crate::{EngineChoice, Server, Settings};
 
 const SECOND: Duration = Duration::from_secs(1);
 const HISTORY_SECONDS: u32 = 3600;
@@ -18,7 +18,8 @@ pub fn run(args: serve::Args) -> anyhow::Result<()> {
     let (mqtt, http) = (usual_or_free(&usual.mqtt), usual_or_free(&usual.http));
     let settings =
         args.into_settings(Settings { data: scratch.path().join("data"), mqtt, http, ..usual })?;
-    let is_temporary = settings.data.starts_with(scratch.path());
+    let is_temporary =
+        settings.engine == EngineChoice::Embedded && settings.data.starts_with(scratch.path());
     serve::run_beside(settings, async |server| {
         let client = Client::open(format!("mqtt://{}", server.mqtt), scratch.path().join("spool"))?;
         let mut fleet = fleet();

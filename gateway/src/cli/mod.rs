@@ -4,9 +4,13 @@ mod api;
 mod demo;
 mod devices;
 mod latest;
+mod migrate;
 mod output;
+mod progress;
 mod query;
+mod reindex;
 mod rejects;
+mod schema;
 mod serve;
 mod write;
 
@@ -39,6 +43,12 @@ enum Command {
     Devices(devices::Args),
     /// List the messages that could not be stored, and why
     Rejects(rejects::Args),
+    /// Copy an embedded store to HBase, and verify the copy
+    Migrate(migrate::Args),
+    /// Add what other programs wrote into the HBase table to the catalog
+    Reindex(reindex::Args),
+    /// Print the HBase shell commands that create the tables
+    Schema(schema::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -50,6 +60,9 @@ pub fn main() -> ExitCode {
         Command::Latest(args) => latest::run(&args),
         Command::Devices(args) => devices::run(&args),
         Command::Rejects(args) => rejects::run(&args),
+        Command::Migrate(args) => migrate::run(&args),
+        Command::Reindex(args) => reindex::run(&args),
+        Command::Schema(args) => schema::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -8,10 +8,13 @@ use jiff::tz::TimeZone;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Server, Settings, time};
+use crate::{EngineChoice, Server, Settings, time};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// `embedded`, or hbase://[USER@]HOST:PORT[,HOST:PORT]/[NAMESPACE:]TABLE [default: embedded]
+    #[arg(long, env = "SALTLINE_ENGINE")]
+    engine: Option<EngineChoice>,
     /// Where to keep the data [default: saltline-data]
     #[arg(long, env = "SALTLINE_DATA", value_name = "FOLDER")]
     data: Option<PathBuf>,
@@ -51,6 +54,7 @@ impl Args {
             .init();
         let file = self.config.as_deref().map_or(Ok(defaults), Settings::read)?;
         Ok(Settings {
+            engine: self.engine.unwrap_or(file.engine),
             data: self.data.unwrap_or(file.data),
             mqtt: self.mqtt.unwrap_or(file.mqtt),
             http: self.http.unwrap_or(file.http),

@@ -31,16 +31,17 @@ pub struct Port {
 
 impl Port {
     pub fn reserve() -> Self {
+        // Below the range from which the system picks the ports of outgoing connections.
+        (21_000..30_000).find_map(Self::try_reserve).unwrap()
+    }
+
+    pub fn try_reserve(number: u16) -> Option<Self> {
         let locks = std::env::temp_dir().join("saltline-test-ports");
         fs::create_dir_all(&locks).unwrap();
-        // Below the range from which the system picks the ports of outgoing connections.
-        let free = (21_000..30_000).find_map(|number| {
-            let lock = File::create(locks.join(format!("{number}"))).ok()?;
-            lock.try_lock().ok()?;
-            TcpListener::bind(("127.0.0.1", number)).ok()?;
-            Some(Self { number, _lock: lock })
-        });
-        free.unwrap()
+        let lock = File::create(locks.join(format!("{number}"))).ok()?;
+        lock.try_lock().ok()?;
+        TcpListener::bind(("127.0.0.1", number)).ok()?;
+        Some(Self { number, _lock: lock })
     }
 
     pub fn address(&self) -> String {
@@ -75,12 +76,20 @@ pub fn saltline() -> Command {
     command
 }
 
-/// A `saltline serve` with its own ports and an empty store.
+/// The address of a new table, if `SALTLINE_TEST_HBASE` holds what `cluster.sh start` printed.
+pub fn fresh_hbase_table() -> Option<String> {
+    let cluster = std::env::var("SALTLINE_TEST_HBASE").ok()?;
+    Some(format!("{cluster}/e2e_{:x}?regions=2", fastrand::u64(..)))
+}
+
+/// A `saltline serve` with its own ports and an empty store, which is in HBase if `SALTLINE_TEST_HBASE` is set.
 pub struct Gateway {
     process: Option<Process>,
     pub mqtt: Port,
     pub http: Port,
     pub folder: TempDir,
+    /// The value of `--engine`. A test of the data folder itself sets it to `embedded`.
+    pub engine: String,
     /// Further arguments of `serve`.
     pub arguments: Vec<String>,
     client: Client,
@@ -104,6 +113,7 @@ impl Gateway {
             mqtt: Port::reserve(),
             http: Port::reserve(),
             folder: tempfile::tempdir().unwrap(),
+            engine: fresh_hbase_table().unwrap_or_else(|| "embedded".into()),
             arguments: arguments.iter().map(ToString::to_string).collect(),
             client: Client::builder()
                 .no_proxy()
@@ -127,7 +137,8 @@ impl Gateway {
                 &self.http.address(),
                 "--data",
             ])
-            .arg(self.data());
+            .arg(self.data())
+            .args(["--engine", &self.engine]);
         let mut process = Process(command.args(&self.arguments).stderr(log).spawn().unwrap());
         wait_until("the gateway is ready", || {
             assert_eq!(process.0.try_wait().unwrap(), None, "the gateway ended");

@@ -5,6 +5,7 @@ mod mqtt_client;
 
 mod cli;
 mod durability;
+mod hbase;
 mod http;
 mod line_protocol;
 mod live;

@@ -13,6 +13,7 @@ use crate::Error;
 
 /// The version of everything in the folder.
 const VERSION: u32 = 1;
+pub(super) const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_PREFIX: &str = "saltline data format ";
 const DRAFT_EXTENSION: &str = "tmp";
 
@@ -33,7 +34,7 @@ impl Folder {
     }
 
     fn check_version(&self) -> Result<(), Error> {
-        let path = self.0.join("FORMAT");
+        let path = self.0.join(FORMAT_FILE);
         let text = match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Ok(replace_file(&path, format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes())?);

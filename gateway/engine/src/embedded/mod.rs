@@ -93,6 +93,11 @@ impl Embedded {
         commit.await
     }
 
+    /// Whether a store has been created in `folder`.
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(folder::FORMAT_FILE).exists()
+    }
+
     /// Stops without a last checkpoint, so that the next open replays the log as after a crash.
     pub async fn abandon(&self) -> Result<(), Error> {
         self.stop(false).await

@@ -27,6 +27,7 @@ pub use location::Location;
 pub use reindex::Reindexed;
 pub use schema::shell_commands;
 
+use self::schema::IfMissing;
 use self::writer::Writer;
 use crate::{CatalogEntry, ChunkStream, Commit, Device, Engine, Error, Latest, Order, Scan, Write};
 
@@ -63,8 +64,17 @@ impl Tables {
 impl HBase {
     /// Connects, creates the tables if they are missing, and refuses tables of another layout.
     pub async fn open(location: &Location) -> Result<Self, Error> {
+        Self::connect(location, IfMissing::Create).await
+    }
+
+    /// Like [`open`](Self::open), but a missing points table is an error.
+    pub async fn open_existing(location: &Location) -> Result<Self, Error> {
+        Self::connect(location, IfMissing::Fail).await
+    }
+
+    async fn connect(location: &Location, if_missing: IfMissing) -> Result<Self, Error> {
         let client = Client::new(&location.seeds, &location.user);
-        schema::ensure(&client, location).await?;
+        schema::ensure(&client, location, if_missing).await?;
         let tables = Tables {
             points: client.table(&location.points),
             catalog: client.table(&location.catalog),

@@ -20,6 +20,12 @@ const MASTER_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a table that another gateway is creating may take to come into service.
 const ENABLE_PATIENCE: Duration = Duration::from_secs(30);
 
+#[derive(PartialEq)]
+pub(super) enum IfMissing {
+    Create,
+    Fail,
+}
+
 struct Plan<'a> {
     name: &'a TableName,
     schema: Schema,
@@ -76,11 +82,18 @@ pub fn shell_commands(location: &Location) -> String {
     namespace.into_iter().chain(plans(location).map(create)).collect()
 }
 
-pub(super) async fn ensure(client: &Client, location: &Location) -> Result<(), Error> {
+pub(super) async fn ensure(
+    client: &Client,
+    location: &Location,
+    if_missing: IfMissing,
+) -> Result<(), Error> {
     let admin = client.admin().with_patience(MASTER_PATIENCE);
     let [points, catalog] = plans(location);
     // Neither is created beside a table that is refused.
     let exists = try_join(points.check(&admin), catalog.check(&admin)).await?;
+    if !exists.0 && if_missing == IfMissing::Fail {
+        return Err(Error::Refused(format!("HBase has no table {}", points.name)));
+    }
     try_join(points.bring_up(&admin, exists.0), catalog.bring_up(&admin, exists.1)).await?;
     Ok(())
 }

@@ -12,8 +12,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use saltline_sdk::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
 
 use super::Tables;
@@ -46,6 +47,8 @@ struct State {
     /// Not yet taken by a flusher. The last one is open to more writes until it is full.
     waiting: VecDeque<Group>,
     last_stamp: i64,
+    /// Closes when the newest group has been answered.
+    last_answer: Option<oneshot::Receiver<()>>,
     flushers: usize,
     closed: bool,
     failure: Option<(Instant, Error)>,
@@ -56,6 +59,9 @@ struct Group {
     acks: Vec<Ack>,
     bytes: usize,
     opened: Instant,
+    /// Groups are stored side by side, and answered in turn.
+    previous_answer: Option<oneshot::Receiver<()>>,
+    _answer: oneshot::Sender<()>,
 }
 
 impl State {
@@ -65,7 +71,10 @@ impl State {
             .pop_back_if(|group| group.bytes < GROUP_BYTES_TARGET)
             .unwrap_or_else(|| {
                 self.last_stamp += 1;
-                Group { writes: Vec::new(), acks: Vec::new(), bytes: 0, opened: Instant::now() }
+                let (_answer, answered) = oneshot::channel();
+                let previous_answer = self.last_answer.replace(answered);
+                let (writes, acks) = Default::default();
+                Group { writes, acks, bytes: 0, opened: Instant::now(), previous_answer, _answer }
             });
         self.last_stamp = self.last_stamp.max(now_ms + 1);
         group.bytes += write.bytes();
@@ -127,6 +136,7 @@ impl Writer {
             while (1..=CLOCK_WAIT_MS_MAX).contains(&(stamp - now_ms())) {
                 sleep(Duration::from_millis(1)).await;
             }
+            OptionFuture::from(group.previous_answer).await;
             self.state.send_modify(|state| {
                 if let (Err(error), None) = (&outcome, &state.failure) {
                     tracing::warn!(%error, "writes to HBase are failing, and are not acknowledged");

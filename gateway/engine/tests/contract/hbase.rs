@@ -167,15 +167,18 @@ async fn a_stalled_write_does_not_replace_a_later_correction() {
     assert!(matches!(cluster.engine.ready().await, Err(Error::Unavailable(_))));
     // Both engines retry at random moments, so their groups land in any order once the table is back.
     let mut commits = Vec::new();
-    for number in 0..12 {
+    for number in 0..6 {
         commits.push([&cluster.engine, &other][number as usize % 2].submit(version(number)).await);
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
+    let mut barrier = cluster.engine.submit(Write::default()).await;
+    let overtook = tokio::time::timeout(Duration::from_millis(100), &mut barrier).await.is_ok();
+    assert!(!overtook, "a write was answered before those ahead of it");
     admin.enable_table(&cluster.location.points).await.unwrap();
     for commit in commits {
         commit.await.unwrap();
     }
-    assert_eq!(latest(&other, "a").await, [(START, 11.into())]);
+    assert_eq!(latest(&other, "a").await, [(START, 5.into())]);
 }
 
 #[tokio::test]

@@ -3,22 +3,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use saltline_hbase::{
-    Address, Client, Error, Mutations, Remedy, Row, Scan, Schema, Table, TableName,
-};
+use saltline_hbase::{Address, Client, Error, Mutations, Row, Scan, Schema, Table, TableName};
+
+use crate::refusing_port;
 
 fn seeds() -> Vec<Address> {
     let url = std::env::var("SALTLINE_TEST_HBASE")
         .expect("SALTLINE_TEST_HBASE holds what cluster.sh printed");
     url.trim_start_matches("hbase://").split(',').map(|seed| seed.parse().unwrap()).collect()
-}
-
-/// Bound, so that nothing else takes it, but not listening.
-fn refusing_port() -> (tokio::net::TcpSocket, String) {
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let address = socket.local_addr().unwrap().to_string();
-    (socket, address)
 }
 
 fn schema() -> Schema {
@@ -190,8 +182,7 @@ async fn gets_see_puts_and_deletes_in_timestamp_order() {
 #[tokio::test]
 #[ignore = "needs HBase"]
 async fn a_table_is_created_described_and_dropped_past_a_dead_seed() {
-    let dead =
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let (_port, dead) = refusing_port();
     let client = Client::new(&[vec![dead.parse().unwrap()], seeds()].concat(), "tester");
     let (admin, namespace) = (client.admin(), format!("space_{:x}", fastrand::u64(..)));
     let name: TableName = format!("{namespace}:t").parse().unwrap();
@@ -214,15 +205,4 @@ async fn a_table_is_created_described_and_dropped_past_a_dead_seed() {
     admin.drop_table(&name).await.unwrap();
     let error = client.table(&name).scan(Scan::family(b"d")).collect().await.unwrap_err();
     assert!(matches!(error, Error::NoSuchTable(_)), "{error}");
-}
-
-#[tokio::test]
-async fn an_absent_cluster_is_named_once_patience_runs_out() {
-    let (_port, address) = refusing_port();
-    let client = Client::new(&[address.parse().unwrap()], "tester");
-    let table = client.table(&"t".parse().unwrap()).with_patience(Duration::ZERO);
-
-    let error = table.get(b"d", &["row".into()]).await.unwrap_err();
-    assert_eq!(error.remedy(), Remedy::Relocate);
-    assert!(error.to_string().contains(&address), "{error}");
 }
