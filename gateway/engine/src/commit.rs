@@ -71,6 +71,11 @@ impl WriteQueue {
         Self { room: Arc::new(Semaphore::new(capacity_bytes as usize)), capacity: capacity_bytes }
     }
 
+    /// Waits until every write that has entered is answered. Later ones wait meanwhile.
+    pub async fn drained(&self) {
+        drop(self.room.acquire_many(self.capacity).await);
+    }
+
     /// Waits for room, which the returned [`Ack`] holds. A write larger than the queue waits for all of it.
     pub async fn enter(&self, write: &Write) -> (Ack, Commit) {
         let bytes = (write.bytes() + Self::OVERHEAD_BYTES).min(self.capacity as usize) as u32;

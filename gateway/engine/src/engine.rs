@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use saltline_sdk::Timestamp;
 
+use crate::embedded::Backup;
 use crate::{Batch, Cell, Chunk, Commit, Observer};
 
 /// A store of points, with a small ordered catalog for everything else.
@@ -44,6 +45,16 @@ pub trait Engine: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<CatalogEntry>, Error>;
 
+    /// Durably deletes a device's points in `times`, those of writes submitted before included. Later
+    /// writes to those times are visible. A device with no points left is gone from the list.
+    async fn delete(&self, device: &str, times: Range<i64>) -> Result<(), Error>;
+
+    /// Like [`delete`](Self::delete), for the points of every device that are older than `before`.
+    async fn expire(&self, before: i64) -> Result<(), Error>;
+
+    /// A consistent copy that holds everything acknowledged before this call, or how else to make one.
+    async fn backup(&self) -> Result<Backup, Error>;
+
     /// Whether a write would be stored now.
     async fn ready(&self) -> Result<(), Error>;
 
@@ -55,7 +66,7 @@ pub trait Engine: Send + Sync + 'static {
         false
     }
 
-    /// What was found damaged or missing since the store was opened, a line each.
+    /// What has been found damaged or missing, a line each, until an operator clears the report.
     fn damage(&self) -> Vec<String> {
         Vec::new()
     }
@@ -87,13 +98,15 @@ pub struct Write {
     pub catalog: Vec<CatalogChange>,
     /// When the points arrived. A device's `last_seen` is the latest arrival among its writes.
     pub arrival: i64,
+    /// Small and made by the gateway or its operator, so it is let through when the disk is nearly full.
+    pub is_upkeep: bool,
     pub observer: Option<Observer>,
 }
 
 impl Write {
-    /// A write that only changes the catalog.
+    /// A write that only changes the catalog, as upkeep.
     pub fn to_catalog(catalog: Vec<CatalogChange>) -> Self {
-        Self { catalog, arrival: Timestamp::now().as_nanos(), ..Self::default() }
+        Self { catalog, arrival: Timestamp::now().as_nanos(), is_upkeep: true, ..Self::default() }
     }
 
     /// Tells the observer. An engine calls it once every read sees the write, and before it acknowledges.

@@ -1,7 +1,7 @@
 //! Turns a frozen memtable into a segment, so that its logs can go.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use saltline_sdk::RowKey;
 
@@ -10,42 +10,53 @@ use super::overlay::Source;
 use super::segment_writer::SegmentBuilder;
 use super::store::Store;
 use super::{RETRY_PAUSE, devices, latest};
-use crate::{Ack, Error, Scan};
+use crate::{Error, Scan};
 
-pub(super) enum Signal {
-    /// Received only between checkpoints, so sending it waits for the running one.
-    AreYouIdle,
-    Write {
-        memtable: Arc<Memtable>,
-        last_log: u64,
-        ack: Option<Ack>,
-    },
+/// Work that needs every earlier write in a segment, and no checkpoint beside it.
+pub(super) type Task = Box<dyn FnOnce(&Store) + Send>;
+
+/// Received only between checkpoints, so sending one, even an empty one, waits for the running checkpoint.
+#[derive(Default)]
+pub(super) struct Job {
+    /// The frozen memtable, and the last of its logs.
+    pub(super) frozen: Option<(Arc<Memtable>, u64)>,
+    pub(super) then: Option<Task>,
 }
 
-pub(super) fn run(
-    store: &Store,
-    inbox: &Receiver<Signal>,
-    wake_merger: &SyncSender<()>,
-) -> Result<(), Error> {
-    for signal in inbox {
-        let Signal::Write { memtable, last_log, ack } = signal else { continue };
-        while let Err(error) = write(store, &memtable, last_log) {
-            if store.is_stopping() {
-                return Err(error);
-            }
-            if store.checkpoint_fault.lock().replace(error.clone()).is_none() {
-                tracing::error!("a checkpoint failed, and is tried again until it works: {error}");
-            }
-            std::thread::sleep(RETRY_PAUSE);
+pub(super) fn run(store: &Store, inbox: &Receiver<Job>) -> Result<(), Error> {
+    loop {
+        let job = inbox.recv_timeout(RETRY_PAUSE);
+        if store.catalog.is_damaged() {
+            store.repair_catalog();
         }
-        *store.checkpoint_fault.lock() = None;
-        if let Err(error) = store.folder.remove_logs_through(last_log) {
-            tracing::warn!("an old log stays until the next checkpoint: {error}");
+        let Job { frozen, then } = match job {
+            Ok(Job { frozen: None, then: None }) | Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            Ok(job) => job,
+        };
+        if let Some((memtable, last_log)) = frozen {
+            write_until_done(store, &memtable, last_log)?;
         }
-        let _ = wake_merger.try_send(());
-        if let Some(ack) = ack {
-            ack.send(Ok(()));
+        if let Some(task) = then {
+            task(store);
         }
+        store.wake_merger();
+    }
+}
+
+fn write_until_done(store: &Store, memtable: &Memtable, last_log: u64) -> Result<(), Error> {
+    while let Err(error) = write(store, memtable, last_log) {
+        if store.is_stopping() {
+            return Err(error);
+        }
+        if store.checkpoint_fault.lock().replace(error.clone()).is_none() {
+            tracing::error!("a checkpoint failed, and is tried again until it works: {error}");
+        }
+        std::thread::sleep(RETRY_PAUSE);
+    }
+    *store.checkpoint_fault.lock() = None;
+    if let Err(error) = store.folder.remove_logs_through(last_log) {
+        tracing::warn!("an old log stays until the next checkpoint: {error}");
     }
     Ok(())
 }

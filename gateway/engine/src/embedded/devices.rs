@@ -2,21 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use saltline_log::Recovery;
 
+use super::deletion::Tombstone;
 use super::folder::Draft;
 use super::latest::{self, LatestRow};
-use super::recovery;
+use super::repair;
 use super::segment::SegmentWalk;
 use super::store::Store;
 use crate::encoding::{Malformed, Put, Reader};
-use crate::{Batch, Cells, Device, Error, Row, Scan, Shape};
+use crate::{Batch, Device, Error, Row};
 
 const DEVICES_PER_RECORD: usize = 4096;
+const KIND_DEVICES: u8 = 1;
+/// Always the last record, so that a file cut between records is noticed.
+const KIND_TOMBSTONES: u8 = 2;
 
-/// A device's place in the table. It lasts for one run.
+pub(super) const COST: &str = "latest values are worked out from the points, some devices count as last seen at their \
+                               newest point, and points that were deleted moments before may be back";
+
+/// A device's place in the table, for as long as it is there and the engine runs.
 pub(super) type DeviceNumber = usize;
 
 #[derive(Default)]
@@ -24,8 +33,10 @@ pub(super) struct DeviceTable {
     entries: Vec<Entry>,
     numbers: HashMap<Arc<str>, u32>,
     ordered: BTreeMap<Arc<str>, u32>,
+    vacant: Vec<DeviceNumber>,
 }
 
+#[derive(Default)]
 struct Entry {
     id: Arc<str>,
     last_seen: i64,
@@ -33,6 +44,7 @@ struct Entry {
 }
 
 impl DeviceTable {
+    /// One more than the highest number.
     pub(super) fn len(&self) -> usize {
         self.entries.len()
     }
@@ -46,6 +58,10 @@ impl DeviceTable {
         &self.entries[device].id
     }
 
+    pub(super) fn ids(&self) -> Vec<Arc<str>> {
+        self.ordered.keys().cloned().collect()
+    }
+
     /// Notes that a point of `id` arrived, and adds the device if it is new.
     #[inline]
     pub(super) fn see(&mut self, id: &str, arrival: i64) -> DeviceNumber {
@@ -56,11 +72,21 @@ impl DeviceTable {
     }
 
     fn add(&mut self, id: Arc<str>) -> DeviceNumber {
-        let device = self.entries.len();
+        let device = self.vacant.pop().unwrap_or_else(|| {
+            self.entries.push(Entry::default());
+            self.entries.len() - 1
+        });
         self.numbers.insert(id.clone(), device as u32);
         self.ordered.insert(id.clone(), device as u32);
-        self.entries.push(Entry { id, last_seen: 0, latest: Box::default() });
+        self.entries[device].id = id;
         device
+    }
+
+    pub(super) fn remove(&mut self, device: DeviceNumber) {
+        let Entry { id, .. } = std::mem::take(&mut self.entries[device]);
+        self.numbers.remove(&id);
+        self.ordered.remove(&id);
+        self.vacant.push(device);
     }
 
     pub(super) fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Vec<Device> {
@@ -84,16 +110,10 @@ impl DeviceTable {
     pub(super) fn set_latest_rows(&mut self, device: DeviceNumber, rows: Box<[LatestRow]>) {
         self.entries[device].latest = rows;
     }
-
-    fn restore(&mut self, id: &str, last_seen: i64, row: Row<'_>) {
-        let device = self.see(id, last_seen);
-        let mut rows = std::mem::take(&mut self.entries[device].latest).into_vec();
-        rows.push(row.into());
-        self.set_latest_rows(device, rows.into());
-    }
 }
 
-/// Writes the table's file. A device without latest rows is left out: all its points are still in the log.
+/// Writes the table and the tombstones to one file, so that a delete and its effect on latest values last together.
+/// A device without latest rows is left out: all its points are still in the log.
 pub(super) fn save(store: &Store) -> Result<(), Error> {
     let mut file = Draft::create(store.folder.devices())?;
     let count = store.state.read().devices.len();
@@ -114,62 +134,88 @@ pub(super) fn save(store: &Store) -> Result<(), Error> {
         record.append(&mut arrivals);
         let record = zstd::bulk::compress(&record, 1)
             .map_err(|error| Error::Unavailable(error.to_string()))?;
-        file.append(|out| out.extend_from_slice(&record))?;
+        file.append(|out| out.extend([KIND_DEVICES].iter().chain(&record)))?;
     }
-    // An empty record marks the end, so that a file cut between records is noticed.
-    file.append(|_| ())?;
-    file.publish()
+    let tombstones = store.state.read().tombstones.clone();
+    file.append(|out| {
+        out.push(KIND_TOMBSTONES);
+        tombstones.iter().for_each(|tombstone| tombstone.encode(out));
+    })?;
+    file.publish()?;
+    // Only this thread adds tombstones, so there is none that the file lacks.
+    store.state.write().tombstones.iter_mut().for_each(|tombstone| tombstone.is_saved = true);
+    Ok(())
+}
+
+#[derive(Default)]
+pub(super) struct Saved {
+    pub(super) table: DeviceTable,
+    tombstones: Option<Vec<Tombstone>>,
+    /// What could not be read, if the file is damaged or cut short.
+    pub(super) fault: Option<Recovery>,
+}
+
+pub(super) fn read(path: &Path) -> Result<Saved, Error> {
+    let mut saved = Saved::default();
+    let recovery = saltline_log::recover(path, |record| {
+        Ok::<_, Error>(read_record(record.payload, &mut saved)?)
+    })?;
+    saved.fault =
+        Some(recovery).filter(|recovery| saved.tombstones.is_none() || !recovery.damage.is_empty());
+    Ok(saved)
+}
+
+fn read_record(record: &[u8], saved: &mut Saved) -> Result<(), Malformed> {
+    let mut reader = Reader(record);
+    if reader.byte()? == KIND_TOMBSTONES {
+        let tombstones = saved.tombstones.insert(Vec::new());
+        while !reader.is_empty() {
+            tombstones.push(Tombstone::decode(&mut reader)?);
+        }
+        return Ok(());
+    }
+    let record = zstd::decode_all(reader.0).map_err(|_| Malformed)?;
+    let (mut reader, mut last_seen) = (Reader(&record), 0_i64);
+    for (id, row) in Batch::decode(&mut reader)?.iter() {
+        last_seen = last_seen.wrapping_add(reader.signed()?);
+        let device = saved.table.see(id, last_seen);
+        let latest = &mut saved.table.entries[device].latest;
+        *latest = std::mem::take(latest).into_iter().chain([row.into()]).collect();
+    }
+    Ok(())
 }
 
 /// Reads the table's file, and works out from the segments whatever it has lost.
 pub(super) fn load(store: &Store) -> Result<(), Error> {
     let path = store.folder.devices();
     if path.exists() {
-        let mut ended = false;
-        let recovery = saltline_log::recover(&path, |record| {
-            ended = record.payload.is_empty();
-            if ended { Ok(()) } else { load_record(store, record.payload).map_err(Error::from) }
-        })?;
-        if ended && recovery.damage.is_empty() {
-            return Ok(());
-        }
-        recovery::set_aside(store, &path, &recovery)?;
+        let Saved { table, tombstones, fault } = read(&path)?;
+        store.state.write().devices = table;
+        store.state.write().tombstones = tombstones.unwrap_or_default();
+        let Some(recovery) = fault else { return Ok(()) };
+        repair::set_aside(store, &path, &recovery, COST)?;
     }
-    rebuild(store)?;
+    while let Err(error) = rebuild(store) {
+        if !repair::repair_segments(store)? {
+            return Err(error);
+        }
+    }
     save(store)
 }
 
-fn load_record(store: &Store, record: &[u8]) -> Result<(), Malformed> {
-    let record = zstd::decode_all(record).map_err(|_| Malformed)?;
-    let mut reader = Reader(&record);
-    let devices = &mut store.state.write().devices;
-    let mut last_seen = 0_i64;
-    for (id, row) in Batch::decode(&mut reader)?.iter() {
-        last_seen = last_seen.wrapping_add(reader.signed()?);
-        devices.restore(id, last_seen, row);
-    }
-    Ok(())
-}
-
-/// Segments keep no arrival times, so a device that the file lost was last seen at its newest point.
+/// Adds the devices that have points and no entry. Segments keep no arrival times.
 fn rebuild(store: &Store) -> Result<(), Error> {
-    let state = &mut *store.state.write();
-    for segment in &state.segments {
-        let mut walk = SegmentWalk::new(segment.clone())?;
+    let segments = store.state.read().segments.clone();
+    for segment in segments {
+        let mut walk = SegmentWalk::new(segment)?;
         while let Some(block) = walk.next_block()? {
-            let chunk = block.decode(&Scan::new(block.device.clone(), 0..i64::MAX))?;
-            for column in &chunk.columns {
-                let (Some(&row), Some(value)) = (column.rows.last(), column.values.last()) else {
-                    continue;
-                };
-                let (time, mut cells) = (chunk.times[row as usize], Cells::default());
-                cells.push(value.borrowed());
-                let shape = Shape::new([&column.name]).map_err(|_| Malformed)?;
-                state.devices.restore(&block.device, time, Row::new(time, &shape, &cells));
+            let device = store.state.write().devices.see(&block.device, 0);
+            if store.state.read().devices.latest_rows(device).next().is_none() {
+                let rows = latest::search(store, &block.device, None)?;
+                let mut state = store.state.write();
+                state.devices.see(&block.device, rows.last().map_or(0, |newest| newest.row().time));
+                state.set_latest_or_forget(device, rows);
             }
-            let device = state.devices.see(&block.device, 0);
-            let newest = latest::rows(state.devices.latest_rows(device));
-            state.devices.set_latest_rows(device, newest);
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Where things are in a data folder.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -13,8 +13,10 @@ use crate::Error;
 
 /// The version of everything in the folder.
 const VERSION: u32 = 1;
-pub(super) const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_PREFIX: &str = "saltline data format ";
+pub(super) const FORMAT_FILE: &str = "FORMAT";
+/// A folder that exists only while a backup is being unpacked.
+pub(super) const RESTORING: &str = "restoring";
 const DRAFT_EXTENSION: &str = "tmp";
 
 pub(super) struct Folder(PathBuf);
@@ -27,19 +29,36 @@ impl Folder {
             other => Error::Refused(format!("cannot open the data folder {other}")),
         })?;
         let folder = Self(root);
+        let format = folder.0.join(FORMAT_FILE);
+        if !format.exists() && !folder.0.join(RESTORING).exists() {
+            replace_file(&format, format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes())?;
+        }
         folder.check_version()?;
         create_folder(&folder.logs())?;
         create_folder(&folder.segments())?;
+        // A killed process may have renamed a segment and not synced; what it replaces must outlive that.
+        sync_folder(&folder.segments())?;
         Ok((folder, lock))
     }
 
+    /// A folder to read, without locking or changing it.
+    pub(super) fn existing(root: &Path) -> Result<Self, Error> {
+        let folder = Self(root.to_owned());
+        folder.check_version().map(|()| folder)
+    }
+
     fn check_version(&self) -> Result<(), Error> {
-        let path = self.0.join(FORMAT_FILE);
-        let text = match fs::read_to_string(&path) {
+        let (root, path) = (self.0.display(), self.0.join(FORMAT_FILE));
+        if self.0.join(RESTORING).exists() {
+            return Err(Error::Refused(format!(
+                "a restore into {root} did not finish; empty it and restore again"
+            )));
+        }
+        let text = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Ok(replace_file(&path, format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes())?);
+                return Err(Error::Refused(format!("{root} is not a Saltline data folder")));
             }
-            read => read.map_err(FileError::at(&path))?,
+            read => String::from_utf8_lossy(&read.map_err(FileError::at(&path))?).into_owned(),
         };
         match text
             .trim_end()
@@ -74,6 +93,41 @@ impl Folder {
         self.0.join("devices")
     }
 
+    pub(super) fn damaged(&self) -> PathBuf {
+        self.0.join("damaged")
+    }
+
+    pub(super) fn damage_report(&self) -> PathBuf {
+        self.damaged().join("REPORT.txt")
+    }
+
+    pub(super) fn read_damage_report(&self) -> Vec<String> {
+        String::from_utf8_lossy(&fs::read(self.damage_report()).unwrap_or_default())
+            .lines()
+            .map(String::from)
+            .collect()
+    }
+
+    /// Every file of the catalog, by its path within the data folder.
+    pub(super) fn open_catalog_files(&self) -> Result<Vec<(PathBuf, File)>, Error> {
+        let (mut files, mut unvisited) = (Vec::new(), vec![self.catalog()]);
+        while let Some(path) = unvisited.pop() {
+            if path.is_dir() {
+                unvisited.extend(list(&path)?);
+                continue;
+            }
+            match File::open(&path) {
+                // The tree removes a file that it no longer needs when the last reader is done.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                file => files.push((
+                    path.strip_prefix(&self.0).unwrap_or(&path).into(),
+                    file.map_err(FileError::at(&path))?,
+                )),
+            }
+        }
+        Ok(files)
+    }
+
     fn segments(&self) -> PathBuf {
         self.0.join("segments")
     }
@@ -82,34 +136,31 @@ impl Folder {
         self.segments().join(format!("{:016}-{:016}.seg", logs.start(), logs.end()))
     }
 
-    /// The logs that each segment covers, oldest first. Removes what an interrupted checkpoint or merge left.
-    pub(super) fn tidy_segments(&self) -> Result<Vec<RangeInclusive<u64>>, Error> {
-        let folder = self.segments();
-        // A killed process may have renamed a segment and not synced; what it replaces must outlive that.
-        sync_folder(&folder)?;
-        let mut found = Vec::new();
-        for entry in fs::read_dir(&folder).map_err(FileError::at(&folder))? {
-            let path = entry.map_err(FileError::at(&folder))?.path();
-            if path.extension().is_some_and(|extension| extension == DRAFT_EXTENSION) {
-                remove(&path)?;
-            }
-            let logs = || {
-                let (first, last) =
-                    path.file_name()?.to_str()?.strip_suffix(".seg")?.split_once('-')?;
-                Some(first.parse::<u64>().ok()?..=last.parse().ok()?)
-            };
-            found.extend(logs());
-        }
+    pub(super) fn segment_files(&self) -> Result<Vec<PathBuf>, Error> {
+        list(&self.segments())
+    }
+
+    /// The logs that each segment covers, oldest first, and the files that an interrupted checkpoint or merge left.
+    pub(super) fn live_segments(&self) -> Result<(Vec<RangeInclusive<u64>>, Vec<PathBuf>), Error> {
+        let logs_of = |path: &PathBuf| {
+            let (first, last) =
+                path.file_name()?.to_str()?.strip_suffix(".seg")?.split_once('-')?;
+            Some(first.parse::<u64>().ok()?..=last.parse().ok()?)
+        };
+        let mut leftovers = self.segment_files()?;
+        let mut found: Vec<_> = leftovers.iter().filter_map(logs_of).collect();
         found.sort_by_key(|logs| (*logs.start(), std::cmp::Reverse(*logs.end())));
-        let mut kept: Vec<RangeInclusive<u64>> = Vec::new();
+        leftovers
+            .retain(|path| path.extension().is_some_and(|extension| extension == DRAFT_EXTENSION));
+        let mut live: Vec<RangeInclusive<u64>> = Vec::new();
         for logs in found {
-            if kept.last().is_some_and(|merged| merged.end() >= logs.end()) {
-                remove(&self.segment(&logs))?;
+            if live.last().is_some_and(|merged| merged.end() >= logs.end()) {
+                leftovers.push(self.segment(&logs));
             } else {
-                kept.push(logs);
+                live.push(logs);
             }
         }
-        Ok(kept)
+        Ok((live, leftovers))
     }
 
     /// Deletes the logs up to `last`, which a segment now covers.
@@ -119,6 +170,18 @@ impl Folder {
             saltline_log::list_segments(&folder)?.into_iter().filter(|&number| number <= last);
         covered.try_for_each(|number| remove(&saltline_log::segment_path(&folder, number)))
     }
+}
+
+/// Sorted. A folder that is not there is empty.
+fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let listed =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = match listed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        listed => listed.map_err(FileError::at(folder))?,
+    };
+    paths.sort();
+    Ok(paths)
 }
 
 pub(super) fn remove(path: &Path) -> Result<(), Error> {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::{Latest, Row, Shape};
+use super::store::Store;
+use crate::encoding::Malformed;
+use crate::{Cells, Error, Latest, Row, Scan, Shape};
 
 /// A row that holds the newest value of at least one metric.
 pub(super) struct LatestRow {
@@ -51,6 +53,39 @@ pub(super) fn values<'a>(written: impl Iterator<Item = Row<'a>>) -> Vec<Latest> 
         .into_iter()
         .map(|(name, (time, cell))| Latest { metric: name.clone(), time, value: cell.owned() })
         .collect()
+}
+
+/// Reads a device's points from the newest, to the end or until it has met `metrics_max` metrics. Oldest row first.
+pub(super) fn search(
+    store: &Store,
+    id: &Arc<str>,
+    metrics_max: Option<usize>,
+) -> Result<Box<[LatestRow]>, Error> {
+    let scan = Arc::new(Scan::new(id.clone(), 0..i64::MAX));
+    let (mut overlay, mut found) = (store.overlay(&scan), HashMap::default());
+    while metrics_max.is_none_or(|most| found.len() < most)
+        && let Some(piece) = overlay.next()?
+    {
+        let chunk = piece.into_chunk(&scan)?;
+        for column in chunk.columns {
+            let (Some(&row), Some(value)) = (column.rows.last(), column.values.last()) else {
+                continue;
+            };
+            found.entry(column.name).or_insert_with(|| (chunk.times[row as usize], value.clone()));
+        }
+    }
+    let mut rows = Vec::new();
+    for (name, (time, value)) in found {
+        let mut cells = Cells::default();
+        cells.push(value.borrowed());
+        rows.push(LatestRow::from(Row::new(
+            time,
+            &Shape::new([name]).map_err(|_| Malformed)?,
+            &cells,
+        )));
+    }
+    rows.sort_by_key(|row| row.time);
+    Ok(rows.into())
 }
 
 /// Sorted by time, then by write order.

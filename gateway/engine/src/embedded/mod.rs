@@ -8,9 +8,12 @@
 //!   same device, time and metric, the later wins. Only neighbours merge, so that order lasts.
 //! - Replaying a log twice gives the same result as replaying it once.
 
+mod backup;
 mod block;
 mod catalog;
 mod checkpoint;
+mod damage;
+mod deletion;
 mod devices;
 mod folder;
 mod integers;
@@ -22,10 +25,13 @@ mod overlay;
 mod page;
 mod piece;
 mod recovery;
+mod repair;
 mod segment;
 mod segment_index;
 mod segment_writer;
+mod space;
 mod store;
+mod verify;
 mod writer;
 
 use std::ops::Range;
@@ -39,8 +45,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 pub use saltline_log::Syncer;
 
+pub use self::backup::{Backup, restore};
 use self::overlay::Overlay;
 use self::store::Store;
+pub use self::verify::{Verified, verify};
 use self::writer::Request;
 use crate::{
     CatalogEntry, Chunk, ChunkStream, Commit, Device, Engine, Error, Latest, Order, Scan, Write,
@@ -55,12 +63,14 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub struct Options {
     /// Bytes of recent points at which a checkpoint starts. Twice this can be in memory.
     pub memtable_bytes: usize,
+    /// Below this much free disk, only upkeep is written. By default 1 GiB or a tenth of the disk, whichever is less.
+    pub min_free_bytes: Option<u64>,
     pub syncer: Syncer,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { memtable_bytes: 64 << 20, syncer: Syncer::default() }
+        Self { memtable_bytes: 64 << 20, min_free_bytes: None, syncer: Syncer::default() }
     }
 }
 
@@ -88,9 +98,22 @@ impl Embedded {
 
     /// Moves every acknowledged point from the log into a segment.
     pub async fn checkpoint(&self) -> Result<(), Error> {
-        let (ack, commit) = self.queue.enter(&Write::default()).await;
-        let _ = self.requests.send(Request::Checkpoint(ack));
-        commit.await
+        self.after_checkpoint(|_| Ok(())).await
+    }
+
+    async fn after_checkpoint<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (room, _) = self.queue.enter(&Write::default()).await;
+        let (reply, outcome) = tokio::sync::oneshot::channel();
+        let _ = self.requests.send(Request::AfterCheckpoint(Box::new(move |store| {
+            let _room = room;
+            let _ = reply.send(task(store));
+        })));
+        outcome
+            .await
+            .unwrap_or_else(|_| Err(Error::Unavailable("a checkpoint could not be made".into())))
     }
 
     /// Whether a store has been created in `folder`.
@@ -140,7 +163,9 @@ impl Engine for Embedded {
                 let Some(opened) = progress else { return Ok::<_, Error>(None) };
                 blocking(move || {
                     let mut overlay = opened.unwrap_or_else(|| store.overlay(&scan));
-                    let (chunks, more) = read_some(&mut overlay, &scan)?;
+                    // The merger repairs a segment in which a read has met damage.
+                    let (chunks, more) =
+                        read_some(&mut overlay, &scan).inspect_err(|_| store.wake_merger())?;
                     Ok(Some((stream::iter(chunks).map(Ok), more.then_some(Some(overlay)))))
                 })
                 .await
@@ -175,12 +200,33 @@ impl Engine for Embedded {
         self.with_store(move |store| store.catalog.scan(keys, order, limit)).await
     }
 
+    async fn delete(&self, device: &str, times: Range<i64>) -> Result<(), Error> {
+        let device = Arc::<str>::from(device);
+        self.after_checkpoint(move |store| {
+            let is_known = store.state.read().devices.number(&device).is_some();
+            if is_known && !times.is_empty() {
+                deletion::delete(store, Some(device), times)
+            } else {
+                Ok(())
+            }
+        })
+        .await
+    }
+
+    async fn expire(&self, before: i64) -> Result<(), Error> {
+        self.after_checkpoint(move |store| deletion::delete(store, None, 0..before.max(0))).await
+    }
+
+    async fn backup(&self) -> Result<Backup, Error> {
+        self.after_checkpoint(Backup::capture).await
+    }
+
     async fn ready(&self) -> Result<(), Error> {
-        self.store.ready()
+        self.with_store(Store::ready).await
     }
 
     fn damage(&self) -> Vec<String> {
-        self.store.damage.lock().clone()
+        self.store.damage.lines()
     }
 
     async fn close(&self) -> Result<(), Error> {

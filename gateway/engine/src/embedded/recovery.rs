@@ -1,16 +1,15 @@
 //! Opening a folder, whatever state the last run left it in.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use saltline_log::{FolderLock, Recovery};
+use saltline_log::FolderLock;
 
-use super::catalog::Catalog;
-use super::folder::Folder;
+use super::folder::{self, Folder};
 use super::segment::Segment;
 use super::store::Store;
 use super::writer::Log;
-use super::{Options, devices, log_record};
+use super::{Options, devices, log_record, repair, verify};
 use crate::Error;
 
 pub(super) fn open(
@@ -18,18 +17,21 @@ pub(super) fn open(
     options: Options,
 ) -> Result<(Arc<Store>, Log, FolderLock), Error> {
     let (folder, lock) = Folder::open(root)?;
-    let catalog = Catalog::open(&folder.catalog())?;
-    let store = Store::new(folder, options, catalog);
+    let store = Store::open(folder, options)?;
 
-    let mut next_log = 1;
-    for logs in store.folder.tidy_segments()? {
-        report_gap(&store, next_log, *logs.start());
-        next_log = logs.end() + 1;
-        let path = store.folder.segment(&logs);
+    let (mut spans, leftovers) = store.folder.live_segments()?;
+    leftovers.iter().try_for_each(|path| folder::remove(path))?;
+    for logs in &spans {
+        let path = store.folder.segment(logs);
         let segment = match Segment::open(&path, logs.clone()) {
             Err(Error::Damaged(_)) => {
-                let (segment, recovery) = Segment::salvage(&path, logs)?;
-                set_aside(&store, &path, &recovery)?;
+                let (segment, recovery) = Segment::salvage(&path, logs.clone())?;
+                repair::set_aside(
+                    &store,
+                    &path,
+                    &recovery,
+                    "every page that is intact was recovered",
+                )?;
                 segment
             }
             opened => opened?,
@@ -37,46 +39,32 @@ pub(super) fn open(
         store.state.write().segments.push(Arc::new(segment));
     }
     devices::load(&store)?;
-    store.folder.remove_logs_through(next_log - 1)?;
+    store.folder.remove_logs_through(spans.last().map_or(0, |logs| *logs.end()))?;
 
     let mut replayed_bytes = 0;
     for number in saltline_log::list_segments(&store.folder.logs())? {
-        report_gap(&store, next_log, number);
-        next_log = number + 1;
         let path = saltline_log::segment_path(&store.folder.logs(), number);
+        let mut arrivals = Vec::new();
         let recovery = saltline_log::recover(&path, |record| {
-            store.apply(&log_record::decode(record.payload)?);
+            let write = log_record::decode(record.payload)?;
+            store.apply(&write);
+            arrivals.push((record.offset, write.arrival));
             replayed_bytes += record.payload.len() as u64;
             Ok::<_, Error>(())
         })?;
         if !recovery.damage.is_empty() {
-            set_aside(&store, &path, &recovery)?;
+            let costs: Vec<_> = recovery
+                .damage
+                .iter()
+                .map(|damage| verify::describe_gap(&arrivals, damage.offset))
+                .collect();
+            repair::set_aside(&store, &path, &recovery, &costs.join("; "))?;
         }
+        spans.push(number..=number);
     }
-    let log = Log::create(&store, next_log, replayed_bytes)?;
+    verify::missing(&store.folder, &spans)
+        .into_iter()
+        .for_each(|report| store.damage.report(report));
+    let log = Log::create(&store, spans.last().map_or(1, |logs| logs.end() + 1), replayed_bytes)?;
     Ok((Arc::new(store), log, lock))
-}
-
-/// Segments and logs are numbered without gaps, so a gap is a file that someone removed.
-fn report_gap(store: &Store, expected: u64, found: u64) {
-    if found > expected {
-        let root = store.folder.root().display();
-        store.report_damage(format!(
-            "the points of logs {expected} to {} are missing from {root}",
-            found - 1
-        ));
-    }
-}
-
-pub(super) fn set_aside(store: &Store, path: &Path, recovery: &Recovery) -> Result<(), Error> {
-    let kept = saltline_log::set_aside(store.folder.root(), path)?;
-    let what = recovery
-        .damage
-        .first()
-        .map_or_else(|| format!("{} is cut short", path.display()), ToString::to_string);
-    store.report_damage(format!(
-        "{what}; the rest was recovered, and the file is kept as {}",
-        kept.display()
-    ));
-    Ok(())
 }

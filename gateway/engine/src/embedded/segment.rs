@@ -26,7 +26,7 @@ pub(super) struct Segment {
     pub(super) size: u64,
     /// Stays readable after a merge has removed the path.
     file: File,
-    index: Index,
+    pub(super) index: Index,
     damaged: AtomicBool,
 }
 
@@ -72,7 +72,29 @@ impl Segment {
         })
     }
 
-    /// Whether a read has met a bad checksum. Such a segment is never merged, so it is never deleted.
+    /// The pages that fail their checksum, ascending.
+    pub(super) fn damaged_pages(&self) -> Result<Vec<usize>, Error> {
+        let check = |page| match self.read_page(page, None) {
+            Ok(_) => None,
+            Err(Error::Damaged(_)) => Some(Ok(page)),
+            Err(error) => Some(Err(error)),
+        };
+        (0..self.index.len()).filter_map(check).collect()
+    }
+
+    /// A view of the segment that leaves out `pages`, which are ascending.
+    pub(super) fn without_pages(&self, pages: &[usize]) -> Result<Self, Error> {
+        let mut index = self.index.clone();
+        pages.iter().rev().for_each(|&page| index.remove_page(page));
+        let (logs, path, file) = (self.logs.clone(), self.path.clone(), self.duplicate_file()?);
+        Ok(Self { logs, path, size: self.size, file, index, damaged: AtomicBool::new(false) })
+    }
+
+    pub(super) fn duplicate_file(&self) -> Result<File, Error> {
+        Ok(self.file.try_clone().map_err(FileError::at(&self.path))?)
+    }
+
+    /// Whether a read has met a bad checksum, so that the segment is due for repair.
     pub(super) fn is_damaged(&self) -> bool {
         self.damaged.load(Ordering::Relaxed)
     }

@@ -12,6 +12,7 @@ const KIND_TRAILER: u8 = 3;
 /// The segment's last record, which says where the index starts.
 pub(super) const TRAILER_BYTES: u64 = RECORD_OVERHEAD_BYTES + 9;
 
+#[derive(Clone)]
 pub(super) struct Index {
     oldest: i64,
     newest: i64,
@@ -19,6 +20,7 @@ pub(super) struct Index {
     keys: Vec<u8>,
 }
 
+#[derive(Clone)]
 struct PageEntry {
     place: Range<u64>,
     last_key: Range<u32>,
@@ -49,6 +51,20 @@ impl Index {
 
     pub(super) fn place(&self, page: usize) -> Range<u64> {
         self.pages[page].place.clone()
+    }
+
+    /// The key of a page's last block.
+    pub(super) fn key(&self, page: usize) -> &[u8] {
+        self.last_key(&self.pages[page])
+    }
+
+    pub(super) fn remove_page(&mut self, page: usize) {
+        self.pages.remove(page);
+    }
+
+    /// The times that the segment's points lie in.
+    pub(super) fn span(&self) -> Range<i64> {
+        self.oldest..self.newest.saturating_add(1)
     }
 
     pub(super) fn overlaps(&self, times: &Range<i64>) -> bool {

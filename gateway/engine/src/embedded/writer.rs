@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use saltline_log::{FolderLock, SegmentWriter};
 
+use super::checkpoint::{Job, Task};
 use super::store::Store;
 use super::{RETRY_PAUSE, checkpoint, log_record, merge};
 use crate::{Ack, Error, Write};
@@ -18,7 +19,7 @@ const MEMTABLE_BYTES_PER_DEVICE: usize = 160;
 
 pub(super) enum Request {
     Write(Write, Ack),
-    Checkpoint(Ack),
+    AfterCheckpoint(Task),
     Stop { checkpoint: bool },
 }
 
@@ -50,14 +51,12 @@ pub(super) fn spawn(
 ) -> Result<JoinHandle<Result<(), Error>>, Error> {
     let run = move || {
         let _lock = lock;
-        let (wake_merger, merger_inbox) = mpsc::sync_channel(1);
         // No room in the channel: handing over waits for the last checkpoint, which is what slows senders.
         let (checkpoints, checkpoint_inbox) = mpsc::sync_channel(0);
         let store = &*store;
         thread::scope(|scope| {
-            scope.spawn(move || merge::run(store, &merger_inbox));
-            let checkpointer =
-                scope.spawn(move || checkpoint::run(store, &checkpoint_inbox, &wake_merger));
+            scope.spawn(move || merge::run(store));
+            let checkpointer = scope.spawn(move || checkpoint::run(store, &checkpoint_inbox));
             let written = Writer { store, log, checkpoints, failed_at: None }.run(inbox);
             store.begin_stop();
             written.and(
@@ -76,7 +75,7 @@ pub(super) fn spawn(
 struct Writer<'a> {
     store: &'a Store,
     log: Log,
-    checkpoints: SyncSender<checkpoint::Signal>,
+    checkpoints: SyncSender<Job>,
     /// When the log last failed, if it has not been replaced since.
     failed_at: Option<Instant>,
 }
@@ -96,8 +95,8 @@ impl Writer<'_> {
             self.replace_failed_log();
             self.commit(&mut group);
             match next {
-                Ok(Request::Checkpoint(ack)) => self.checkpoint(Some(ack))?,
-                Ok(Request::Stop { checkpoint: true }) if self.log.unsealed_bytes() > 0 => {
+                Ok(Request::AfterCheckpoint(task)) => self.checkpoint(Some(task))?,
+                Ok(Request::Stop { checkpoint: true }) => {
                     return self.checkpoint(None);
                 }
                 Ok(Request::Stop { .. }) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -110,6 +109,14 @@ impl Writer<'_> {
     }
 
     fn commit(&mut self, group: &mut Vec<(Write, Ack)>) {
+        if let Err(full) =
+            self.store.claim_space(group.iter().map(|(write, _)| write.bytes()).sum())
+        {
+            group.extract_if(.., |(write, _)| !write.is_upkeep).for_each(|(write, ack)| {
+                write.announce(&Err(full.clone()));
+                ack.send(Err(full.clone()));
+            });
+        }
         let fault = self.store.log_fault.lock().clone();
         let outcome = fault
             .map_or_else(|| self.append_and_sync(group).inspect_err(|error| self.fail(error)), Err);
@@ -162,20 +169,23 @@ impl Writer<'_> {
     }
 
     /// Fails only if the checkpoint thread has given up.
-    fn checkpoint(&mut self, ack: Option<Ack>) -> Result<(), Error> {
+    fn checkpoint(&mut self, then: Option<Task>) -> Result<(), Error> {
         let gone = |_| {
             Error::Unavailable("the last checkpoint failed, and its points stay in the log".into())
         };
-        self.checkpoints.send(checkpoint::Signal::AreYouIdle).map_err(gone)?;
-        let last_log = self.log.file.number();
-        if let Err(error) = self.start_next_log(0) {
-            self.fail(&error);
-            return Ok(());
+        let mut frozen = None;
+        if self.log.unsealed_bytes() > 0 {
+            self.checkpoints.send(Job::default()).map_err(gone)?;
+            let last_log = self.log.file.number();
+            if let Err(error) = self.start_next_log(0) {
+                self.fail(&error);
+                return Ok(());
+            }
+            let mut state = self.store.state.write();
+            let memtable = Arc::new(std::mem::take(&mut state.active));
+            state.frozen = Some(memtable.clone());
+            frozen = Some((memtable, last_log));
         }
-        let mut state = self.store.state.write();
-        let memtable = Arc::new(std::mem::take(&mut state.active));
-        state.frozen = Some(memtable.clone());
-        drop(state);
-        self.checkpoints.send(checkpoint::Signal::Write { memtable, last_log, ack }).map_err(gone)
+        self.checkpoints.send(Job { frozen, then }).map_err(gone)
     }
 }

@@ -55,6 +55,15 @@ pub(super) fn put_device<'a>(
     }
 }
 
+pub(super) fn unlist_device(batch: &mut Mutations, id: &str, seen: i64) {
+    batch.delete_column(&row_key(DEVICE_ROW, id.as_bytes()), FAMILY.as_bytes(), SEEN, seen);
+}
+
+/// False for a device whose points have all been deleted.
+pub(super) fn is_listed(row: &Row) -> bool {
+    row.value(SEEN).is_some()
+}
+
 pub(super) fn change_entry(batch: &mut Mutations, change: &CatalogChange, stamp: i64) {
     let key = row_key(ENTRY_ROW, &change.key);
     match &change.value {
@@ -91,7 +100,13 @@ fn device_of(row: &Row) -> Result<Device, Error> {
 }
 
 pub(super) async fn device(table: &Table, id: &str) -> Result<Option<Device>, Error> {
-    device_rows(table, [id].into_iter()).await?.iter().flatten().next().map(device_of).transpose()
+    device_rows(table, [id].into_iter())
+        .await?
+        .iter()
+        .flatten()
+        .find(|row| is_listed(row))
+        .map(device_of)
+        .transpose()
 }
 
 pub(super) async fn devices(

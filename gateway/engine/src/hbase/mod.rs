@@ -5,6 +5,7 @@
 //! mutation can be sent again.
 
 mod catalog;
+mod deletion;
 mod flush;
 mod latest;
 mod location;
@@ -29,6 +30,7 @@ pub use schema::shell_commands;
 
 use self::schema::IfMissing;
 use self::writer::Writer;
+use crate::embedded::Backup;
 use crate::{CatalogEntry, ChunkStream, Commit, Device, Engine, Error, Latest, Order, Scan, Write};
 
 /// The one column family of both tables. Every cell repeats it, so it is short.
@@ -122,6 +124,23 @@ impl Engine for HBase {
         limit: usize,
     ) -> Result<Vec<CatalogEntry>, Error> {
         catalog::entries(&self.tables.catalog, keys, order, limit).await
+    }
+
+    async fn delete(&self, device: &str, times: Range<i64>) -> Result<(), Error> {
+        deletion::delete(&self.tables, device, times, self.writer.fence().await?).await
+    }
+
+    async fn expire(&self, before: i64) -> Result<(), Error> {
+        deletion::expire(
+            &self.tables.with_patience(LONG_PATIENCE),
+            before,
+            self.writer.fence().await?,
+        )
+        .await
+    }
+
+    async fn backup(&self) -> Result<Backup, Error> {
+        Err(Error::Refused("HBase is backed up with its own snapshots of both tables".into()))
     }
 
     async fn ready(&self) -> Result<(), Error> {

@@ -92,7 +92,8 @@ async fn update(tables: &Tables, found: &[Found]) -> Result<u64, Error> {
     let rows = catalog::device_rows(&tables.catalog, ids.into_iter()).await?;
     let (mut batch, now) = (Mutations::default(), saltline_sdk::Timestamp::now().as_nanos());
     for (Found { device, metrics }, row) in found.iter().zip(&rows) {
-        let known: HashMap<&str, i64> = row.iter().flat_map(catalog::horizons).collect();
+        let known: HashMap<&str, i64> =
+            row.iter().filter(|row| catalog::is_listed(row)).flat_map(catalog::horizons).collect();
         let lacking = || {
             metrics.iter().filter(|(name, newest)| known.get(name.as_str()) < Some(&newest.horizon))
         };

@@ -111,6 +111,20 @@ impl Writer {
         commit
     }
 
+    /// Waits for the writes submitted so far, and returns a stamp above theirs and below all later ones.
+    pub async fn fence(&self) -> Result<i64, Error> {
+        let mut stamp = 0;
+        self.state.send_modify(|state| {
+            state.last_stamp = state.last_stamp.max(now_ms()) + 1;
+            stamp = state.last_stamp;
+            state.last_stamp += 1;
+        });
+        // Room is handed out in turn and held until a write is answered, so having all of it means they are.
+        self.room.drained().await;
+        wait_for_clock(stamp).await;
+        if self.state.borrow().closed { Err(closed()) } else { Ok(stamp) }
+    }
+
     pub fn health(&self) -> Result<(), Error> {
         match &*self.state.borrow() {
             State { closed: true, .. } => Err(closed()),
@@ -133,9 +147,7 @@ impl Writer {
             let outcome =
                 flush(&self.tables.with_patience(patience), &self.horizons, &group.writes).await;
             let stamp = group.writes.last().map_or(0, |write| write.stamp);
-            while (1..=CLOCK_WAIT_MS_MAX).contains(&(stamp - now_ms())) {
-                sleep(Duration::from_millis(1)).await;
-            }
+            wait_for_clock(stamp).await;
             OptionFuture::from(group.previous_answer).await;
             self.state.send_modify(|state| {
                 if let (Err(error), None) = (&outcome, &state.failure) {
@@ -155,6 +167,12 @@ impl Writer {
             state.flushers -= usize::from(group.is_none());
         });
         group
+    }
+}
+
+async fn wait_for_clock(stamp: i64) {
+    while (1..=CLOCK_WAIT_MS_MAX).contains(&(stamp - now_ms())) {
+        sleep(Duration::from_millis(1)).await;
     }
 }
 

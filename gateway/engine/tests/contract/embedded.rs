@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use futures_util::TryStreamExt;
-use saltline_engine::embedded::{Embedded, Options};
-use saltline_engine::{Engine, Error, Scan, Write};
+use saltline_engine::embedded::{Embedded, Options, restore, verify};
+use saltline_engine::{CatalogChange, Engine, Error, Order, Scan, Write};
 use tempfile::TempDir;
 
 use crate::model::{SECOND, START, one_point, push, read};
@@ -67,7 +67,10 @@ impl Local {
     }
 
     fn set_aside(&self) -> usize {
-        files(&self.folder.path().join("damaged")).len()
+        files(&self.folder.path().join("damaged"))
+            .iter()
+            .filter(|path| !path.ends_with("REPORT.txt"))
+            .count()
     }
 }
 
@@ -76,6 +79,15 @@ fn files(folder: &Path) -> Vec<PathBuf> {
         fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
     files.sort();
     files
+}
+
+async fn eventually(condition: impl AsyncFn() -> bool) {
+    let met = async {
+        while !condition().await {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(60), met).await.unwrap();
 }
 
 fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -104,16 +116,104 @@ async fn damage_in_the_log_costs_one_write_and_is_reported_and_kept() {
 }
 
 #[tokio::test]
-async fn a_damaged_page_is_an_error_and_never_data() {
+async fn a_damaged_page_is_named_never_returned_and_repaired() {
     let mut local = Local::with_points(3).await;
+    local.checkpoint().await;
+    local.engine.write(one_point("a", START + 3 * SECOND, &[("temp", 3.into())])).await.unwrap();
     local
         .stop_and_open(true, |root| {
             edit(&files(&root.join("segments"))[0], |segment| segment[50] ^= 1)
         })
         .await;
-    let scanned: Result<Vec<_>, _> =
-        local.engine.scan(Scan::new("a", 0..i64::MAX)).try_collect().await;
-    assert!(matches!(scanned, Err(Error::Damaged(_))), "{scanned:?}");
+    let lost = r#""a" from 2023-11-14T22:13:20Z to 2023-11-14T22:13:22Z"#;
+    let faults = verify(local.folder.path()).unwrap().faults;
+    assert!(faults.len() == 1 && faults[0].contains(lost), "{faults:?}");
+
+    let scan =
+        async || local.engine.scan(Scan::new("a", 0..i64::MAX)).try_collect::<Vec<_>>().await;
+    assert!(matches!(scan().await, Err(Error::Damaged(_))));
+    eventually(async || scan().await.is_ok()).await;
+    local.stop_and_open(true, |_| ()).await;
+    assert_eq!((local.count().await, local.set_aside()), (1, 1));
+    assert!(local.engine.damage()[0].contains(lost));
+    assert_eq!(verify(local.folder.path()).unwrap().faults, [""; 0]);
+}
+
+#[tokio::test]
+async fn any_flipped_bit_in_the_catalog_is_harmless_or_reported_and_needs_no_repair_by_hand() {
+    let value = |key: u8| vec![key; 3000];
+    let local = Local::with_points(1).await;
+    let entries = (0..20).map(|key| CatalogChange::put([key], value(key))).collect();
+    local.engine.write(Write::to_catalog(entries)).await.unwrap();
+    let mut archive = Vec::new();
+    local.engine.backup().await.unwrap().write_to(&mut archive).unwrap();
+
+    let mut random = fastrand::Rng::with_seed(4);
+    for round in 0..24 {
+        let folder = tempfile::tempdir().unwrap();
+        restore(&archive[..], folder.path()).unwrap();
+        let catalog = folder.path().join("catalog");
+        let mut victims = files(&if round % 2 == 0 { catalog.join("tables") } else { catalog });
+        victims.retain(|path| path.is_file());
+        edit(random.choice(&victims).unwrap(), |bytes| {
+            let at = if round % 4 == 0 {
+                bytes.len() - random.usize(1..1500)
+            } else {
+                random.usize(..bytes.len())
+            };
+            bytes[at] ^= 1 << random.u8(..8);
+        });
+        let engine = open(folder.path()).await.unwrap();
+        let scan = async || engine.catalog_scan(vec![0]..vec![255], Order::Ascending, 99).await;
+        eventually(async || scan().await.is_ok()).await;
+        let entries = scan().await.unwrap();
+        assert!(entries.iter().all(|entry| entry.value == value(entry.key[0])), "round {round}");
+        assert!(entries.len() == 20 || !engine.damage().is_empty(), "round {round}");
+        engine.close().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn deleting_and_expiring_free_the_disk() {
+    let local = Local::create().await;
+    let mut write = Write::default();
+    for (device, second) in
+        ["a", "b"].into_iter().flat_map(|device| (0..5000).map(move |second| (device, second)))
+    {
+        push(&mut write, device, START + second * SECOND, &[("noise", fastrand::i64(..).into())]);
+    }
+    local.engine.write(write).await.unwrap();
+    local.checkpoint().await;
+    let size = |path: &PathBuf| fs::metadata(path).map_or(0, |metadata| metadata.len());
+    let bytes = || files(&local.folder.path().join("segments")).iter().map(size).sum::<u64>();
+    assert!(bytes() > 80_000);
+    local.engine.delete("b", 0..i64::MAX).await.unwrap();
+    eventually(async || bytes() < 45_000).await;
+    local.engine.expire(START + 4000 * SECOND).await.unwrap();
+    eventually(async || bytes() < 10_000).await;
+    assert_eq!(local.count().await, 1000);
+}
+
+#[tokio::test]
+async fn a_backup_holds_what_came_before_it_and_restores_only_whole() {
+    let local = Local::with_points(5).await;
+    local.engine.write(Write::to_catalog(vec![CatalogChange::put("k", "v")])).await.unwrap();
+    local.engine.delete("a", START..START + 1).await.unwrap();
+    local.engine.write(one_point("a", START + 9 * SECOND, &[("temp", 9.into())])).await.unwrap();
+    let backup = local.engine.backup().await.unwrap();
+    local.engine.delete("a", 0..i64::MAX).await.unwrap();
+    let mut archive = Vec::new();
+    backup.write_to(&mut archive).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    for length in (0..archive.len() - 1536).step_by(256) {
+        assert!(restore(&archive[..length], folder.path()).is_err(), "cut at {length}");
+    }
+    assert_eq!(restore(&archive[..], folder.path()).unwrap().faults, [""; 0]);
+    assert!(restore(&archive[..], folder.path()).unwrap_err().to_string().contains("not empty"));
+    let restored = Local { engine: open(folder.path()).await.unwrap(), folder };
+    assert_eq!((restored.count().await, restored.engine.damage().len()), (5, 0));
+    assert_eq!(restored.engine.catalog_get(b"k").await.unwrap().unwrap(), b"v");
 }
 
 #[tokio::test]
@@ -162,12 +262,7 @@ async fn small_segments_merge() {
             .unwrap();
         local.checkpoint().await;
     }
-    let merged = async {
-        while files(&local.folder.path().join("segments")).len() > 1 {
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(std::time::Duration::from_secs(60), merged).await.unwrap();
+    eventually(async || files(&local.folder.path().join("segments")).len() == 1).await;
     assert_eq!(local.count().await, 6);
 }
 
@@ -179,7 +274,7 @@ async fn golden_bytes() {
     push(&mut write, "a", START, &[("t", 21.5.into()), ("on", true.into())]);
     push(&mut write, "a", START + SECOND, &[("t", 21.75.into()), ("s", "hi".into())]);
     push(&mut write, "a", START + 2 * SECOND, &[("t", 22.into())]);
-    write.catalog.push(saltline_engine::CatalogChange::put("k", "v"));
+    write.catalog.push(CatalogChange::put("k", "v"));
     local.engine.write(write).await.unwrap();
     let hex = |path: &Path| {
         fs::read(path).unwrap().iter().map(|byte| format!("{byte:02x}")).collect::<String>()

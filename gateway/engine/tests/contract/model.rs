@@ -71,6 +71,14 @@ impl Model {
         write
     }
 
+    pub fn delete(&mut self, device: &str, times: &std::ops::Range<i64>) {
+        let points = self.points.entry(device.into()).or_default();
+        points.retain(|time, _| !times.contains(time));
+        if points.is_empty() {
+            self.last_seen.remove(device);
+        }
+    }
+
     pub fn scan(&self, scan: &Scan) -> Vec<(i64, Metrics)> {
         let points = self.points.get(&*scan.device).into_iter().flatten();
         let mut points: Vec<_> = points

@@ -25,6 +25,7 @@ macro_rules! contract_tests {
             agrees_with_a_plain_map
             writes_in_flight_take_effect_in_order
             an_unknown_device_has_nothing
+            a_delete_lasts_and_a_later_write_is_visible
             devices_page_in_byte_order
             the_catalog_holds_large_values_and_forgets_removed_ones
             the_ends_of_time_are_storable
@@ -53,6 +54,10 @@ pub async fn agrees_with_a_plain_map<B: Backend>() {
                 let write = model.random_write(&mut random, Timestamp::now().as_nanos());
                 commits.push(backend.engine().submit(write).await);
             }
+            // Before the writes are awaited, since a delete must cover those that were submitted.
+            if random.u8(..8) == 0 {
+                delete_something(backend.engine(), &mut model, &mut random).await;
+            }
             for commit in commits {
                 commit.await.unwrap();
             }
@@ -80,6 +85,17 @@ pub async fn agrees_with_a_plain_map<B: Backend>() {
             );
         }
         compare_catalogs(backend.engine(), &model, &format!("seed {seed}")).await;
+    }
+}
+
+async fn delete_something(engine: &dyn Engine, model: &mut Model, random: &mut Rng) {
+    let Scan { device, times, .. } = random_scan(random, model);
+    if random.u8(..4) > 0 {
+        engine.delete(&device, times.clone()).await.unwrap();
+        model.delete(&device, &times);
+    } else {
+        engine.expire(times.start).await.unwrap();
+        DEVICES.iter().for_each(|device| model.delete(device, &(0..times.start)));
     }
 }
 
@@ -153,6 +169,30 @@ pub async fn writes_in_flight_take_effect_in_order<B: Backend>() {
         Value::Int(499)
     );
     assert_eq!(backend.engine().catalog_get(b"key").await.unwrap().unwrap(), b"499");
+}
+
+pub async fn a_delete_lasts_and_a_later_write_is_visible<B: Backend>() {
+    let mut backend = B::create().await;
+    for (version, everything) in [(1, false), (2, true), (3, false)] {
+        let engine = backend.engine();
+        engine.write(one_point("a", START, &[("temp", version.into())])).await.unwrap();
+        assert_eq!(
+            read(engine, &Scan::new("a", 0..i64::MAX)).await[0].1["temp"],
+            Value::Int(version)
+        );
+        assert_eq!(engine.latest(vec!["a".into()]).await.unwrap()[0].len(), 1);
+        assert!(engine.device("a").await.unwrap().is_some());
+        if everything {
+            engine.expire(START + 1).await
+        } else {
+            engine.delete("a", 0..i64::MAX).await
+        }
+        .unwrap();
+        backend.restart(false).await;
+        assert_eq!(read(backend.engine(), &Scan::new("a", 0..i64::MAX)).await, []);
+        assert_eq!(backend.engine().latest(vec!["a".into()]).await.unwrap(), [[]]);
+        assert_eq!(backend.engine().devices("", None, 9).await.unwrap(), []);
+    }
 }
 
 pub async fn an_unknown_device_has_nothing<B: Backend>() {

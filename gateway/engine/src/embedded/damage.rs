@@ -1,0 +1,74 @@
+//! The record of what was found damaged: a folder of the files, and a report that outlasts restarts.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use saltline_log::{Error as FileError, create_folder, sync_folder};
+
+use super::folder::Folder;
+use crate::Error;
+
+pub(super) struct DamageLog {
+    folder: PathBuf,
+    report: PathBuf,
+    lines: Mutex<Vec<String>>,
+}
+
+impl DamageLog {
+    pub(super) fn open(folder: &Folder) -> Self {
+        Self {
+            folder: folder.damaged(),
+            report: folder.damage_report(),
+            lines: folder.read_damage_report().into(),
+        }
+    }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        self.lines.lock().clone()
+    }
+
+    pub(super) fn report(&self, line: String) {
+        if self.lines.lock().contains(&line) {
+            return;
+        }
+        tracing::error!("{line}");
+        let note = || -> Result<(), FileError> {
+            create_folder(&self.folder)?;
+            let file = fs::File::options().create(true).append(true).open(&self.report);
+            file.and_then(|mut file| writeln!(file, "{line}").and_then(|()| file.sync_data()))
+                .map_err(FileError::at(&self.report))?;
+            sync_folder(&self.folder)
+        };
+        if let Err(error) = note() {
+            tracing::warn!("the damage could not be noted: {error}");
+        }
+        self.lines.lock().push(line);
+    }
+
+    /// Puts `path` among the damaged files with `transfer`, by a name of its own, and returns that.
+    pub(super) fn keep(
+        &self,
+        path: &Path,
+        transfer: impl FnOnce(&Path, &Path) -> io::Result<()>,
+    ) -> Result<PathBuf, Error> {
+        create_folder(&self.folder)?;
+        let name = path.file_name().unwrap_or_default().display();
+        let kept = (1..)
+            .map(|copy| self.folder.join(format!("{name}.{copy}")))
+            .find(|kept| !kept.exists())
+            .unwrap_or_default();
+        transfer(path, &kept).map_err(FileError::at(&kept))?;
+        sync_folder(&self.folder)?;
+        Ok(kept)
+    }
+
+    /// Moves a damaged catalog away.
+    pub(super) fn keep_catalog(&self, folder: &Path, lost: &str) -> Result<(), Error> {
+        let kept = self.keep(folder, |from, to| fs::rename(from, to))?;
+        let kept = kept.display();
+        self.report(format!("the catalog was damaged, and is kept as {kept}: {lost} tags, tokens, settings and rejects are lost"));
+        Ok(())
+    }
+}
