@@ -39,7 +39,9 @@ impl<'de> Deserialize<'de> for EngineChoice {
 pub async fn open(settings: &Settings) -> anyhow::Result<Arc<dyn Engine>> {
     Ok(match &settings.engine {
         EngineChoice::Embedded => {
-            Arc::new(Embedded::open(&settings.data, embedded::Options::default()).await?)
+            let min_free_bytes = settings.min_free.map(|size| size.as_u64());
+            let options = embedded::Options { min_free_bytes, ..Default::default() };
+            Arc::new(Embedded::open(&settings.data, options).await?)
         }
         EngineChoice::HBase(location) => Arc::new(open_hbase(location).await?),
     })

@@ -12,6 +12,7 @@ use crate::live::Live;
 use crate::metrics::Metrics;
 use crate::mqtt::Hub;
 use crate::rejects::RejectLog;
+use crate::retention::Retention;
 use crate::settings::Settings;
 
 pub struct Gateway {
@@ -19,6 +20,7 @@ pub struct Gateway {
     pub engine: Arc<dyn Engine>,
     pub clock: ArrivalClock,
     pub rejects: RejectLog,
+    pub retention: Arc<Retention>,
     pub hub: Hub,
     pub live: Arc<Live>,
     pub metrics: Arc<Metrics>,
@@ -30,13 +32,15 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(settings: Settings, engine: Arc<dyn Engine>) -> Self {
+    pub fn new(settings: Settings, retention: Arc<Retention>) -> Self {
+        let engine = retention.hiding_engine();
         let rejects = RejectLog::new(engine.clone(), settings.max_rejects.as_u64());
         Self {
             settings,
             engine,
             clock: ArrivalClock::default(),
             rejects,
+            retention,
             hub: Hub::default(),
             live: Arc::default(),
             metrics: Arc::default(),

@@ -15,6 +15,7 @@ mod live;
 mod metrics;
 mod mqtt;
 mod rejects;
+mod retention;
 mod server;
 mod settings;
 mod time;

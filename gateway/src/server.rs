@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::gateway::Gateway;
+use crate::retention::Retention;
 use crate::settings::Settings;
 use crate::{engine_choice, http, mqtt};
 
@@ -43,7 +44,9 @@ impl Server {
         let mqtt_listener = listen("MQTT", &settings.mqtt).await?;
         let http_listener = listen("HTTP", &settings.http).await?;
         let engine = open(&settings).await?;
-        let gateway = Arc::new(Gateway::new(settings, engine));
+        let retention =
+            Retention::open(engine, settings.retention, settings.confirm_retention).await?;
+        let gateway = Arc::new(Gateway::new(settings, retention.clone()));
         let server = Self {
             mqtt: mqtt_listener.local_addr()?,
             http: http_listener.local_addr()?,
@@ -54,6 +57,9 @@ impl Server {
         let Self { gateway, stopping, tasks, .. } = &server;
         tasks.spawn(mqtt::serve(mqtt_listener, gateway.clone(), tasks.clone(), stopping.clone()));
         tasks.spawn(http::serve(http_listener, gateway.clone(), stopping.clone()));
+        tasks.spawn(
+            stopping.clone().run_until_cancelled_owned(async move { retention.enforce().await }),
+        );
         let gateway = gateway.clone();
         tasks.spawn(
             stopping

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::engine_choice::EngineChoice;
 use crate::limits::MESSAGE_BYTES_MAX;
+use crate::retention::Keep;
 use crate::time;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -29,6 +30,13 @@ pub struct Settings {
     pub max_message: ByteSize,
     /// The size of the reject log.
     pub max_rejects: ByteSize,
+    /// How long points are kept. `None` leaves it as the store has it.
+    pub retention: Option<Keep>,
+    /// A shorter retention that the operator has agreed to.
+    #[serde(skip)]
+    pub confirm_retention: Option<Keep>,
+    /// The free disk below which the embedded engine stops acknowledging.
+    pub min_free: Option<ByteSize>,
     pub line_protocol: crate::ingest::line::LineSettings,
 }
 
@@ -43,6 +51,9 @@ impl Default for Settings {
             max_future: Duration::from_secs(600),
             max_message: ByteSize::b(MESSAGE_BYTES_MAX as u64),
             max_rejects: ByteSize::gib(1),
+            retention: None,
+            confirm_retention: None,
+            min_free: None,
             line_protocol: Default::default(),
         }
     }

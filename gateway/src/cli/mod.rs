@@ -1,6 +1,8 @@
 //! The `saltline` command.
 
 mod api;
+mod backup;
+mod delete;
 mod demo;
 mod devices;
 mod latest;
@@ -49,6 +51,14 @@ enum Command {
     Reindex(reindex::Args),
     /// Print the HBase shell commands that create the tables
     Schema(schema::Args),
+    /// Delete a device's points, or a range of them
+    Delete(delete::Args),
+    /// Save a running gateway's embedded store to one archive
+    Backup(backup::BackupArgs),
+    /// Unpack a backup into a new data folder
+    Restore(backup::RestoreArgs),
+    /// Check every checksum of a data folder, and name what is damaged
+    Verify(backup::FolderArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -58,6 +68,10 @@ pub fn main() -> ExitCode {
         Command::Write(args) => write::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Latest(args) => latest::run(&args),
+        Command::Delete(args) => delete::run(&args),
+        Command::Backup(args) => backup::backup(&args),
+        Command::Restore(args) => backup::restore(&args),
+        Command::Verify(args) => backup::verify(&args),
         Command::Devices(args) => devices::run(&args),
         Command::Rejects(args) => rejects::run(&args),
         Command::Migrate(args) => migrate::run(&args),

@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::retention::Keep;
 use crate::{EngineChoice, Server, Settings, time};
 
 #[derive(clap::Args)]
@@ -39,6 +40,15 @@ pub struct Args {
     /// The size of the reject log [default: 1GiB]
     #[arg(long, env = "SALTLINE_MAX_REJECTS", value_name = "SIZE")]
     max_rejects: Option<ByteSize>,
+    /// How long to keep points, such as 90d or forever; the store remembers it [default: as it is, at first forever]
+    #[arg(long, env = "SALTLINE_RETENTION", value_name = "DURATION")]
+    retention: Option<Keep>,
+    /// Agree to shortening the retention to this, which erases older points
+    #[arg(long, env = "SALTLINE_CONFIRM_RETENTION", value_name = "DURATION")]
+    confirm_retention: Option<Keep>,
+    /// Stop acknowledging below this much free disk [default: 1GiB, or a tenth of a smaller disk]
+    #[arg(long, env = "SALTLINE_MIN_FREE", value_name = "SIZE")]
+    min_free: Option<ByteSize>,
     /// The least severe messages to log: error, warn, info or debug
     #[arg(long, env = "SALTLINE_LOG", value_name = "LEVEL", default_value = "info")]
     log: tracing::Level,
@@ -62,6 +72,9 @@ impl Args {
             max_future: self.max_future.unwrap_or(file.max_future),
             max_message: self.max_message.unwrap_or(file.max_message),
             max_rejects: self.max_rejects.unwrap_or(file.max_rejects),
+            retention: self.retention.or(file.retention),
+            confirm_retention: self.confirm_retention,
+            min_free: self.min_free.or(file.min_free),
             ..file
         })
     }

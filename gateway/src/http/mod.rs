@@ -5,6 +5,7 @@ mod devices;
 mod formats;
 mod health;
 mod influx;
+mod lifecycle;
 mod live;
 mod monitoring;
 mod origin;
@@ -42,7 +43,11 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stopping: Cance
 fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .route("/api/v1/devices", get(devices::list))
-        .route("/api/v1/devices/{device}/points", get(points::read).post(write::points))
+        .route(
+            "/api/v1/devices/{device}/points",
+            get(points::read).post(write::points).delete(lifecycle::delete),
+        )
+        .route("/api/v1/backup", get(lifecycle::backup))
         .route("/api/v1/devices/{device}/latest", get(devices::latest))
         .route("/api/v1/rejects", get(rejects::list))
         .route("/api/v1/devices/{device}/live", get(live::follow))

@@ -131,6 +131,10 @@ impl Params {
         Ok(if has("last") || has("from") { Some(self.times(zone)?.start) } else { None })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn finish(self) -> Result<(), Problem> {
         self.0.first().map_or(Ok(()), |(name, _)| {
             Err(Problem::bad_request(format!("unknown parameter {name:?}")))

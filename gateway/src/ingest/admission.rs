@@ -19,6 +19,8 @@ pub struct Admission<'a> {
     pub settings: &'a Settings,
     /// Whether the sender vouches for times before 2000.
     pub backfill: bool,
+    /// Earlier points are past the retention.
+    pub oldest_kept: i64,
     batch: &'a mut Batch,
     start: (usize, usize),
     start_bytes: usize,
@@ -49,6 +51,7 @@ impl<'a> Admission<'a> {
         Self {
             settings,
             backfill: false,
+            oldest_kept: 0,
             start: batch.mark(),
             start_bytes: batch.bytes(),
             batch,
@@ -104,6 +107,14 @@ impl<'a> Admission<'a> {
             (Code::TimeInFuture, format!("is more than {allowed} s ahead of the gateway's clock"))
         } else if time < Timestamp::EARLIEST_PLAUSIBLE.as_nanos() && !self.backfill {
             (Code::TimeTooOld, "is before 2000, like an unset clock or an uptime; send it as backfill if it is right".into())
+        } else if time < self.oldest_kept {
+            (
+                Code::Expired,
+                format!(
+                    "is past the retention, which keeps points from {}",
+                    time::rfc3339(self.oldest_kept)
+                ),
+            )
         } else {
             return Ok(time);
         };

@@ -19,6 +19,7 @@ pub enum Code {
     InvalidTime,
     TimeTooOld,
     TimeInFuture,
+    Expired,
     NoMetrics,
     TooLarge,
 }
@@ -38,6 +39,7 @@ impl Code {
             Self::InvalidTime => "invalid_time",
             Self::TimeTooOld => "time_too_old",
             Self::TimeInFuture => "time_in_future",
+            Self::Expired => "expired",
             Self::NoMetrics => "no_metrics",
             Self::TooLarge => "too_large",
         }

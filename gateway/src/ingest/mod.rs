@@ -111,6 +111,7 @@ impl<'a> Intake<'a> {
         // Points without a time take consecutive arrival times, and each takes over three bytes.
         let arrival = self.gateway.clock.reserve(self.now, 1 + payload.len() / 3);
         let mut admission = Admission::new(&self.gateway.settings, &mut self.write.points, arrival);
+        admission.oldest_kept = self.gateway.retention.oldest_kept(self.now);
         if payload.len() > LARGE_MESSAGE_BYTES {
             tokio::task::block_in_place(|| decode(&mut admission));
         } else {

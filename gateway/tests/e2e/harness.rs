@@ -126,6 +126,10 @@ impl Gateway {
 
     /// Starts the process, or starts it again, and waits until it is ready.
     pub fn run(&mut self) {
+        self.run_until("/readyz");
+    }
+
+    pub fn run_until(&mut self, probe: &str) {
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
         let mut command = saltline();
         command
@@ -142,7 +146,7 @@ impl Gateway {
         let mut process = Process(command.args(&self.arguments).stderr(log).spawn().unwrap());
         wait_until("the gateway is ready", || {
             assert_eq!(process.0.try_wait().unwrap(), None, "the gateway ended");
-            self.request(Method::GET, "/readyz")
+            self.request(Method::GET, probe)
                 .send()
                 .is_ok_and(|response| response.status().is_success())
         });

@@ -7,6 +7,7 @@ mod cli;
 mod durability;
 mod hbase;
 mod http;
+mod lifecycle;
 mod line_protocol;
 mod live;
 mod monitoring;
