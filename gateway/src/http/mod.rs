@@ -12,6 +12,7 @@ mod origin;
 mod params;
 mod points;
 mod problem;
+mod reject_causes;
 mod rejects;
 mod write;
 
@@ -56,6 +57,7 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .route("/write", axum::routing::post(influx::write))
         .route("/api/v2/write", axum::routing::post(influx::write))
         .route("/ping", get(influx::ping))
+        .route("/api/v1/rejects/causes", get(reject_causes::list))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .fallback(async || {

@@ -58,8 +58,12 @@ impl From<Reject> for RejectView {
 
 pub async fn list(gateway: Shared, mut params: Params) -> Result<Json<RejectPage>, Problem> {
     let (cursor, limit) = (params.parsed("cursor", str::parse)?, params.page_size(DEFAULT_PAGE)?);
+    let code = params.text("code")?;
     params.finish()?;
-    let page = gateway.rejects.page(Order::Descending, cursor, limit).await?;
+    let page = match code {
+        Some(code) => gateway.rejects.page_with_code(&code, cursor, limit).await?,
+        None => gateway.rejects.page(Order::Descending, cursor, limit).await?,
+    };
     Ok(Json(RejectPage {
         rejects: page.rejects.into_iter().map(RejectView::from).collect(),
         next: page.next.map(|next| next.to_string()),

@@ -1,5 +1,6 @@
 //! The reject log: every message that could not be stored, kept in the catalog with its cause.
 
+mod causes;
 mod eviction;
 mod record;
 
@@ -73,12 +74,7 @@ impl RejectLog {
         };
         // The index goes first: it gives the sizes, so that large payloads make a short page.
         let entries = record::index(&*self.engine, times, order, limit + 1).await?;
-        let mut bytes = 0;
-        let fits = |entry: &&record::IndexEntry| {
-            bytes += entry.bytes;
-            bytes - entry.bytes < PAGE_BYTES_MAX
-        };
-        let count = entries.iter().take(limit).take_while(fits).count();
+        let count = page_length(&entries, limit);
         let Some((first, last)) = entries.first().zip(entries[..count].last()) else {
             return Ok(Page { rejects: Vec::new(), next: None });
         };
@@ -91,4 +87,14 @@ impl RejectLog {
     pub async fn evicted(&self) -> Result<u64, Error> {
         eviction::evicted(&*self.engine).await
     }
+}
+
+/// How many of `entries` make a page.
+fn page_length(entries: &[record::IndexEntry], limit: usize) -> usize {
+    let mut bytes = 0;
+    let fits = |entry: &&record::IndexEntry| {
+        bytes += entry.bytes;
+        bytes - entry.bytes < PAGE_BYTES_MAX
+    };
+    entries.iter().take(limit).take_while(fits).count()
 }

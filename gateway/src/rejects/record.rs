@@ -29,13 +29,14 @@ pub struct Reject {
     pub payload: Vec<u8>,
 }
 
-/// What eviction and paging need to know, without the payload.
-#[derive(Clone, Copy, Debug)]
+/// What eviction, counting and paging need to know, without the payload.
+#[derive(Clone, Debug)]
 pub(super) struct IndexEntry {
     pub(super) at: i64,
     pub(super) bytes: u64,
     /// Hashes of the sender and of the topic.
     pub(super) groups: [u64; 2],
+    pub(super) code: String,
 }
 
 impl Reject {
@@ -53,6 +54,7 @@ impl Reject {
                 .iter()
                 .flat_map(|text| xxh3_64(text.as_bytes()).to_le_bytes()),
         );
+        index.put_sized(self.code.as_bytes());
         changes.push(CatalogChange::put(key(RECORD_PREFIX, self.at), record));
         changes.push(CatalogChange::put(key(INDEX_PREFIX, self.at), index));
         bytes
@@ -94,6 +96,7 @@ pub(super) async fn index(
             at,
             bytes: reader.varint()?,
             groups: [reader.array()?, reader.array()?].map(u64::from_le_bytes),
+            code: String::from_utf8_lossy(reader.sized()?).into(),
         })
     };
     engine.catalog_scan(keys(INDEX_PREFIX, times), order, limit).await?.iter().map(decode).collect()

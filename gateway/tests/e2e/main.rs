@@ -13,4 +13,5 @@ mod live;
 mod monitoring;
 mod mqtt;
 mod other_clients;
+mod reject_causes;
 mod rejects;
