@@ -10,7 +10,7 @@ use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use saltline_bench::lab::Lab;
 use saltline_bench::report::{Format, Report};
-use saltline_bench::rows::{Group, Study, compare, load, row_names, scale};
+use saltline_bench::rows::{Group, Study, compare, hbase, load, row_names, scale};
 use saltline_bench::servers::ceiling;
 
 /// Measures Saltline, alone and beside its peers. It fails if anything that Saltline acknowledged
@@ -49,6 +49,12 @@ enum Command {
         #[arg(value_parser = row_names(scale::GROUPS))]
         rows: Vec<String>,
     },
+    /// Saltline on Apache HBase, and its HBase client beside the official one
+    Hbase {
+        /// The rows to measure [default: all]
+        #[arg(value_parser = row_names(hbase::GROUPS))]
+        rows: Vec<String>,
+    },
     /// Join saved JSON reports. A later row replaces an earlier one of its name
     Render {
         #[arg(required = true)]
@@ -85,6 +91,7 @@ fn run(Arguments { command, format, out, lab }: Arguments) -> Result<()> {
         Command::Hour(route) => load::hour(&mut study, &route)?,
         Command::Compare { rows } => study.run(compare::GROUPS, rows, out)?,
         Command::Scale { rows } => study.run(scale::GROUPS, rows, out)?,
+        Command::Hbase { rows } => study.run(hbase::GROUPS, rows, out)?,
         Command::Render { files } => study.report = join(&files)?,
         Command::Ceiling { port } => ceiling::serve(port)?,
     }

@@ -79,11 +79,7 @@ impl Process {
 
     /// User and system time of all threads.
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let stat = fs::read_to_string(self.proc().join("stat"))?;
-        // The name before the bracket may hold spaces.
-        let (_, fields) = stat.rsplit_once(')').context("no name in /proc/PID/stat")?;
-        let ticks = fields.split_whitespace().skip(11).take(2).map(str::parse::<f64>);
-        Ok(ticks.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
+        cpu_seconds(&self.proc())
     }
 
     pub fn peak_mib(&self) -> Result<f64> {
@@ -144,6 +140,15 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// User and system time of all threads of the process with this folder in /proc.
+pub fn cpu_seconds(process: &Path) -> Result<f64> {
+    let stat = fs::read_to_string(process.join("stat"))?;
+    // The name before the bracket may hold spaces.
+    let (_, fields) = stat.rsplit_once(')').context("no name in /proc/PID/stat")?;
+    let ticks = fields.split_whitespace().skip(11).take(2).map(str::parse::<f64>);
+    Ok(ticks.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }
 
 /// The number after `key:` in a file of /proc.

@@ -7,7 +7,7 @@ use saltline_bench::lab::Lab;
 use saltline_bench::load::Pace;
 use saltline_bench::load::mqtt::Fleet;
 use saltline_bench::report::Report;
-use saltline_bench::rows::{Group, compare, scale};
+use saltline_bench::rows::{Group, compare, hbase, scale};
 use saltline_bench::series::Verdict;
 use saltline_bench::servers::gateway::Gateway;
 use saltline_bench::workload::Workload;
@@ -110,6 +110,23 @@ fn every_peer_stores_every_row() {
 #[ignore = "needs half a minute"]
 fn every_scale_row_is_measured() {
     assert_complete(&report("scale --tiny"), scale::GROUPS);
+}
+
+#[test]
+#[ignore = "needs Java 17 and Maven, to start HBase"]
+fn every_hbase_row_is_measured() {
+    let report = report("hbase --tiny");
+    assert!(
+        report
+            .rows
+            .iter()
+            .map(|row| &row.name)
+            .eq(hbase::GROUPS.iter().flat_map(|group| group.rows))
+    );
+    assert!(
+        report.rows.iter().flat_map(|row| &row.entries).all(|entry| entry.median.is_some()),
+        "{report:?}"
+    );
 }
 
 fn assert_complete(report: &Report, groups: &[Group]) {

@@ -1,6 +1,7 @@
 //! The measurements. A group is one experiment, and gives one or more rows of a report.
 
 pub mod compare;
+pub mod hbase;
 pub mod load;
 pub mod scale;
 

@@ -4,6 +4,7 @@ pub mod broker;
 pub mod ceiling;
 pub mod database;
 pub mod gateway;
+pub mod hbase;
 mod influx;
 mod questdb;
 mod victoria;

@@ -1,0 +1,84 @@
+//! A standalone Apache HBase, run by `examples/hbase/cluster.sh`.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use saltline_engine::hbase::Location;
+use saltline_hbase::{Client, TableName};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use super::About;
+use crate::lab::{Lab, checkout};
+use crate::process::cpu_seconds;
+
+/// The script puts the master, ZooKeeper and the region server this far from its first port.
+const PORT_OFFSETS: [u16; 3] = [0, 10, 20];
+
+/// Killed and removed when dropped.
+pub struct HBase {
+    pub client: Client,
+    /// Runs the client on the calling thread.
+    pub runtime: Runtime,
+    url: String,
+    folder: TempDir,
+}
+
+impl HBase {
+    pub fn about() -> Result<About> {
+        let pom = fs::read_to_string(checkout().join("examples/hbase/pom.xml"))?;
+        let version =
+            pom.split_once("<hbase.version>").and_then(|(_, rest)| rest.split('<').next());
+        let promise =
+            "Standalone on the local file system. With FSYNC_WAL, its log entry is synced to disk.";
+        Ok(About::new("Apache HBase", version.context("no HBase version in pom.xml")?, promise))
+    }
+
+    pub fn start(lab: &Lab) -> Result<Self> {
+        let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
+        let mut ports = std::iter::repeat_with(|| fastrand::u16(17_000..20_000)).take(100);
+        let port = ports
+            .find(|first| PORT_OFFSETS.iter().all(|offset| is_free(first + offset)))
+            .context("no free ports")?;
+        let address = format!("127.0.0.1:{port}");
+        let hbase = Self {
+            client: Client::new(&[address.parse()?], "bench"),
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            url: format!("hbase://{address}"),
+            folder: lab.scratch()?,
+        };
+        let mut start = hbase.script();
+        start.arg("start").env("SALTLINE_HBASE_PORT", port.to_string()).stdout(Stdio::null());
+        ensure!(start.status().context("cannot run cluster.sh")?.success(), "HBase did not start");
+        Ok(hbase)
+    }
+
+    pub fn script(&self) -> Command {
+        let mut script = Command::new(checkout().join("examples/hbase/cluster.sh"));
+        script.env("SALTLINE_HBASE_DIR", self.folder.path());
+        script
+    }
+
+    pub fn location(&self, table: &str) -> Result<Location> {
+        format!("{}/{table}", self.url).parse().map_err(anyhow::Error::msg)
+    }
+
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let pid = fs::read_to_string(self.folder.path().join("master.pid"))?;
+        cpu_seconds(&Path::new("/proc").join(pid.trim()))
+    }
+
+    /// It has a folder for each region, and in that one for each column family.
+    pub fn table_folder(&self, table: &TableName) -> PathBuf {
+        self.folder.path().join(format!("hbase/data/default/{table}"))
+    }
+}
+
+impl Drop for HBase {
+    fn drop(&mut self) {
+        let _ = self.script().arg("kill").status();
+    }
+}
