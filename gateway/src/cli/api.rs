@@ -90,6 +90,20 @@ impl Api {
         serde_json::from_slice(&self.get(path, query)?.bytes()?)
             .context("the gateway's answer is not what was expected")
     }
+
+    /// Every metric that a device has had, sorted.
+    pub fn metric_names(&self, device: &str) -> anyhow::Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Latest {
+            metrics: std::collections::BTreeMap<String, serde::de::IgnoredAny>,
+        }
+
+        Ok(self
+            .get_json::<Latest>(&["devices", device, "latest"], &[])?
+            .metrics
+            .into_keys()
+            .collect())
+    }
 }
 
 /// For clap: a device id. A URL would quietly drop the dots and line breaks of an invalid one.

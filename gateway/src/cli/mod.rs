@@ -2,10 +2,16 @@
 
 mod api;
 mod backup;
+mod chart;
+mod chunks;
+mod completions;
 mod delete;
 mod demo;
 mod devices;
+mod export;
+mod follow;
 mod latest;
+mod logging;
 mod migrate;
 mod output;
 mod progress;
@@ -39,6 +45,8 @@ enum Command {
     Write(write::Args),
     /// Print a device's points, newest first
     Query(query::Args),
+    /// Write points to a CSV, JSON Lines or Parquet file
+    Export(export::Args),
     /// Print the newest value of each of a device's metrics
     Latest(latest::Args),
     /// List the devices
@@ -59,6 +67,8 @@ enum Command {
     Restore(backup::RestoreArgs),
     /// Check every checksum of a data folder, and name what is damaged
     Verify(backup::FolderArgs),
+    /// Print the script that makes a shell complete these commands
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -67,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Write(args) => write::run(&args),
         Command::Query(args) => query::run(&args),
+        Command::Export(args) => export::run(&args),
         Command::Latest(args) => latest::run(&args),
         Command::Delete(args) => delete::run(&args),
         Command::Backup(args) => backup::backup(&args),
@@ -77,6 +88,7 @@ pub fn main() -> ExitCode {
         Command::Migrate(args) => migrate::run(&args),
         Command::Reindex(args) => reindex::run(&args),
         Command::Schema(args) => schema::run(&args),
+        Command::Completions(args) => completions::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -89,7 +101,7 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("saltline: {}", output::printable(&format!("{error:#}")));
+            logging::report_failure(&error);
             ExitCode::FAILURE
         }
     }

@@ -4,9 +4,13 @@ use std::io::Read;
 
 use anyhow::Context;
 
-use super::api::{self, Api, Connection};
+use super::api::{self, Api, Connection, Query};
+use super::chart::Charts;
 use super::output::{self, Format, Table};
+use super::{chunks, follow};
 use crate::csv_text;
+
+const NO_POINTS: &str = "No points in this range. --from 0 shows all of the device's points.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,6 +38,12 @@ pub struct Args {
     epoch: Option<String>,
     #[arg(long, default_value = "table")]
     format: Format,
+    /// Print oldest first, and go on with each point as it is stored
+    #[arg(short, long, conflicts_with_all = ["to", "order", "limit"])]
+    follow: bool,
+    /// Draw a small chart of each metric
+    #[arg(long, conflicts_with_all = ["follow", "format", "epoch"])]
+    chart: bool,
     #[command(flatten)]
     connection: Connection,
 }
@@ -46,15 +56,45 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         ("order", args.order.as_deref()),
         ("limit", args.limit.as_deref()),
         ("epoch", args.epoch.as_deref()),
-        ("format", (args.format != Format::Json).then_some("csv")),
     ];
     query.extend(args.metrics.iter().map(|metric| ("metric", Some(metric.as_str()))));
-    let answer = Api::new(&args.connection)?.get(&["devices", &args.device, "points"], &query)?;
+    let api = Api::new(&args.connection)?;
+    if args.follow {
+        return follow(&api, args, query);
+    }
+    if args.chart {
+        return chart(&api, args, &query);
+    }
+    query.push(("format", (args.format != Format::Json).then_some("csv")));
+    let answer = api.get(&["devices", &args.device, "points"], &query)?;
     if args.format != Format::Table {
         return output::pass_through(answer).context("the answer is incomplete");
     }
     if print_table(answer)? == 0 {
-        eprintln!("No points in this range. --from 0 shows all of the device's points.");
+        eprintln!("{NO_POINTS}");
+    }
+    Ok(())
+}
+
+fn follow(api: &Api, args: &Args, mut query: Vec<(&str, Option<&str>)>) -> anyhow::Result<()> {
+    let has_start = args.last.is_some() || args.from.is_some();
+    query.extend([("last", (!has_start).then_some("1h")), ("wait", Some("true"))]);
+    let events = api.get(&["devices", &args.device, "live"], &query)?;
+    let known = api.metric_names(&args.device).unwrap_or_else(|error| {
+        eprintln!("Waiting for a first point: {}", output::printable(&error.to_string()));
+        Vec::new()
+    });
+    let columns = if args.metrics.is_empty() { known } else { args.metrics.clone() };
+    follow::print(events, &args.device, args.format, columns)
+}
+
+fn chart(api: &Api, args: &Args, query: &Query<'_>) -> anyhow::Result<()> {
+    let mut charts = Charts::default();
+    chunks::read(api, &args.device, query, |text| {
+        chunks::parse(text).map(|chunk| charts.add(&chunk))
+    })?;
+    if !charts.print()? {
+        eprintln!("{NO_POINTS}");
     }
     Ok(())
 }

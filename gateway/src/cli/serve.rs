@@ -49,19 +49,14 @@ pub struct Args {
     /// Stop acknowledging below this much free disk [default: 1GiB, or a tenth of a smaller disk]
     #[arg(long, env = "SALTLINE_MIN_FREE", value_name = "SIZE")]
     min_free: Option<ByteSize>,
-    /// The least severe messages to log: error, warn, info or debug
-    #[arg(long, env = "SALTLINE_LOG", value_name = "LEVEL", default_value = "info")]
-    log: tracing::Level,
+    #[command(flatten)]
+    logging: super::logging::Logging,
 }
 
 impl Args {
     /// Starts logging, and lays flags and variables over the file, or over `defaults` if there is none.
     pub fn into_settings(self, defaults: Settings) -> anyhow::Result<Settings> {
-        tracing_subscriber::fmt()
-            .with_max_level(self.log)
-            .with_target(false)
-            .with_writer(std::io::stderr)
-            .init();
+        self.logging.start();
         let file = self.config.as_deref().map_or(Ok(defaults), Settings::read)?;
         Ok(Settings {
             engine: self.engine.unwrap_or(file.engine),

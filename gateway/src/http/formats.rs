@@ -77,6 +77,7 @@ impl Encoder {
 
     pub fn end(&self, next: Option<&str>, out: &mut Vec<u8>) {
         if self.format != Format::Csv {
+            out.extend((self.format == Format::Columns).then_some(b'\n'));
             out.extend_from_slice(b"],\"next\":");
             match next {
                 Some(next) => write_json_text(next, out),
@@ -118,7 +119,8 @@ impl Encoder {
 
     fn json_columns(&self, chunk: &Chunk, out: &mut Vec<u8>) {
         out.reserve(chunk.len() * 24 + chunk.value_count() * 7);
-        out.extend_from_slice(b"{\"ts\":[");
+        // A line of its own, so that a client can parse a long answer a chunk at a time.
+        out.extend_from_slice(b"\n{\"ts\":[");
         for row in self.rows(chunk) {
             write_json_time(chunk.times[row], self.epoch, out);
             out.push(b',');

@@ -2,7 +2,7 @@
 
 mod connection;
 mod devices;
-mod formats;
+pub mod formats;
 mod health;
 mod influx;
 mod lifecycle;

@@ -124,3 +124,12 @@ fn the_demo_fills_an_hour_and_keeps_writing() {
     assert!(demo.wait().success());
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        let output = saltline().args(["completions", shell]).output().unwrap();
+        let script = String::from_utf8(output.stdout).unwrap();
+        assert!(script.contains("export") && script.contains("log-format"), "{shell}");
+    }
+}

@@ -26,7 +26,7 @@ fn every_format_returns_the_values_exactly() {
         let columns = text("format=columns&order=asc&epoch=s&metric=temp&metric=on");
         assert_eq!(
             columns,
-            format!("{{\"device\":\"a/b c\",\"chunks\":[{chunk}],\"next\":null}}\n")
+            format!("{{\"device\":\"a/b c\",\"chunks\":[\n{chunk}\n],\"next\":null}}\n")
         );
         let rows = "1741942802500,18446744073709551615,,,21.5\n1741942801000,,'0042,true,\n1741942800000,,'=1+1,,21\n";
         assert_eq!(text("format=csv&epoch=ms"), format!("ts,big,note,on,temp\n{rows}"));

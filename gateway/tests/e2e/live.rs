@@ -7,10 +7,11 @@ use reqwest::Method;
 use reqwest::blocking::Response;
 use serde_json::{Value, json};
 
-use crate::harness::{Gateway, wait_until};
+use crate::harness::{Gateway, Process, saltline, wait_until};
 use crate::mqtt_client::MqttClient;
 
 const START: u64 = 1_700_000_000;
+const FLOOD_POINTS: u64 = 50;
 
 pub struct Events(Lines<BufReader<Response>>);
 
@@ -52,6 +53,14 @@ impl Iterator for Events {
 
 fn point(step: u64, metrics: Value) -> Value {
     json!({ "ts": START + step, "metrics": metrics })
+}
+
+/// More than the sockets and a reader's backlog hold.
+fn flood(gateway: &Gateway) {
+    let text = "x".repeat(500_000);
+    for step in 1..=FLOOD_POINTS {
+        gateway.write("a", &format!(r#"{{"ts":{},"text":"{text}"}}"#, START + step));
+    }
 }
 
 #[test]
@@ -107,15 +116,11 @@ fn the_past_meets_the_present_without_gap_or_repeat() {
 
 #[test]
 fn a_reader_that_stalls_is_told_its_gap_and_holds_nothing_up() {
-    const COUNT: u64 = 60;
     let mut gateway = Gateway::start();
     let (mut slow, _stalled) = (Events::ready(&gateway, "wait"), Events::ready(&gateway, "wait"));
-    let text = "x".repeat(500_000);
-    for step in 0..COUNT {
-        gateway.write("a", &format!(r#"{{"ts":{},"text":"{text}"}}"#, START + step));
-    }
+    flood(&gateway);
     let (mut seen, mut gaps) = (std::collections::BTreeSet::new(), 0);
-    while (seen.len() as u64) < COUNT {
+    while (seen.len() as u64) < FLOOD_POINTS || gaps == 0 {
         let (name, data) = slow.next().unwrap();
         let time = |key: &str| data[key].as_f64().unwrap();
         if name == "gap" {
@@ -127,7 +132,115 @@ fn a_reader_that_stalls_is_told_its_gap_and_holds_nothing_up() {
             seen.insert(time("ts") as u64);
         }
     }
-    assert!(gaps > 0);
     gateway.stop();
     assert!(!gateway.log().contains("cutting off"));
+}
+
+#[test]
+#[ignore = "needs HBase"]
+fn on_hbase_a_reader_sees_what_another_gateway_stores() {
+    let here = Gateway::start();
+    assert_ne!(here.engine, "embedded", "SALTLINE_TEST_HBASE is not set");
+    let mut there = Gateway::stopped(&[]);
+    there.engine = here.engine.clone();
+    there.run();
+    there.write("a", &point(0, json!({ "n": 0 })).to_string());
+
+    let mut events = Events::ready(&here, "");
+    // In turn: from afar, from here, late, a correction, and a last one that shows that nothing came twice.
+    for (gateway, step, n) in [
+        (&there, 10, 1.5),
+        (&here, 11, 2.5),
+        (&there, 5, 3.5),
+        (&there, 11, 4.5),
+        (&there, 12, 5.5),
+    ] {
+        let sent = point(step, json!({ "n": n }));
+        gateway.write("a", &sent.to_string());
+        assert_eq!(events.point(), sent);
+    }
+}
+
+/// `saltline query a --follow`, with its output and its remarks in the order in which a terminal shows them.
+fn follow(gateway: &Gateway, format: &str) -> (Process, impl Iterator<Item = String> + use<>) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut command = saltline();
+    command.args([
+        "query",
+        "a",
+        "--follow",
+        "--from=0",
+        "--epoch=s",
+        "--format",
+        format,
+        "--url",
+        &gateway.url(),
+    ]);
+    let process =
+        Process(command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap());
+    (process, BufReader::new(reader).lines().map(Result::unwrap))
+}
+
+#[test]
+fn the_command_prints_the_past_and_then_follows() {
+    let mut gateway = Gateway::start();
+    gateway.write("a", &point(0, json!({ "n": u64::MAX })).to_string());
+    let [mut table, mut csv, mut json] =
+        ["table", "csv", "json"].map(|format| follow(&gateway, format));
+    let next = |lines: &mut dyn Iterator<Item = String>, count| {
+        lines.take(count).collect::<Vec<_>>().join("|")
+    };
+    assert_eq!(next(&mut table.1, 2), "ts          n|1700000000  18446744073709551615");
+    assert_eq!(next(&mut csv.1, 2), "ts,n|1700000000,18446744073709551615");
+    assert_eq!(
+        next(&mut json.1, 1),
+        r#"{"device":"a","ts":1700000000,"metrics":{"n":18446744073709551615}}"#
+    );
+
+    gateway.write("a", &point(1, json!({ "n": "=1", "new": "\u{1b}[2J" })).to_string());
+    assert!(next(&mut table.1, 2).ends_with("new|1700000001  =1                    \\u{1b}[2J"));
+    assert!(
+        next(&mut csv.1, 2)
+            .ends_with("new is not in the header; --format json shows all.|1700000001,'=1")
+    );
+
+    gateway.stop();
+    assert!(next(&mut table.1, 1).contains("ended the stream; --from 1700000001"));
+    assert!(!table.0.wait().success());
+}
+
+#[test]
+fn the_command_says_when_there_is_a_gap() {
+    let gateway = Gateway::start();
+    gateway.write("a", &point(0, json!({ "n": 0 })).to_string());
+    let (_process, mut lines) = follow(&gateway, "json");
+    lines.next().unwrap();
+    flood(&gateway);
+    let gap = lines.find(|line| !line.starts_with('{')).unwrap();
+    assert!(gap.starts_with("Gap: ") && gap.contains("--from 17000000"), "{gap}");
+}
+
+#[test]
+fn a_chart_keeps_spikes_and_gaps() {
+    let gateway = Gateway::start();
+    let value = |step| if step == 1234 { 90.5 } else { 20.0 };
+    let steps = (0..3000).chain(6000..9000);
+    let points: Vec<_> =
+        steps.map(|step| point(step, json!({ "temp": value(step), "mode": "eco" }))).collect();
+    gateway.write("a", &json!(points).to_string());
+
+    let chart = gateway.stdout(&["query", "a", "--from=0", "--chart"]);
+    let lines: Vec<_> = chart.lines().collect();
+    let dots = |line: &str| {
+        line.chars().skip(6).map(|dots| if dots == ' ' { ' ' } else { '#' }).collect::<String>()
+    };
+    assert_eq!(lines[0], "temp (6000 values)");
+    assert!(lines[1].starts_with("90.5 ┤") && lines[8].starts_with("  20 ┤"), "{chart}");
+    assert_eq!(dots(lines[1]), "        #", "{chart}");
+    assert_eq!(
+        dots(lines[8]),
+        ["#".repeat(22), " ".repeat(20), "#".repeat(22)].concat(),
+        "{chart}"
+    );
+    assert!(lines[9].trim().starts_with("2023-11-14T22:13:20Z"));
 }

@@ -5,6 +5,7 @@ mod mqtt_client;
 
 mod cli;
 mod durability;
+mod export;
 mod hbase;
 mod http;
 mod lifecycle;

@@ -1,8 +1,9 @@
 //! Metrics and logs.
 
 use reqwest::Method;
+use serde_json::Value;
 
-use crate::harness::{Gateway, wait_until};
+use crate::harness::{Gateway, saltline, wait_until};
 use crate::mqtt_client::MqttClient;
 
 fn scrape(gateway: &Gateway) -> String {
@@ -43,7 +44,7 @@ fn metrics_count_what_happened() {
     let queries = r#"query_duration_seconds_count{route="/api/v1/devices/{device}/points"}"#;
     wait_until("the query is timed", || sample(&gateway, queries) == Some(1.0));
     let disk = sample(&gateway, r#"disk_bytes{kind="used"}"#);
-    assert_eq!(disk.is_some_and(|bytes| bytes > 0.0), gateway.data().exists());
+    assert_eq!(disk.is_some_and(|bytes| bytes > 0.0), gateway.engine == "embedded");
     assert!(!scrape(&gateway).contains("secret"), "a sender's text became a label");
 
     let status = gateway.json("/status");
@@ -62,4 +63,57 @@ fn evictions_are_shown() {
     let evicted = gateway.json("/rejects")["evicted"].as_f64();
     assert!(evicted > Some(0.0));
     assert_eq!(sample(&gateway, "reject_evictions_total"), evicted);
+}
+
+#[test]
+fn a_json_log_is_json_to_its_last_line() {
+    let mut gateway = Gateway::start_with(&["--log-format", "json", "--log", "debug"]);
+    let mut second = saltline();
+    second.args([
+        "serve",
+        "--log-format=json",
+        "--mqtt",
+        &gateway.mqtt.address(),
+        "--http",
+        &gateway.http.address(),
+    ]);
+    let failure = second.current_dir(gateway.folder.path()).output().unwrap().stderr;
+    gateway.stop();
+
+    let log = gateway.log() + &String::from_utf8(failure).unwrap();
+    let lines: Vec<Value> =
+        log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
+    assert!(
+        lines
+            .iter()
+            .all(|line| ["timestamp", "level", "message"].iter().all(|key| line[key].is_string()))
+    );
+    assert!(lines.iter().any(|line| line["route"] == "/readyz" && line["status"] == 200));
+    let last = lines.last().unwrap();
+    assert!(
+        last["level"] == "ERROR" && last["message"].as_str().unwrap().contains("cannot listen"),
+        "{last}"
+    );
+}
+
+#[test]
+fn damage_is_shown() {
+    let mut gateway = Gateway::stopped(&[]);
+    gateway.engine = "embedded".into();
+    gateway.run();
+    for marker in ["first marker", "second marker"] {
+        gateway.write("a", &format!(r#"{{"text":"{marker}"}}"#));
+    }
+    gateway.kill();
+    let folders =
+        gateway.data().read_dir().unwrap().flatten().flat_map(|entry| entry.path().read_dir());
+    for path in folders.flatten().flatten().map(|entry| entry.path()) {
+        let mut bytes = std::fs::read(&path).unwrap_or_default();
+        if let Some(at) = bytes.windows(12).position(|window| window == b"first marker") {
+            bytes[at] ^= 1;
+            std::fs::write(path, bytes).unwrap();
+        }
+    }
+    gateway.run();
+    assert_eq!(sample(&gateway, "damage_found"), Some(1.0));
 }

@@ -1,0 +1,125 @@
+//! `saltline export`.
+
+mod destination;
+mod parquet_file;
+mod parquet_schema;
+mod selection;
+mod text;
+
+use std::fmt::Arguments;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use clap::ValueEnum;
+use saltline_engine::Chunk;
+
+use self::destination::Destination;
+use self::selection::Selection;
+use super::api::{Api, Connection};
+use super::chunks;
+use super::progress::Progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: selection::Args,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// [default: by the file's ending, else csv]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Csv,
+    #[value(alias = "json", alias = "ndjson")]
+    Jsonl,
+    Parquet,
+}
+
+/// Shows how far the export has got.
+type Report<'a> = &'a mut dyn FnMut(Arguments<'_>);
+
+/// One of the formats.
+trait Sink {
+    /// Takes a chunk, which was parsed from `text`.
+    fn add(&mut self, device: &str, chunk: &Chunk, text: &[u8]) -> anyhow::Result<()>;
+    fn finish(&mut self, report: Report<'_>) -> anyhow::Result<()>;
+}
+
+#[derive(Default)]
+struct Totals {
+    devices: usize,
+    points: usize,
+    values: usize,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let path = args.output.as_deref().filter(|path| *path != "-");
+    let format = args.format.map_or_else(|| format_of(path), Ok)?;
+    ensure!(
+        format != Format::Parquet || path.is_some() || !std::io::stdout().is_terminal(),
+        "Parquet is not for a terminal; give --output FILE"
+    );
+    let api = Api::new(&args.connection)?;
+    let selection = Selection::resolve(&api, &args.selection)?;
+    let mut destination = Destination::open(path)?;
+    let exported = export(&api, &selection, format, &mut destination);
+    let Totals { devices, points, values } = exported.inspect_err(|_| destination.spoil())?;
+    destination.keep()?;
+    if points == 0 {
+        eprintln!("No points match, so the export is empty.");
+    } else if std::io::stderr().is_terminal() {
+        eprintln!("Exported {points} points ({values} values) of {devices} devices.");
+    }
+    Ok(())
+}
+
+fn format_of(path: Option<&Path>) -> anyhow::Result<Format> {
+    let Some(ending) = path.and_then(Path::extension) else { return Ok(Format::Csv) };
+    let Ok(format) = Format::from_str(&ending.to_string_lossy(), true) else {
+        bail!(
+            "the ending {ending:?} names no format; use .csv, .jsonl or .parquet, or give --format"
+        );
+    };
+    Ok(format)
+}
+
+fn export(
+    api: &Api,
+    selection: &Selection,
+    format: Format,
+    destination: &mut Destination,
+) -> anyhow::Result<Totals> {
+    let is_watched = std::io::stderr().is_terminal() && !destination.is_terminal();
+    let mut progress = is_watched.then(Progress::default);
+    let mut report =
+        |state: Arguments<'_>| progress.iter_mut().for_each(|progress| progress.show(state));
+    let mut sink: Box<dyn Sink> = match format {
+        Format::Csv => Box::new(text::Csv::begin(selection.metrics(api)?, destination)),
+        Format::Jsonl => Box::new(text::JsonLines::new(destination)),
+        Format::Parquet => Box::new(parquet_file::Parquet::new(destination)?),
+    };
+    let mut totals = Totals::default();
+    let (count, query) = (selection.devices().count(), selection.query());
+    for (done, device) in selection.devices().enumerate() {
+        let points_before = totals.points;
+        let take = |text: &[u8]| {
+            let chunk = chunks::parse(text)?;
+            totals.points += chunk.len();
+            totals.values += chunk.value_count();
+            report(format_args!("device {} of {count}, {} points", done + 1, totals.points));
+            sink.add(device, &chunk, text)
+        };
+        chunks::read(api, device, &query, take)
+            .with_context(|| format!("the export failed at the device {device:?}"))?;
+        totals.devices += usize::from(totals.points > points_before);
+    }
+    sink.finish(&mut report)?;
+    Ok(totals)
+}

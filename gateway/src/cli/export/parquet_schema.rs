@@ -1,0 +1,151 @@
+//! The Parquet columns that hold a metric's values exactly: one if a type fits them all, else one a type.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::errors::Result;
+use parquet::schema::types::Type;
+use saltline_engine::{Cell, Chunk};
+
+/// A column's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Double,
+    Int,
+    UInt,
+    Bool,
+    Text,
+}
+
+impl Kind {
+    pub const COUNT: usize = 5;
+
+    fn describe(self) -> (&'static str, Physical, Option<LogicalType>) {
+        match self {
+            Self::Double => ("double", Physical::DOUBLE, None),
+            Self::Int => ("int64", Physical::INT64, None),
+            Self::UInt => ("uint64", Physical::INT64, Some(LogicalType::integer(64, false))),
+            Self::Bool => ("bool", Physical::BOOLEAN, None),
+            Self::Text => ("text", Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        }
+    }
+}
+
+/// The smallest type that holds a value, and whether a double holds it too.
+#[inline]
+fn classify(cell: &Cell) -> (Kind, bool) {
+    let is_double = |integer: i128| integer as f64 as i128 == integer;
+    match cell {
+        Cell::Decimal(decimal) if decimal.scale() == 0 => {
+            let integer = decimal.mantissa();
+            (Kind::Int, integer.unsigned_abs() <= 1 << 53 || is_double(integer.into()))
+        }
+        Cell::Decimal(_) | Cell::Float(_) => (Kind::Double, true),
+        Cell::UInt(integer) => (Kind::UInt, is_double((*integer).into())),
+        Cell::Bool(_) => (Kind::Bool, false),
+        Cell::Text(_) => (Kind::Text, false),
+    }
+}
+
+/// What one metric's values are like.
+#[derive(Default)]
+pub struct Tally {
+    /// By the two parts of [`classify`].
+    counts: [[u64; 2]; Kind::COUNT],
+    has_negative_integer: bool,
+}
+
+impl Tally {
+    /// The type of the column that a value goes to.
+    #[inline]
+    pub fn kind_of(&self, cell: &Cell) -> Kind {
+        self.widen(classify(cell))
+    }
+
+    #[inline]
+    fn widen(&self, (kind, is_double): (Kind, bool)) -> Kind {
+        let has = |kind: Kind| self.counts[kind as usize] != [0, 0];
+        match kind {
+            _ if is_double && has(Kind::Double) => Kind::Double,
+            Kind::Int if has(Kind::UInt) && !self.has_negative_integer => Kind::UInt,
+            _ => kind,
+        }
+    }
+
+    /// The types of its columns, the fullest first.
+    fn kinds(&self) -> Vec<Kind> {
+        let mut sizes = BTreeMap::<Kind, u64>::new();
+        for kind in [Kind::Double, Kind::Int, Kind::UInt, Kind::Bool, Kind::Text] {
+            for is_double in [false, true] {
+                *sizes.entry(self.widen((kind, is_double))).or_default() +=
+                    self.counts[kind as usize][usize::from(is_double)];
+            }
+        }
+        let mut kinds: Vec<_> = sizes.keys().copied().filter(|kind| sizes[kind] > 0).collect();
+        kinds.sort_by_key(|kind| std::cmp::Reverse(sizes[kind]));
+        kinds
+    }
+}
+
+/// Every metric's tally.
+#[derive(Default)]
+pub struct Survey(pub BTreeMap<Arc<str>, Tally>);
+
+pub struct MetricColumn {
+    pub name: String,
+    pub metric: Arc<str>,
+    pub kind: Kind,
+}
+
+impl Survey {
+    pub fn add(&mut self, chunk: &Chunk) {
+        for column in &chunk.columns {
+            let tally = self.0.entry(column.name.clone()).or_default();
+            for cell in &column.values {
+                let (kind, is_double) = classify(cell);
+                tally.counts[kind as usize][usize::from(is_double)] += 1;
+                tally.has_negative_integer |= kind == Kind::Int
+                    && matches!(cell, Cell::Decimal(number) if number.mantissa() < 0);
+            }
+        }
+    }
+
+    /// The columns after `device` and `ts`.
+    pub fn columns(&self) -> Vec<MetricColumn> {
+        let mut taken = BTreeSet::from(["device".to_owned(), "ts".to_owned()]);
+        let mut columns = Vec::new();
+        for (metric, tally) in &self.0 {
+            for (rank, kind) in tally.kinds().into_iter().enumerate() {
+                let mut name = if rank == 0 {
+                    metric.to_string()
+                } else {
+                    format!("{metric}:{}", kind.describe().0)
+                };
+                while taken.contains(&name) || (*name != **metric && self.0.contains_key(&*name)) {
+                    name.insert(0, '\'');
+                }
+                taken.insert(name.clone());
+                columns.push(MetricColumn { name, metric: metric.clone(), kind });
+            }
+        }
+        columns
+    }
+}
+
+pub fn schema(columns: &[MetricColumn]) -> Result<Type> {
+    let field = |name: &str, physical, logical, repetition| {
+        let field = Type::primitive_type_builder(name, physical);
+        field.with_logical_type(logical).with_repetition(repetition).build().map(Arc::new)
+    };
+    let time = LogicalType::timestamp(true, TimeUnit::NANOS);
+    let mut fields = vec![
+        field("device", Physical::BYTE_ARRAY, Some(LogicalType::String), Repetition::REQUIRED)?,
+        field("ts", Physical::INT64, Some(time), Repetition::REQUIRED)?,
+    ];
+    for column in columns {
+        let (_, physical, logical) = column.kind.describe();
+        fields.push(field(&column.name, physical, logical, Repetition::OPTIONAL)?);
+    }
+    Type::group_type_builder("points").with_fields(fields).build()
+}

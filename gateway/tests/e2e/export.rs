@@ -1,0 +1,185 @@
+//! `saltline export`.
+
+use std::fs;
+use std::io::Read;
+use std::process::{Command, Stdio};
+
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use serde_json::{Value, json};
+
+use crate::harness::{Gateway, Process, saltline, test_file};
+
+/// Values and names that a careless format would change, as JSON Lines in the order of an export.
+fn awkward_points() -> Vec<Value> {
+    let point = |device: &str, second: &str, metrics: Value| json!({ "device": device, "ts": format!("2025-03-14T09:00:{second}Z"), "metrics": metrics });
+    vec![
+        point("0042", "00", json!({ "count": 1, "mixed": 1.5, "temp": 21, "wide": -1 })),
+        point(
+            "0042",
+            "01.000000001",
+            json!({ "count": u64::MAX, "mixed": "=1+1", "temp": 0.1 + 0.2, "wide": u64::MAX }),
+        ),
+        point("0042", "02", json!({ "mixed": true, "temp": 1e300, "wide": i64::MIN })),
+        point("0042", "03", json!({ "mixed": 9_007_199_254_740_993_u64, "temp": -2.5e-7 })),
+        point("0042", "04", json!({ "mixed": 2, "mixed:text": "a name that is taken" })),
+        point("b,\"温\"", "00", json!({ "device": "x", "note": "", "ts": 5 })),
+        point(
+            "b,\"温\"",
+            "01",
+            json!({ "=odd": false, "note": "two\nlines, \"quoted\"", "time": 7 }),
+        ),
+        point("b,\"温\"", "02", json!({ "note": "0042" })),
+    ]
+}
+
+fn awkward_gateway() -> Gateway {
+    let gateway = Gateway::start();
+    for point in awkward_points() {
+        let device = point["device"].as_str().unwrap();
+        let device =
+            percent_encoding::utf8_percent_encode(device, percent_encoding::NON_ALPHANUMERIC);
+        gateway.write(
+            &device.to_string(),
+            &json!({ "ts": point["ts"], "metrics": point["metrics"] }).to_string(),
+        );
+    }
+    gateway
+}
+
+fn export_file(gateway: &Gateway, name: &str) -> String {
+    let path = gateway.folder.path().join(name).to_str().unwrap().to_owned();
+    assert_eq!(gateway.stdout(&["export", "-o", &path]), "");
+    path
+}
+
+fn json_lines(gateway: &Gateway, arguments: &[&str]) -> Vec<Value> {
+    let text = gateway.stdout(&[&["export", "--format", "jsonl"], arguments].concat());
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn text_formats_are_exact() {
+    let gateway = awkward_gateway();
+    assert_eq!(json_lines(&gateway, &[]), awkward_points());
+    let csv = gateway.stdout(&["export"]);
+    let mut lines = csv.lines();
+    assert_eq!(
+        lines.next(),
+        Some("device,ts,'=odd,count,'device,mixed,mixed:text,note,temp,time,'ts,wide")
+    );
+    assert_eq!(
+        lines.nth(1).unwrap(),
+        "'0042,2025-03-14T09:00:01.000000001Z,,18446744073709551615,,'=1+1,,,0.30000000000000004,,,18446744073709551615"
+    );
+}
+
+#[test]
+fn parquet_has_a_column_for_each_type_that_a_metric_needs() {
+    let gateway = awkward_gateway();
+    let file = fs::File::open(export_file(&gateway, "all.parquet")).unwrap();
+    let rows: Vec<_> =
+        SerializedFileReader::new(file).unwrap().get_row_iter(None).unwrap().flatten().collect();
+    let column = |name: &str| {
+        let fields =
+            rows.iter().flat_map(|row| row.get_column_iter()).filter(|(column, _)| *column == name);
+        fields
+            .map(|(_, field)| format!("{field:?}"))
+            .filter(|field| field != "Null")
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(rows.len(), awkward_points().len());
+    assert_eq!(column("count"), "ULong(1) ULong(18446744073709551615)");
+    assert_eq!(
+        column("temp"),
+        "Double(21.0) Double(0.30000000000000004) Double(1e300) Double(-2.5e-7)"
+    );
+    assert_eq!(column("mixed"), "Double(1.5) Double(2.0)");
+    assert_eq!(column("mixed:int64"), "Long(9007199254740993)");
+    assert_eq!(column("'mixed:text"), "Str(\"=1+1\")");
+    assert_eq!(column("wide"), "Long(-1) Long(-9223372036854775808)");
+    assert_eq!(column("wide:uint64"), "ULong(18446744073709551615)");
+    assert_eq!(column("'ts"), "Long(5)");
+}
+
+#[test]
+#[ignore = "needs python3 with duckdb and pyarrow"]
+fn duckdb_and_arrow_read_every_format() {
+    let gateway = awkward_gateway();
+    let files = ["all.csv", "all.jsonl", "all.parquet"].map(|name| export_file(&gateway, name));
+    let mut python = Command::new("python3");
+    python.arg(test_file("read_exports.py")).args(files).arg(json!(awkward_points()).to_string());
+    let output = python.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn a_selection_narrows_devices_times_and_metrics() {
+    let gateway = Gateway::start();
+    for device in ["a1", "a2", "b1"] {
+        gateway.write(device, r#"[{"ts":1700000000,"x":1,"y":2},{"ts":1700000001,"y":3},{"x":4}]"#);
+    }
+    let devices = |arguments: &[&str]| {
+        let points = json_lines(&gateway, arguments);
+        points.iter().map(|point| point["device"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(devices(&["b1", "a1", "b1", "--last", "1h"]), "b1 a1");
+    assert_eq!(devices(&["--prefix", "a", "--metric", "x"]), "a1 a1 a2 a2");
+    assert_eq!(devices(&["a1", "--to", "1700086400", "--last", "1d"]), "a1 a1");
+    assert_eq!(devices(&["--prefix", "c"]), "");
+    assert_eq!(
+        gateway.stdout(&[
+            "export",
+            "b1",
+            "--metric",
+            "y",
+            "--metric",
+            "x",
+            "--from",
+            "1700000001",
+            "--to",
+            "1700000002"
+        ]),
+        "device,ts,y,x\nb1,2023-11-14T22:13:21Z,3,\n"
+    );
+}
+
+#[test]
+fn a_failed_export_never_looks_complete() {
+    let mut gateway = Gateway::start();
+    for device in ["a", "b"] {
+        gateway.write(device, &format!(r#"{{"text":"{}"}}"#, "x".repeat(1_000_000)));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let earlier = folder.path().join("earlier.csv");
+    fs::write(&earlier, "earlier").unwrap();
+    for (name, argument, cause) in [
+        ("earlier.csv", "--to=noon", "neither RFC 3339"),
+        ("new.parquet", "--to=noon", "neither RFC 3339"),
+        ("new.jsonl", "nobody", "no device \"nobody\""),
+        ("new.xlsx", "a", "names no format"),
+        ("missing/new.csv", "a", "cannot write"),
+    ] {
+        let output = gateway.command(&[
+            "export",
+            argument,
+            "-o",
+            folder.path().join(name).to_str().unwrap(),
+        ]);
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && said.contains(cause), "{name}: {said}");
+    }
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    assert_eq!(fs::read_to_string(earlier).unwrap(), "earlier");
+
+    // The first device does not fit the pipe, so the gateway is gone before the second is asked for.
+    let mut export = saltline();
+    export.args(["export", "--url", &gateway.url()]).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut export = Process(export.spawn().unwrap());
+    let (mut out, mut text) = (export.0.stdout.take().unwrap(), String::new());
+    out.read_exact(&mut [0]).unwrap();
+    gateway.kill();
+    out.read_to_string(&mut text).unwrap();
+    assert!(!export.wait().success());
+    assert!(text.ends_with("\n\"this export failed and is incomplete\n"));
+}
