@@ -18,18 +18,31 @@ struct Row {
     metrics: BTreeMap<String, Value>,
 }
 
+/// What came back.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub points: usize,
+    pub values: usize,
+    pub last_hour: usize,
+}
+
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let path =
         arguments.next().context("usage: weather-replay WEATHER_CSV [MQTT_URL [HTTP_URL]]")?;
     let mqtt_url = arguments.next().unwrap_or("mqtt://localhost:1883".into());
     let reader = Reader::new(arguments.next().unwrap_or("http://localhost:8183".into()))?;
+    let Counts { points, values, last_hour } = replay(&path, &Client::open(mqtt_url, "spool")?, &reader)?;
+    println!("{points} points with {values} values came back equal, {last_hour} of them in the last hour");
+    Ok(())
+}
 
-    let rows = read_rows(&path).with_context(|| format!("cannot read {path}"))?;
+/// Writes the file's rows, and fails unless queries return exactly those.
+pub fn replay(path: &str, client: &Client, reader: &Reader) -> Result<Counts> {
+    let rows = read_rows(path).with_context(|| format!("cannot read {path}"))?;
     let now = Utc::now();
     let shift = now - rows.iter().map(|row| row.time).max().context("the file has no rows")?;
 
-    let client = Client::open(mqtt_url, "spool")?;
     let mut sent: BTreeMap<String, Vec<Point>> = BTreeMap::new();
     for Row { airport, time, metrics } in rows {
         let device = format!("{airport}@{}", now.timestamp_millis());
@@ -38,22 +51,22 @@ fn main() -> Result<()> {
     }
     client.flush_blocking(Duration::from_secs(60))?;
 
-    let (mut points, mut values) = (0, 0);
+    let mut counts = Counts::default();
     for (device, mut expected) in sent {
         expected.sort_by_key(|point| std::cmp::Reverse(point.time));
         let all = reader.range_blocking(&device, Timestamp::EPOCH..Timestamp::MAX)?;
         compare(&all, &expected).with_context(|| format!("all points of {device}"))?;
-        points += all.len();
-        values += all.iter().map(|point| point.metrics.len()).sum::<usize>();
+        counts.points += all.len();
+        counts.values += all.iter().map(|point| point.metrics.len()).sum::<usize>();
 
         // The row that was exactly an hour old at `now` has left the last hour since.
         expected.retain(|point| point.time > (now - TimeDelta::hours(1)).into());
         let last_hour = reader.last_hour_blocking(&device)?;
         compare(&last_hour, &expected).with_context(|| format!("the last hour of {device}"))?;
+        counts.last_hour += last_hour.len();
         println!("{device}: {} points, {} in the last hour", all.len(), last_hour.len());
     }
-    println!("{points} points with {values} values came back equal");
-    Ok(())
+    Ok(counts)
 }
 
 fn read_rows(path: &str) -> Result<Vec<Row>> {
