@@ -32,8 +32,11 @@ fn main() -> Result<()> {
         arguments.next().context("usage: weather-replay WEATHER_CSV [MQTT_URL [HTTP_URL]]")?;
     let mqtt_url = arguments.next().unwrap_or("mqtt://localhost:1883".into());
     let reader = Reader::new(arguments.next().unwrap_or("http://localhost:8183".into()))?;
-    let Counts { points, values, last_hour } = replay(&path, &Client::open(mqtt_url, "spool")?, &reader)?;
-    println!("{points} points with {values} values came back equal, {last_hour} of them in the last hour");
+    let Counts { points, values, last_hour } =
+        replay(&path, &Client::open(mqtt_url, "spool")?, &reader)?;
+    println!(
+        "{points} points with {values} values came back equal, {last_hour} of them in the last hour"
+    );
     Ok(())
 }
 

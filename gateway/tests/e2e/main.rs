@@ -16,3 +16,6 @@ mod mqtt;
 mod other_clients;
 mod reject_causes;
 mod rejects;
+mod sdk;
+mod sdk_kill;
+mod sdk_slow_link;
