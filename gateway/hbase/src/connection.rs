@@ -192,15 +192,19 @@ async fn send(mut socket: OwnedWriteHalf, queue: &mut mpsc::Receiver<Vec<u8>>) {
 
 async fn receive(server: &Address, socket: OwnedReadHalf, calls: &Mutex<Calls>) -> Error {
     let mut socket = BufReader::new(socket);
+    // ZooKeeper, whose address other clients take, hangs up like this.
+    let mut farewell =
+        "it hung up without a word: is this the RPC port of a master or region server?";
     loop {
         let response = match frame::read(&mut socket).await.map(Response::parse) {
             Ok(Ok(response)) => response,
             Ok(Err(error)) => return unreachable(server, error),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                return unreachable(server, "it hung up");
+                return unreachable(server, farewell);
             }
             Err(error) => return unreachable(server, error),
         };
+        farewell = "it hung up";
         if let (REFUSAL_CALL_ID, Some(exception)) =
             (response.header.call_id, &response.header.exception)
         {
