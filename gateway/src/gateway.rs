@@ -8,12 +8,14 @@ use saltline_engine::Engine;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::ArrivalClock;
+use crate::fleet::QuerySlots;
 use crate::live::Live;
 use crate::metrics::Metrics;
 use crate::mqtt::Hub;
 use crate::rejects::RejectLog;
 use crate::retention::Retention;
 use crate::settings::Settings;
+use crate::tags::KnownTags;
 
 pub struct Gateway {
     pub settings: Settings,
@@ -22,6 +24,8 @@ pub struct Gateway {
     pub rejects: RejectLog,
     pub retention: Arc<Retention>,
     pub hub: Hub,
+    pub tags: KnownTags,
+    pub queries: QuerySlots,
     pub live: Arc<Live>,
     pub metrics: Arc<Metrics>,
     pub started: Instant,
@@ -36,12 +40,14 @@ impl Gateway {
         let engine = retention.hiding_engine();
         let rejects = RejectLog::new(engine.clone(), settings.max_rejects.as_u64());
         Self {
+            tags: KnownTags::new(engine.is_shared()),
             settings,
             engine,
             clock: ArrivalClock::default(),
             rejects,
             retention,
             hub: Hub::default(),
+            queries: QuerySlots::default(),
             live: Arc::default(),
             metrics: Arc::default(),
             started: Instant::now(),

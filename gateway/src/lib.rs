@@ -7,6 +7,7 @@ pub mod cli;
 mod clock;
 mod csv_text;
 mod engine_choice;
+mod fleet;
 mod gateway;
 mod http;
 mod ingest;
@@ -18,6 +19,7 @@ mod rejects;
 mod retention;
 mod server;
 mod settings;
+mod tags;
 mod time;
 
 pub use engine_choice::EngineChoice;

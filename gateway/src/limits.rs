@@ -24,3 +24,15 @@ pub const PAGE_MAX: usize = 10_000;
 pub const LIVE_READERS_MAX: usize = 1000;
 /// Stored points that may wait for one live reader. It is told of those that it misses beyond.
 pub const LIVE_BACKLOG_BYTES_MAX: usize = 4 << 20;
+
+/// Tags that one request sets, selects by or groups by.
+pub const TAGS_MAX: usize = 100;
+pub const TAGS_BODY_BYTES_MAX: usize = 256 << 10;
+
+/// Buckets with values in all series of one device or group, and buckets in a filled series.
+pub const BUCKETS_MAX: usize = 1_000_000;
+pub const AGGREGATES_MAX: usize = 256;
+/// The others wait for their turn.
+pub const AGGREGATES_COMPUTING_MAX: usize = 8;
+/// How long the client of an aggregate may take nothing of an answer that is waiting.
+pub const READER_STALL_MAX: std::time::Duration = std::time::Duration::from_secs(60);

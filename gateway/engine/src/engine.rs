@@ -4,11 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
 use saltline_sdk::Timestamp;
 
+use crate::aggregate::{self, Tally};
 use crate::embedded::Backup;
 use crate::{Batch, Cell, Chunk, Commit, Observer};
+
+const READS_IN_FLIGHT: usize = 16;
 
 /// A store of points, with a small ordered catalog for everything else.
 ///
@@ -82,6 +86,27 @@ pub trait Engine: Send + Sync + 'static {
         Ok(self.devices(id, None, 1).await?.pop().filter(|device| *device.id == *id))
     }
 
+    /// Adds the values of an ascending scan to `tally`. Dropping this future stops the work.
+    async fn tally(&self, scan: Scan, tally: Tally) -> Result<Tally, Error> {
+        aggregate::of_chunks(self.scan(scan), tally).await
+    }
+
+    /// For each id, its device if that has ever been written.
+    async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
+        let reads = stream::iter(ids).map(|id| async move { self.device(&id).await });
+        reads.buffered(READS_IN_FLIGHT).try_collect().await
+    }
+
+    /// All catalog entries of each range, in byte order.
+    async fn catalog_scan_each(
+        &self,
+        ranges: Vec<Range<Vec<u8>>>,
+    ) -> Result<Vec<Vec<CatalogEntry>>, Error> {
+        let reads =
+            stream::iter(ranges).map(|keys| self.catalog_scan(keys, Order::Ascending, usize::MAX));
+        reads.buffered(READS_IN_FLIGHT).try_collect().await
+    }
+
     /// The value of one catalog key.
     async fn catalog_get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         let keys = key.to_vec()..[key, &[0]].concat();
@@ -107,6 +132,17 @@ impl Write {
     /// A write that only changes the catalog, as upkeep.
     pub fn to_catalog(catalog: Vec<CatalogChange>) -> Self {
         Self { catalog, arrival: Timestamp::now().as_nanos(), is_upkeep: true, ..Self::default() }
+    }
+
+    /// Calls `action` once the write is stored, before it is acknowledged. If it fails, `action` is dropped.
+    pub fn once_stored(&mut self, action: impl FnOnce() + Send + 'static) {
+        let (earlier, action) = (self.observer.take(), parking_lot::Mutex::new(Some(action)));
+        self.observer = Some(Observer::new(move |points, outcome| {
+            earlier.iter().for_each(|earlier| (earlier.0)(points, outcome));
+            if let (Some(action), Ok(())) = (action.lock().take(), outcome) {
+                action();
+            }
+        }));
     }
 
     /// Tells the observer. An engine calls it once every read sees the write, and before it acknowledges.

@@ -1,5 +1,6 @@
 //! Saltline's storage engines, and the [`Engine`] trait through which the gateway uses them.
 
+pub mod aggregate;
 mod batch;
 mod cell;
 mod chunk;

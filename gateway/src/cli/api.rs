@@ -106,6 +106,14 @@ impl Api {
     }
 }
 
+/// A parameter for each of `values`.
+pub fn repeated<'a>(
+    name: &'a str,
+    values: &'a [String],
+) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+    values.iter().map(move |value| (name, Some(value.as_str())))
+}
+
 /// For clap: a device id. A URL would quietly drop the dots and line breaks of an invalid one.
 pub fn device_id(text: &str) -> Result<String, String> {
     saltline_sdk::check_device_id(text)

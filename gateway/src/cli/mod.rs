@@ -1,5 +1,6 @@
 //! The `saltline` command.
 
+mod aggregate;
 mod api;
 mod backup;
 mod chart;
@@ -19,7 +20,9 @@ mod query;
 mod reindex;
 mod rejects;
 mod schema;
+mod selection;
 mod serve;
+mod tag;
 mod write;
 
 use std::io::ErrorKind;
@@ -47,10 +50,14 @@ enum Command {
     Query(query::Args),
     /// Write points to a CSV, JSON Lines or Parquet file
     Export(export::Args),
-    /// Print the newest value of each of a device's metrics
+    /// Print the newest value of each metric of a device, or of many
     Latest(latest::Args),
     /// List the devices
     Devices(devices::Args),
+    /// Print means, sums and more, over time buckets and across devices
+    Aggregate(aggregate::Args),
+    /// Print, set or remove a device's tags
+    Tag(tag::Args),
     /// List the messages that could not be stored, and why
     Rejects(rejects::Args),
     /// Copy an embedded store to HBase, and verify the copy
@@ -84,6 +91,8 @@ pub fn main() -> ExitCode {
         Command::Restore(args) => backup::restore(&args),
         Command::Verify(args) => backup::verify(&args),
         Command::Devices(args) => devices::run(&args),
+        Command::Aggregate(args) => aggregate::run(&args),
+        Command::Tag(args) => tag::run(&args),
         Command::Rejects(args) => rejects::run(&args),
         Command::Migrate(args) => migrate::run(&args),
         Command::Reindex(args) => reindex::run(&args),

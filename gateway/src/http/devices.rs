@@ -1,77 +1,96 @@
 //! The list of devices, and one device's latest values.
 
-use axum::http::header;
-use axum::response::{IntoResponse, Response};
-use saltline_engine::Latest;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::formats::{close, write_json_text, write_json_time};
+use axum::Json;
+use saltline_engine::Latest;
+use serde::Serialize;
+
+use super::json::{Time, Value};
 use super::params::{DeviceId, Params};
+use super::selection::check_ids;
 use super::{Problem, Shared};
+use crate::fleet::{Member, Walk, keep_metrics};
+use crate::tags::Tags;
 use crate::time::Unit;
 
-const DEFAULT_PAGE: usize = 1000;
+pub const DEFAULT_PAGE: usize = 1000;
 
-pub async fn list(gateway: Shared, mut params: Params) -> Result<Response, Problem> {
-    let (prefix, cursor) = (params.text("prefix")?.unwrap_or_default(), params.text("cursor")?);
+#[derive(Serialize)]
+pub struct DevicePage {
+    pub devices: Vec<Device>,
+    /// The `cursor` of the following page.
+    pub next: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Device {
+    id: String,
+    /// When its last point arrived.
+    last_seen: Time,
+    tags: Tags,
+    /// Only in a fleet's latest values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metrics: Option<Readings>,
+}
+
+#[derive(Serialize)]
+pub struct DeviceLatest {
+    device: String,
+    metrics: Readings,
+}
+
+type Readings = BTreeMap<String, Reading>;
+
+#[derive(Serialize)]
+pub struct Reading {
+    ts: Time,
+    value: Value,
+}
+
+impl Device {
+    pub fn new(member: Member, latest: Option<Vec<Latest>>, epoch: Option<Unit>) -> Self {
+        Self {
+            id: member.id.to_string(),
+            last_seen: Time(member.last_seen, epoch),
+            tags: member.tags,
+            metrics: latest.map(|latest| readings(latest, epoch)),
+        }
+    }
+}
+
+pub async fn list(gateway: Shared, mut params: Params) -> Result<Json<DevicePage>, Problem> {
+    let (selection, cursor) = (params.selection()?, params.id_part("cursor")?);
     let (limit, epoch) = (params.page_size(DEFAULT_PAGE)?, params.choice("epoch")?);
     params.finish()?;
+    check_ids(&*gateway.engine, &selection).await?;
 
-    let devices = gateway.engine.devices(&prefix, cursor.as_deref(), limit + 1).await?;
-    let mut out = b"{\"devices\":[".to_vec();
-    for device in devices.iter().take(limit) {
-        out.extend_from_slice(b"{\"id\":");
-        write_json_text(&device.id, &mut out);
-        out.extend_from_slice(b",\"last_seen\":");
-        write_json_time(device.last_seen, epoch, &mut out);
-        out.extend_from_slice(b",\"tags\":{}},");
-    }
-    close(b"],\"next\":", &mut out);
-    if devices.len() > limit {
-        write_json_text(&devices[limit - 1].id, &mut out)
-    } else {
-        out.extend(b"null")
-    }
-    Ok(finish_object(out))
+    let walk = Walk::new(gateway.engine.clone(), selection, cursor.as_deref(), limit + 1);
+    let (members, next) = walk.page(limit).await?;
+    let devices = members.into_iter().map(|member| Device::new(member, None, epoch)).collect();
+    Ok(Json(DevicePage { devices, next: next.map(|id| id.to_string()) }))
 }
 
 pub async fn latest(
     gateway: Shared,
     DeviceId(device): DeviceId,
     mut params: Params,
-) -> Result<Response, Problem> {
+) -> Result<Json<DeviceLatest>, Problem> {
     let (metrics, epoch) = (params.all("metric"), params.choice("epoch")?);
     params.finish()?;
 
-    let latest = gateway
-        .engine
-        .latest(vec![device.as_str().into()])
-        .await?
-        .pop()
-        .filter(|latest| !latest.is_empty());
-    let mut latest = latest.ok_or_else(|| Problem::unknown_device(&device))?;
-    latest
-        .retain(|latest| metrics.is_empty() || metrics.iter().any(|name| *name == *latest.metric));
-    let mut out = b"{\"device\":".to_vec();
-    write_json_text(&device, &mut out);
-    out.extend_from_slice(b",\"metrics\":");
-    write_latest(&latest, epoch, &mut out);
-    Ok(finish_object(out))
+    let latest = gateway.engine.latest(vec![Arc::from(device.as_str())]).await?.pop();
+    let mut latest = latest
+        .filter(|latest| !latest.is_empty())
+        .ok_or_else(|| Problem::unknown_device(&device))?;
+    keep_metrics(&mut latest, &metrics);
+    Ok(Json(DeviceLatest { device, metrics: readings(latest, epoch) }))
 }
 
-fn write_latest(latest: &[Latest], epoch: Option<Unit>, out: &mut Vec<u8>) {
-    out.push(b'{');
-    for Latest { metric, time, value } in latest {
-        write_json_text(metric, out);
-        out.extend_from_slice(b":{\"ts\":");
-        write_json_time(*time, epoch, out);
-        out.extend_from_slice(b",\"value\":");
-        value.write_json(out);
-        out.extend_from_slice(b"},");
-    }
-    close(b"}", out);
-}
-
-fn finish_object(mut json: Vec<u8>) -> Response {
-    json.extend_from_slice(b"}\n");
-    ([(header::CONTENT_TYPE, "application/json")], json).into_response()
+fn readings(latest: Vec<Latest>, epoch: Option<Unit>) -> Readings {
+    let reading = |Latest { metric, time, value }| {
+        (String::from(&*metric), Reading { ts: Time(time, epoch), value: Value(value) })
+    };
+    latest.into_iter().map(reading).collect()
 }

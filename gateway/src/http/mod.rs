@@ -1,10 +1,13 @@
 //! The HTTP API.
 
+mod aggregate;
 mod connection;
 mod devices;
 pub mod formats;
 mod health;
 mod influx;
+mod json;
+mod latest;
 mod lifecycle;
 mod live;
 mod monitoring;
@@ -14,6 +17,8 @@ mod points;
 mod problem;
 mod reject_causes;
 mod rejects;
+mod selection;
+mod tags;
 mod write;
 
 use std::sync::Arc;
@@ -50,6 +55,12 @@ fn router(gateway: Arc<Gateway>) -> Router {
         )
         .route("/api/v1/backup", get(lifecycle::backup))
         .route("/api/v1/devices/{device}/latest", get(devices::latest))
+        .route(
+            "/api/v1/devices/{device}/tags",
+            get(tags::read).put(tags::replace).patch(tags::merge),
+        )
+        .route("/api/v1/latest", get(latest::list))
+        .route("/api/v1/aggregate", get(aggregate::read))
         .route("/api/v1/rejects", get(rejects::list))
         .route("/api/v1/devices/{device}/live", get(live::follow))
         .route("/api/v1/status", get(monitoring::status))

@@ -70,14 +70,7 @@ impl Params {
 
     /// One of an enum's words.
     pub fn choice<T: ValueEnum>(&mut self, name: &str) -> Result<Option<T>, Problem> {
-        self.parsed(name, |text| {
-            T::from_str(text, true).map_err(|_| {
-                let words = T::value_variants()
-                    .iter()
-                    .filter_map(|word| Some(word.to_possible_value()?.get_name().to_owned()));
-                format!("{text:?} is not one of {}", words.collect::<Vec<_>>().join(", "))
-            })
-        })
+        self.parsed(name, choose)
     }
 
     /// True for `name`, `name=true` and `name=1`.
@@ -140,6 +133,16 @@ impl Params {
             Err(Problem::bad_request(format!("unknown parameter {name:?}")))
         })
     }
+}
+
+/// Reads one of an enum's words, in any letter case.
+pub fn choose<T: ValueEnum>(text: &str) -> Result<T, String> {
+    T::from_str(text, true).map_err(|_| {
+        let words = T::value_variants()
+            .iter()
+            .filter_map(|word| Some(word.to_possible_value()?.get_name().to_owned()));
+        format!("{text:?} is not one of {}", words.collect::<Vec<_>>().join(", "))
+    })
 }
 
 fn parse_bound(text: &str, zone: Option<&TimeZone>) -> Result<i64, String> {

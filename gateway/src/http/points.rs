@@ -15,7 +15,7 @@ use super::params::{DeviceId, Params};
 use super::{Problem, Shared};
 
 /// CSV has no place for `next`, so it goes here.
-const NEXT_HEADER: &str = "saltline-next";
+pub const NEXT_HEADER: &str = "saltline-next";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum OrderWord {

@@ -31,6 +31,10 @@ impl Problem {
         (self.status, self.members)
     }
 
+    pub fn detail(&self) -> &str {
+        self.members.get("detail").and_then(Value::as_str).unwrap_or_default()
+    }
+
     pub fn with(mut self, member: &str, value: impl Into<Value>) -> Self {
         self.members.insert(member.into(), value.into());
         self
@@ -43,6 +47,12 @@ impl From<saltline_engine::Error> for Problem {
             return Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string());
         }
         tracing::error!("{error}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    }
+}
+
+impl From<tokio::task::JoinError> for Problem {
+    fn from(error: tokio::task::JoinError) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
     }
 }

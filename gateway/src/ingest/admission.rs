@@ -9,6 +9,7 @@ use saltline_sdk::{NAME_BYTES_MAX, Timestamp, check_device_id};
 use super::cause::{Cause, Code, quoted};
 use crate::limits::DECODED_BYTES_MAX;
 use crate::settings::Settings;
+use crate::tags::{self, StagedTags};
 use crate::time::{self, TimeError};
 
 /// How many of a message's failures are spelled out. The rest are counted.
@@ -22,6 +23,9 @@ pub struct Admission<'a> {
     /// Earlier points are past the retention.
     pub oldest_kept: i64,
     batch: &'a mut Batch,
+    /// Where tags go, and its mark. Without it they are only checked.
+    tags: Option<(&'a mut StagedTags, usize)>,
+    tag_bytes: usize,
     start: (usize, usize),
     start_bytes: usize,
     next_arrival: i64,
@@ -55,10 +59,17 @@ impl<'a> Admission<'a> {
             start: batch.mark(),
             start_bytes: batch.bytes(),
             batch,
+            tags: None,
+            tag_bytes: 0,
             next_arrival: arrival,
             latest_time: arrival.saturating_add(time::nanos(settings.max_future)),
             verdict: Verdict::default(),
         }
+    }
+
+    pub fn with_tags(self, tags: &'a mut StagedTags) -> Self {
+        let mark = tags.mark();
+        Self { tags: Some((tags, mark)), ..self }
     }
 
     /// Adds a point. Without a time it takes its arrival time.
@@ -70,21 +81,11 @@ impl<'a> Admission<'a> {
         shape: &Arc<Shape>,
         cells: &Cells,
     ) -> Result<(), Cause> {
-        check_device_id(device).map_err(|error| {
-            Cause::new(
-                Code::InvalidDevice,
-                format!("the device id {} {error}", quoted(device.as_bytes())),
-            )
-        })?;
+        check_device(device)?;
         if shape.names().len() > POINT_METRICS_MAX {
             return Err(too_many_metrics());
         }
-        if self.batch.bytes() - self.start_bytes > DECODED_BYTES_MAX {
-            return Err(Cause::new(
-                Code::TooLarge,
-                format!("the message decodes to over {DECODED_BYTES_MAX} bytes"),
-            ));
-        }
+        self.check_size()?;
         let time = match time {
             Some(time) => self.check_time(time)?,
             None => {
@@ -94,6 +95,33 @@ impl<'a> Admission<'a> {
         };
         self.batch.push(device, Row::new(time, shape, cells));
         self.verdict.admitted += 1;
+        Ok(())
+    }
+
+    /// Gives a device a tag, in the same write as its points. It costs a look-up if the device has it.
+    #[inline]
+    pub fn tag(&mut self, device: &str, key: &str, value: &str) -> Result<(), Cause> {
+        if !self.tags.as_ref().is_some_and(|(tags, _)| tags.has(device, key, value)) {
+            check_device(device)?;
+            tags::check(key, Some(value)).map_err(|reason| Cause::new(Code::InvalidTag, reason))?;
+            self.check_size()?;
+            if let Some((tags, _)) = &mut self.tags {
+                let before = tags.bytes();
+                tags.force(device, key, None, Some(value));
+                self.tag_bytes += tags.bytes() - before;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_size(&self) -> Result<(), Cause> {
+        if self.batch.bytes() + self.tag_bytes - self.start_bytes > DECODED_BYTES_MAX {
+            return Err(Cause::new(
+                Code::TooLarge,
+                format!("the message decodes to over {DECODED_BYTES_MAX} bytes"),
+            ));
+        }
         Ok(())
     }
 
@@ -126,9 +154,12 @@ impl<'a> Admission<'a> {
         self.fail(Some(index), device, cause);
     }
 
-    /// Notes that the message is unreadable, and takes back the points that it seemed to hold.
+    /// Notes that the message is unreadable, and takes back the points and tags that it seemed to hold.
     pub fn fail_message(&mut self, device: Option<&str>, cause: Cause) {
         self.batch.truncate(self.start);
+        if let Some((tags, mark)) = &mut self.tags {
+            tags.truncate(*mark);
+        }
         self.verdict = Verdict::default();
         self.fail(None, device, cause);
     }
@@ -144,6 +175,13 @@ impl<'a> Admission<'a> {
     pub fn finish(self) -> Verdict {
         self.verdict
     }
+}
+
+#[inline]
+fn check_device(id: &str) -> Result<(), Cause> {
+    check_device_id(id).map_err(|error| {
+        Cause::new(Code::InvalidDevice, format!("the device id {} {error}", quoted(id.as_bytes())))
+    })
 }
 
 pub fn too_many_metrics() -> Cause {

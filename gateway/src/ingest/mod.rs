@@ -17,6 +17,7 @@ pub use self::cause::{Cause, Code};
 use crate::gateway::Gateway;
 use crate::metrics::Source;
 use crate::rejects::Reject;
+use crate::tags::StagedTags;
 use crate::time;
 
 /// Above this size, decoding takes long enough to hold up other connections.
@@ -45,6 +46,7 @@ pub struct Intake<'a> {
     sender: &'a Sender,
     now: i64,
     write: Write,
+    tags: StagedTags,
     reject_bytes: u64,
     messages: u64,
 }
@@ -57,6 +59,7 @@ impl<'a> Intake<'a> {
             sender,
             now,
             write: Write { arrival: now, ..Write::default() },
+            tags: StagedTags::new(&gateway.tags, now),
             reject_bytes: 0,
             messages: 0,
         }
@@ -110,7 +113,8 @@ impl<'a> Intake<'a> {
     ) -> Verdict {
         // Points without a time take consecutive arrival times, and each takes over three bytes.
         let arrival = self.gateway.clock.reserve(self.now, 1 + payload.len() / 3);
-        let mut admission = Admission::new(&self.gateway.settings, &mut self.write.points, arrival);
+        let mut admission = Admission::new(&self.gateway.settings, &mut self.write.points, arrival)
+            .with_tags(&mut self.tags);
         admission.oldest_kept = self.gateway.retention.oldest_kept(self.now);
         if payload.len() > LARGE_MESSAGE_BYTES {
             tokio::task::block_in_place(|| decode(&mut admission));
@@ -144,19 +148,24 @@ impl<'a> Intake<'a> {
 
     /// Whether it holds enough that further messages should start another write.
     pub fn is_full(&self) -> bool {
-        self.write.points.bytes() + self.reject_bytes as usize >= LARGE_MESSAGE_BYTES
+        self.write.points.bytes() + self.tags.bytes() + self.reject_bytes as usize
+            >= LARGE_MESSAGE_BYTES
     }
 
     /// Queues everything taken, waiting while the engine is behind. `None` if there was nothing to store.
     pub fn submit(self) -> impl Future<Output = Option<Commit>> + Send + use<'a> {
-        let Self { gateway, sender, mut write, reject_bytes, messages, .. } = self;
+        let Self { gateway, sender, mut write, tags, reject_bytes, messages, .. } = self;
         write.observer =
             (messages > 0).then(|| gateway.metrics.observe(sender.source, messages, &gateway.live));
         async move {
             if reject_bytes > 0 {
                 gateway.rejects.add(reject_bytes).await;
             }
-            if write.is_empty() { None } else { Some(gateway.engine.submit(write).await) }
+            if write.is_empty() && tags.is_empty() {
+                None
+            } else {
+                Some(tags.submit(&*gateway.engine, write).await)
+            }
         }
     }
 

@@ -7,6 +7,7 @@ use pco::ChunkConfig;
 use saltline_sdk::Decimal;
 
 use super::integers::{self, PCO_VALUES_MIN};
+use crate::aggregate::Summary;
 use crate::encoding::{Malformed, Put, Reader};
 use crate::{Cell, Chunk, Column, Error, Scan, Shape};
 
@@ -19,8 +20,14 @@ const KIND_CELLS: u8 = 0x22;
 const KIND_ZSTD_CELLS: u8 = 0x23;
 /// Set on the kind of a column that some of the block's points lack.
 const SPARSE: u8 = 0x80;
+/// Set on the kind of a column whose summary comes next, with its size before it.
+const SUMMARIZED: u8 = 0x40;
 
+/// From here on, a summary adds under a hundredth of a byte to each value.
+const SUMMARIZED_VALUES_MIN: usize = 2048;
 const ZSTD_BYTES_MIN: usize = 64;
+
+type MetricSummary<'a> = (&'a Arc<str>, Option<Summary>);
 
 #[derive(Clone)]
 pub(super) struct Block {
@@ -55,7 +62,7 @@ impl Block {
         let mut encoded = Vec::new();
         for column in &chunk.columns {
             encoded.clear();
-            encode_column(column, chunk.len(), &mut encoded);
+            encode_column(column, &chunk.times, &mut encoded);
             body.put_sized(&encoded);
         }
         Ok(Self { device, oldest, newest, points: chunk.len(), shape, body: body.into() })
@@ -63,6 +70,9 @@ impl Block {
 
     /// The points and metrics that `scan` wants.
     pub(super) fn decode(&self, scan: &Scan) -> Result<Chunk, Error> {
+        if !self.shape.names().iter().any(|name| scan.wants(name)) {
+            return Ok(Chunk::default());
+        }
         let mut reader = Reader(&self.body);
         let mut chunk = Chunk { times: self.decode_times(&mut reader)?, columns: Vec::new() };
         for name in self.shape.names() {
@@ -73,6 +83,26 @@ impl Block {
         }
         chunk.drop_empty_rows();
         Ok(chunk.within(&scan.times))
+    }
+
+    /// Each metric that `scan` wants, with the summary of all its values here if there is one.
+    pub(super) fn summaries(&self, scan: &Scan) -> Result<Vec<MetricSummary<'_>>, Malformed> {
+        let mut reader = Reader(&self.body);
+        if self.points > 2 {
+            reader.varint()?;
+            integers::skip(&mut reader, self.points)?;
+        }
+        let mut summaries = Vec::new();
+        for name in self.shape.names() {
+            let mut column = Reader(reader.sized()?);
+            if scan.wants(name) {
+                let summary = (column.byte()? & SUMMARIZED != 0).then(|| {
+                    Summary::decode(Reader(column.sized()?), self.points, self.oldest..=self.newest)
+                });
+                summaries.push((name, summary.transpose()?));
+            }
+        }
+        Ok(summaries)
     }
 
     fn decode_times(&self, reader: &mut Reader<'_>) -> Result<Vec<i64>, Malformed> {
@@ -101,10 +131,17 @@ fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
     a
 }
 
-fn encode_column(column: &Column, points: usize, out: &mut Vec<u8>) {
+fn encode_column(column: &Column, times: &[i64], out: &mut Vec<u8>) {
     out.push(0);
-    if column.rows.len() < points {
-        out[0] = SPARSE;
+    if column.values.len() >= SUMMARIZED_VALUES_MIN {
+        out[0] |= SUMMARIZED;
+        let summary = Summary::of(&column.values, |index| times[column.rows[index] as usize]);
+        let mut encoded = Vec::new();
+        summary.encode(times.len(), times[0]..=times[times.len() - 1], &mut encoded);
+        out.put_sized(&encoded);
+    }
+    if column.rows.len() < times.len() {
+        out[0] |= SPARSE;
         out.put_varint(column.rows.len() as u64);
         integers::encode(&column.rows.iter().map(|&row| row.into()).collect::<Vec<_>>(), out);
     }
@@ -181,6 +218,9 @@ fn decode_column(
     points: usize,
 ) -> Result<Column, Malformed> {
     let kind = reader.byte()?;
+    if kind & SUMMARIZED != 0 {
+        reader.sized()?;
+    }
     let rows = if kind & SPARSE == 0 {
         (0..points as u32).collect()
     } else {
@@ -192,7 +232,7 @@ fn decode_column(
             .map(|_| Ok(Cell::decode(&mut reader)?.owned()))
             .collect::<Result<Vec<_>, Malformed>>()
     };
-    let values = match kind & !SPARSE {
+    let values = match kind & !(SPARSE | SUMMARIZED) {
         KIND_FLOATS => {
             let floats = integers::decompress(reader.0, count)?;
             floats.into_iter().map(Cell::from_f64).collect::<Option<_>>().ok_or(Malformed)?

@@ -76,6 +76,17 @@ pub(super) fn decode(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>, 
     Ok(values)
 }
 
+/// Moves past two or more numbers without decoding them.
+pub(super) fn skip(reader: &mut Reader<'_>, count: usize) -> Result<(), Malformed> {
+    let width = match reader.byte()? {
+        CODEC_PCO => return reader.sized().map(drop),
+        width => usize::from(width),
+    };
+    reader.signed()?;
+    reader.signed()?;
+    reader.bytes((count - 1).saturating_mul(width).div_ceil(8)).map(drop)
+}
+
 /// `None` unless the result decodes to the same numbers: the source is about to be deleted.
 pub(super) fn compress<T: Number + Default>(
     values: &[T],

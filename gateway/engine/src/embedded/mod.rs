@@ -31,6 +31,7 @@ mod segment_index;
 mod segment_writer;
 mod space;
 mod store;
+mod tally;
 mod verify;
 mod writer;
 
@@ -50,6 +51,7 @@ use self::overlay::Overlay;
 use self::store::Store;
 pub use self::verify::{Verified, verify};
 use self::writer::Request;
+use crate::aggregate::Tally;
 use crate::{
     CatalogEntry, Chunk, ChunkStream, Commit, Device, Engine, Error, Latest, Order, Scan, Write,
     WriteQueue,
@@ -174,6 +176,20 @@ impl Engine for Embedded {
         stream::try_unfold(Some(None), step).try_flatten().boxed()
     }
 
+    async fn tally(&self, scan: Scan, tally: Tally) -> Result<Tally, Error> {
+        let (mut progress, scan) = ((None, tally, true), Arc::new(scan));
+        while let (opened, mut tally, true) = progress {
+            let scan = scan.clone();
+            let step = self.with_store(move |store| {
+                let mut overlay = opened.unwrap_or_else(|| store.overlay(&scan));
+                let more = tally::step(&mut overlay, &scan, &mut tally)?;
+                Ok((Some(overlay), tally, more))
+            });
+            progress = step.await?;
+        }
+        Ok(progress.1)
+    }
+
     async fn latest(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Latest>>, Error> {
         self.with_store(move |store| Ok(devices.iter().map(|id| store.latest(id)).collect())).await
     }
@@ -198,6 +214,27 @@ impl Engine for Embedded {
         limit: usize,
     ) -> Result<Vec<CatalogEntry>, Error> {
         self.with_store(move |store| store.catalog.scan(keys, order, limit)).await
+    }
+
+    async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
+        self.with_store(move |store| {
+            let devices = &store.state.read().devices;
+            let find =
+                |id: &Arc<str>| devices.list(id, None, 1).pop().filter(|found| found.id == *id);
+            Ok(ids.iter().map(find).collect())
+        })
+        .await
+    }
+
+    async fn catalog_scan_each(
+        &self,
+        ranges: Vec<Range<Vec<u8>>>,
+    ) -> Result<Vec<Vec<CatalogEntry>>, Error> {
+        self.with_store(move |store| {
+            let scan = |keys| store.catalog.scan(keys, Order::Ascending, usize::MAX);
+            ranges.into_iter().map(scan).collect()
+        })
+        .await
     }
 
     async fn delete(&self, device: &str, times: Range<i64>) -> Result<(), Error> {

@@ -90,7 +90,7 @@ pub(super) fn horizons(row: &Row) -> impl Iterator<Item = (&str, i64)> {
     })
 }
 
-fn device_of(row: &Row) -> Result<Device, Error> {
+pub(super) fn device_of(row: &Row) -> Result<Device, Error> {
     let id = row.key().get(1..).and_then(|id| str::from_utf8(id).ok());
     let seen = row.cells().find(|cell| cell.qualifier == SEEN);
     let device = id.zip(seen).map(|(id, seen)| Device { id: id.into(), last_seen: seen.timestamp });

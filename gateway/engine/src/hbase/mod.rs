@@ -117,6 +117,11 @@ impl Engine for HBase {
         catalog::device(&self.tables.catalog, id).await
     }
 
+    async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
+        let rows = catalog::device_rows(&self.tables.catalog, ids.iter().map(|id| &**id)).await?;
+        rows.iter().map(|row| row.as_ref().map(catalog::device_of).transpose()).collect()
+    }
+
     async fn catalog_scan(
         &self,
         keys: Range<Vec<u8>>,

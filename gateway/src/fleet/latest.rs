@@ -1,0 +1,117 @@
+//! The latest values of a selection, and conditions on them.
+
+use std::cmp::Ordering;
+use std::str::FromStr;
+
+use saltline_engine::aggregate::Number;
+use saltline_engine::{Cell, Engine, Error, Latest, NumberError};
+
+use super::{Member, Walk};
+
+/// Each operator, with the orderings that pass it. Longer ones come first.
+const OPERATORS: [(&str, &[Ordering]); 7] = {
+    use Ordering::{Equal, Greater, Less};
+    [
+        (">=", &[Greater, Equal]),
+        ("<=", &[Less, Equal]),
+        ("!=", &[Less, Greater]),
+        ("==", &[Equal]),
+        (">", &[Greater]),
+        ("<", &[Less]),
+        ("=", &[Equal]),
+    ]
+};
+
+pub struct LatestQuery {
+    /// Empty means all.
+    pub metrics: Vec<String>,
+    pub conditions: Vec<Condition>,
+}
+
+impl LatestQuery {
+    /// The first `count` devices of `walk` that pass, with their values.
+    pub async fn find(
+        &self,
+        engine: &dyn Engine,
+        mut walk: Walk,
+        count: usize,
+    ) -> Result<Vec<(Member, Vec<Latest>)>, Error> {
+        let mut found = Vec::new();
+        while found.len() < count {
+            let members = walk.next().await?;
+            if members.is_empty() {
+                break;
+            }
+            let ids = members.iter().map(|member| member.id.clone()).collect();
+            for (member, mut latest) in members.into_iter().zip(engine.latest(ids).await?) {
+                let passes = self.conditions.iter().all(|condition| condition.holds(&latest));
+                keep_metrics(&mut latest, &self.metrics);
+                if passes && (self.metrics.is_empty() || !latest.is_empty()) {
+                    found.push((member, latest));
+                }
+            }
+        }
+        found.truncate(count);
+        Ok(found)
+    }
+}
+
+/// Keeps only `metrics`, if any are named.
+pub fn keep_metrics(latest: &mut Vec<Latest>, metrics: &[String]) {
+    latest
+        .retain(|latest| metrics.is_empty() || metrics.iter().any(|name| *name == *latest.metric));
+}
+
+/// Such as `temp>80`.
+#[derive(Debug)]
+pub struct Condition {
+    metric: String,
+    passing: &'static [Ordering],
+    value: Cell,
+}
+
+impl Condition {
+    fn holds(&self, latest: &[Latest]) -> bool {
+        let Some(Latest { value, .. }) = latest.iter().find(|one| *one.metric == self.metric)
+        else {
+            return false;
+        };
+        match Number::of(value).zip(Number::of(&self.value)) {
+            Some((left, right)) => self.passing.contains(&left.compare(right)),
+            None if *value == self.value => self.passing == [Ordering::Equal],
+            None => self.passing == [Ordering::Less, Ordering::Greater],
+        }
+    }
+}
+
+impl FromStr for Condition {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let syntax = || format!("{text:?} is not a condition such as temp>80 or mode=eco");
+        // A metric's name may hold operators too, so the last one outside a quoted value counts.
+        let quoted = text.trim_end().strip_suffix('"').and_then(|rest| rest.rfind('"'));
+        let end = text[..quoted.unwrap_or(text.len())].rfind(['<', '>', '=']).ok_or_else(syntax)?;
+        let (left, right) = text.split_at(end + 1);
+        let (metric, passing) = OPERATORS
+            .iter()
+            .find_map(|&(operator, passing)| Some((left.strip_suffix(operator)?.trim(), passing)))
+            .filter(|(metric, _)| !metric.ends_with(['=', '<']) && !metric.is_empty())
+            .ok_or_else(syntax)?;
+
+        let value = match (right.trim(), Cell::parse_number(right.trim().as_bytes())) {
+            ("", _) => return Err(syntax()),
+            (_, Ok(number)) => number,
+            (word, _) if word.eq_ignore_ascii_case("true") => Cell::Bool(true),
+            (word, _) if word.eq_ignore_ascii_case("false") => Cell::Bool(false),
+            (word, Err(NumberError::Syntax))
+                if passing.contains(&Ordering::Less) == passing.contains(&Ordering::Greater) =>
+            {
+                let unquoted = word.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+                Cell::Text(unquoted.unwrap_or(word).into())
+            }
+            (word, Err(error)) => return Err(format!("{word:?} {error}")),
+        };
+        Ok(Self { metric: metric.into(), passing, value })
+    }
+}

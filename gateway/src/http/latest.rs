@@ -1,0 +1,34 @@
+//! The latest values of a fleet.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+
+use super::devices::{DEFAULT_PAGE, Device, DevicePage};
+use super::params::Params;
+use super::selection::check_ids;
+use super::{Problem, Shared};
+use crate::fleet::{Condition, LatestQuery, Walk};
+
+pub async fn list(gateway: Shared, mut params: Params) -> Result<Response, Problem> {
+    let (selection, cursor) = (params.selection()?, params.id_part("cursor")?);
+    let conditions: Result<Vec<Condition>, _> =
+        params.all("where").iter().map(|text| text.parse()).collect();
+    let query = LatestQuery {
+        conditions: conditions.map_err(|error| Problem::bad_request(format!("where: {error}")))?,
+        metrics: params.all("metric"),
+    };
+    let (limit, epoch) = (params.page_size(DEFAULT_PAGE)?, params.choice("epoch")?);
+    params.finish()?;
+    check_ids(&*gateway.engine, &selection).await?;
+
+    // One more than the limit tells whether there is a next page.
+    let walk = Walk::new(gateway.engine.clone(), selection, cursor.as_deref(), limit + 1);
+    let found = query.find(&*gateway.engine, walk, limit + 1).await?;
+    let answer = tokio::task::spawn_blocking(move || {
+        let next = (found.len() > limit).then(|| found[limit - 1].0.id.to_string());
+        let device = |(member, latest)| Device::new(member, Some(latest), epoch);
+        let devices = found.into_iter().take(limit).map(device).collect();
+        Json(DevicePage { devices, next }).into_response()
+    });
+    Ok(answer.await?)
+}
