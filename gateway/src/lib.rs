@@ -7,6 +7,7 @@ pub mod cli;
 mod clock;
 mod csv_text;
 mod engine_choice;
+mod entries;
 mod fleet;
 mod gateway;
 mod http;
@@ -17,8 +18,10 @@ mod metrics;
 mod mqtt;
 mod rejects;
 mod retention;
+mod rules;
 mod server;
 mod settings;
+mod subscribe;
 mod tags;
 mod time;
 

@@ -5,6 +5,12 @@ pub const MESSAGE_BYTES_MAX: usize = 8 << 20;
 /// What one message may grow to once its names are spelled out.
 pub const DECODED_BYTES_MAX: usize = 64 << 20;
 pub const JSON_DEPTH_MAX: usize = 32;
+/// Values in a message that a rule holds as a tree, to pick from it.
+pub const RULE_JSON_VALUES_MAX: usize = 1 << 20;
+/// A message's points times its top-level keys, among which each point may look for its device or time.
+pub const RULE_LOOKUPS_MAX: usize = 100_000_000;
+/// How much of a message over the size limit goes to the reject log.
+pub const OVERSIZED_HEAD_BYTES: usize = 1024;
 /// A body of line protocol, before and after gzip.
 pub const LINE_BODY_BYTES_MAX: usize = 32 << 20;
 pub const LINE_TAGS_MAX: usize = 256;

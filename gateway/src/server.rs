@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::gateway::Gateway;
 use crate::retention::Retention;
 use crate::settings::Settings;
-use crate::{engine_choice, http, mqtt};
+use crate::{engine_choice, http, mqtt, subscribe};
 
 /// A whole fleet reconnects at once after a restart.
 const LISTEN_BACKLOG: u32 = 4096;
@@ -22,7 +22,8 @@ const DRAIN_TIME_MAX: Duration = Duration::from_secs(10);
 
 /// A running gateway.
 pub struct Server {
-    pub mqtt: SocketAddr,
+    /// `None` while the gateway's own listener is off.
+    pub mqtt: Option<SocketAddr>,
     pub http: SocketAddr,
     gateway: Arc<Gateway>,
     stopping: CancellationToken,
@@ -41,21 +42,27 @@ impl Server {
         open: impl AsyncFnOnce(&Settings) -> anyhow::Result<Arc<dyn Engine>>,
     ) -> anyhow::Result<Self> {
         settings.check()?;
-        let mqtt_listener = listen("MQTT", &settings.mqtt).await?;
+        let mqtt_listener = match settings.mqtt_listener() {
+            Some(address) => Some(listen("MQTT", address).await?),
+            None => None,
+        };
         let http_listener = listen("HTTP", &settings.http).await?;
         let engine = open(&settings).await?;
         let retention =
             Retention::open(engine, settings.retention, settings.confirm_retention).await?;
         let gateway = Arc::new(Gateway::new(settings, retention.clone()));
         let server = Self {
-            mqtt: mqtt_listener.local_addr()?,
+            mqtt: mqtt_listener.as_ref().map(TcpListener::local_addr).transpose()?,
             http: http_listener.local_addr()?,
             stopping: gateway.stopping.clone(),
             gateway,
             tasks: TaskTracker::new(),
         };
         let Self { gateway, stopping, tasks, .. } = &server;
-        tasks.spawn(mqtt::serve(mqtt_listener, gateway.clone(), tasks.clone(), stopping.clone()));
+        subscribe::start(gateway, tasks, stopping).await?;
+        if let Some(listener) = mqtt_listener {
+            tasks.spawn(mqtt::serve(listener, gateway.clone(), tasks.clone(), stopping.clone()));
+        }
         tasks.spawn(http::serve(http_listener, gateway.clone(), stopping.clone()));
         tasks.spawn(
             stopping.clone().run_until_cancelled_owned(async move { retention.enforce().await }),

@@ -18,7 +18,8 @@ use crate::time;
 pub struct Settings {
     pub engine: EngineChoice,
     pub data: PathBuf,
-    pub mqtt: String,
+    /// Without one, the listener is on its usual port, or off if there is a broker to subscribe to.
+    pub mqtt: Option<String>,
     pub http: String,
     /// The zone of times that are sent without an offset.
     #[serde(deserialize_with = "zone")]
@@ -37,6 +38,11 @@ pub struct Settings {
     pub confirm_retention: Option<Keep>,
     /// The free disk below which the embedded engine stops acknowledging.
     pub min_free: Option<ByteSize>,
+    #[serde(deserialize_with = "crate::entries::entries")]
+    pub subscribe: Vec<crate::subscribe::Broker>,
+    #[serde(deserialize_with = "crate::entries::entries")]
+    pub rule: Vec<crate::rules::Rule>,
+    pub built_in_rules: bool,
     pub line_protocol: crate::ingest::line::LineSettings,
 }
 
@@ -45,7 +51,7 @@ impl Default for Settings {
         Self {
             engine: EngineChoice::Embedded,
             data: "saltline-data".into(),
-            mqtt: "127.0.0.1:1883".into(),
+            mqtt: None,
             http: "127.0.0.1:8183".into(),
             timezone: None,
             max_future: Duration::from_secs(600),
@@ -54,12 +60,17 @@ impl Default for Settings {
             retention: None,
             confirm_retention: None,
             min_free: None,
+            subscribe: Vec::new(),
+            rule: Vec::new(),
+            built_in_rules: true,
             line_protocol: Default::default(),
         }
     }
 }
 
 impl Settings {
+    pub(crate) const USUAL_MQTT: &str = "127.0.0.1:1883";
+
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let text = std::fs::read_to_string(path)
             .with_context(|| format!("cannot read {}", path.display()))?;
@@ -83,6 +94,11 @@ impl Settings {
             allowed.end()
         );
         Ok(())
+    }
+
+    /// Where to listen for MQTT, if anywhere. A broker on the same host usually holds the port.
+    pub(crate) fn mqtt_listener(&self) -> Option<&str> {
+        self.mqtt.as_deref().or(self.subscribe.is_empty().then_some(Self::USUAL_MQTT))
     }
 
     pub(crate) fn max_message_bytes(&self) -> usize {

@@ -15,13 +15,14 @@ const HISTORY_SECONDS: u32 = 3600;
 pub fn run(args: serve::Args) -> anyhow::Result<()> {
     let scratch = tempfile::Builder::new().prefix("saltline-demo-").tempdir()?;
     let usual = Settings::default();
-    let (mqtt, http) = (usual_or_free(&usual.mqtt), usual_or_free(&usual.http));
+    let (mqtt, http) = (Some(usual_or_free(Settings::USUAL_MQTT)), usual_or_free(&usual.http));
     let settings =
         args.into_settings(Settings { data: scratch.path().join("data"), mqtt, http, ..usual })?;
     let is_temporary =
         settings.engine == EngineChoice::Embedded && settings.data.starts_with(scratch.path());
     serve::run_beside(settings, async |server| {
-        let client = Client::open(format!("mqtt://{}", server.mqtt), scratch.path().join("spool"))?;
+        let mqtt = server.mqtt.ok_or_else(|| anyhow::anyhow!("the demo needs --mqtt"))?;
+        let client = Client::open(format!("mqtt://{mqtt}"), scratch.path().join("spool"))?;
         let mut fleet = fleet();
         let mut time = Timestamp::from_secs(Timestamp::now().as_nanos() / 1_000_000_000)
             - SECOND * HISTORY_SECONDS;
@@ -77,7 +78,7 @@ Try these in another terminal:
 
 Ctrl-C stops the demo{}.",
         if is_temporary { " and removes its data" } else { "" },
-        port = server.mqtt.port(),
+        port = server.mqtt.map_or(0, |address| address.port()),
     );
     Ok(())
 }

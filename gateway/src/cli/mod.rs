@@ -19,6 +19,7 @@ mod progress;
 mod query;
 mod reindex;
 mod rejects;
+mod rules;
 mod schema;
 mod selection;
 mod serve;
@@ -58,7 +59,7 @@ enum Command {
     Aggregate(aggregate::Args),
     /// Print, set or remove a device's tags
     Tag(tag::Args),
-    /// List the messages that could not be stored, and why
+    /// List the messages that could not be stored, and why, or replay them
     Rejects(rejects::Args),
     /// Copy an embedded store to HBase, and verify the copy
     Migrate(migrate::Args),
@@ -76,6 +77,8 @@ enum Command {
     Verify(backup::FolderArgs),
     /// Print the script that makes a shell complete these commands
     Completions(completions::Args),
+    /// Try a message against the rules, or list the built-in ones
+    Rules(rules::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -98,6 +101,7 @@ pub fn main() -> ExitCode {
         Command::Reindex(args) => reindex::run(&args),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
+        Command::Rules(args) => rules::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

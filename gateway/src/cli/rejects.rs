@@ -10,18 +10,28 @@ use crate::limits::PAGE_MAX;
 const TABLE_COLUMNS: &[&str] = &["at", "sender", "topic", "code", "reason", "payload"];
 const ALL_COLUMNS: &[&str] =
     &["id", "at", "sender", "topic", "device", "code", "reason", "payload", "payload_encoding"];
+const REPLAY_COLUMNS: &[&str] =
+    &["examined", "resolved", "still_rejected", "values_stored", "values_skipped"];
 const TABLE_ROWS: usize = 100;
 const TABLE_PAYLOAD_BYTES: usize = 80;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
     /// How many to show, newest first [default: 100 in a table, else all]
     #[arg(long, value_name = "COUNT")]
     limit: Option<std::num::NonZeroUsize>,
-    #[arg(long, default_value = "table")]
+    #[arg(long, default_value = "table", global = true)]
     format: Format,
     #[command(flatten)]
     connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the kept messages through today's rules. No stored value is overwritten
+    Replay,
 }
 
 #[derive(Deserialize)]
@@ -32,6 +42,25 @@ struct Page {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    match args.command {
+        Some(Command::Replay) => replay(args),
+        None => list(args),
+    }
+}
+
+fn replay(args: &Args) -> anyhow::Result<()> {
+    let api = Api::new(&args.connection)?;
+    let answer = api.send(api.request(reqwest::Method::POST, &["rejects", "replay"], &[]))?;
+    let counts: Value = serde_json::from_slice(&answer.bytes()?)?;
+    if args.format == Format::Json {
+        return super::output::pass_through(format!("{counts}\n").as_bytes());
+    }
+    let mut list = List::begin(args.format, "replay", REPLAY_COLUMNS)?;
+    list.push(&counts)?;
+    list.end().map(drop)
+}
+
+fn list(args: &Args) -> anyhow::Result<()> {
     let (api, is_table) = (Api::new(&args.connection)?, args.format == Format::Table);
     let fetch = |cursor: Option<&str>, wanted: usize| {
         api.get_json::<Page>(

@@ -19,12 +19,15 @@ pub struct Args {
     /// Where to keep the data [default: saltline-data]
     #[arg(long, env = "SALTLINE_DATA", value_name = "FOLDER")]
     data: Option<PathBuf>,
-    /// Where to listen for MQTT [default: 127.0.0.1:1883]
+    /// Where to listen for MQTT [default: 127.0.0.1:1883, or nowhere with --subscribe]
     #[arg(long, env = "SALTLINE_MQTT", value_name = "HOST:PORT")]
     mqtt: Option<String>,
     /// Where to listen for HTTP [default: 127.0.0.1:8183]
     #[arg(long, env = "SALTLINE_HTTP", value_name = "HOST:PORT")]
     http: Option<String>,
+    /// A broker to take every message from: mqtt://[USER:PASSWORD@]HOST[:PORT]. Can be repeated
+    #[arg(long, env = "SALTLINE_SUBSCRIBE", hide_env_values = true, value_name = "URL")]
+    subscribe: Vec<String>,
     /// A TOML file of settings; flags and SALTLINE_* variables override it
     #[arg(long, env = "SALTLINE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -58,10 +61,15 @@ impl Args {
     pub fn into_settings(self, defaults: Settings) -> anyhow::Result<Settings> {
         self.logging.start();
         let file = self.config.as_deref().map_or(Ok(defaults), Settings::read)?;
+        // Not by clap, whose message would show the address with its password.
+        let brokers =
+            self.subscribe.iter().map(|url| url.parse()).collect::<Result<Vec<_>, String>>();
+        let brokers = brokers.map_err(|fault| anyhow::anyhow!("--subscribe: {fault}"))?;
         Ok(Settings {
             engine: self.engine.unwrap_or(file.engine),
             data: self.data.unwrap_or(file.data),
-            mqtt: self.mqtt.unwrap_or(file.mqtt),
+            mqtt: self.mqtt.or(file.mqtt),
+            subscribe: if brokers.is_empty() { file.subscribe } else { brokers },
             http: self.http.unwrap_or(file.http),
             timezone: self.timezone.or(file.timezone),
             max_future: self.max_future.unwrap_or(file.max_future),
@@ -96,7 +104,8 @@ pub fn run_beside(
             server = Server::start(settings) => server?,
             () = stop_signal() => return Ok(()),
         };
-        tracing::info!("ready on mqtt://{} and http://{}", server.mqtt, server.http);
+        let mqtt = server.mqtt.map(|address| format!("mqtt://{address} and ")).unwrap_or_default();
+        tracing::info!("ready on {mqtt}http://{}", server.http);
         let outcome = tokio::select! {
             outcome = companion(&server) => outcome,
             () = stop_signal() => Ok(()),

@@ -8,5 +8,8 @@ pub async fn alive() -> &'static str {
 
 pub async fn ready(gateway: Shared) -> Result<&'static str, Problem> {
     gateway.engine.ready().await?;
+    if let Some(fault) = gateway.brokers.fault() {
+        return Err(Problem::new(axum::http::StatusCode::SERVICE_UNAVAILABLE, fault));
+    }
     Ok("ready\n")
 }

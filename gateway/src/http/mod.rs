@@ -62,6 +62,7 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .route("/api/v1/latest", get(latest::list))
         .route("/api/v1/aggregate", get(aggregate::read))
         .route("/api/v1/rejects", get(rejects::list))
+        .route("/api/v1/rejects/replay", axum::routing::post(rejects::replay))
         .route("/api/v1/devices/{device}/live", get(live::follow))
         .route("/api/v1/status", get(monitoring::status))
         .route("/metrics", get(monitoring::metrics))

@@ -1,13 +1,14 @@
-//! Reading the reject log.
+//! Reading and replaying the reject log.
 
 use axum::Json;
+use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use saltline_engine::Order;
 use serde::Serialize;
 
 use super::params::Params;
 use super::{Problem, Shared};
-use crate::rejects::Reject;
+use crate::rejects::{self, Reject, Replayed};
 use crate::time;
 
 const DEFAULT_PAGE: usize = 100;
@@ -69,4 +70,16 @@ pub async fn list(gateway: Shared, mut params: Params) -> Result<Json<RejectPage
         next: page.next.map(|next| next.to_string()),
         evicted: gateway.rejects.evicted().await?,
     }))
+}
+
+pub async fn replay(gateway: Shared, params: Params) -> Result<Json<Replayed>, Problem> {
+    params.finish()?;
+    let replayed = gateway.stopping.run_until_cancelled(rejects::replay(&gateway)).await;
+    let stopped = || {
+        Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the gateway is stopping; replay again to do the rest",
+        )
+    };
+    Ok(Json(replayed.ok_or_else(stopped)??))
 }

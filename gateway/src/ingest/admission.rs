@@ -28,7 +28,9 @@ pub struct Admission<'a> {
     tag_bytes: usize,
     start: (usize, usize),
     start_bytes: usize,
-    next_arrival: i64,
+    arrival: i64,
+    /// Points that had no readings.
+    empty: usize,
     latest_time: i64,
     verdict: Verdict,
 }
@@ -61,7 +63,8 @@ impl<'a> Admission<'a> {
             batch,
             tags: None,
             tag_bytes: 0,
-            next_arrival: arrival,
+            arrival,
+            empty: 0,
             latest_time: arrival.saturating_add(time::nanos(settings.max_future)),
             verdict: Verdict::default(),
         }
@@ -88,9 +91,9 @@ impl<'a> Admission<'a> {
         self.check_size()?;
         let time = match time {
             Some(time) => self.check_time(time)?,
+            // By its place in the message, so that it is the same in a replay in which others fare better.
             None => {
-                self.next_arrival += 1;
-                self.next_arrival - 1
+                self.arrival + (self.verdict.admitted + self.verdict.failed + self.empty) as i64
             }
         };
         self.batch.push(device, Row::new(time, shape, cells));
@@ -125,6 +128,16 @@ impl<'a> Admission<'a> {
         Ok(())
     }
 
+    /// Notes a point that has no readings.
+    pub fn skip_point(&mut self) {
+        self.empty += 1;
+    }
+
+    /// When the message arrived.
+    pub fn arrival(&self) -> i64 {
+        self.arrival
+    }
+
     #[inline]
     pub fn check_time(&self, time: i64) -> Result<i64, Cause> {
         if !Timestamp::from_nanos(time).is_storable() {
@@ -156,12 +169,23 @@ impl<'a> Admission<'a> {
 
     /// Notes that the message is unreadable, and takes back the points and tags that it seemed to hold.
     pub fn fail_message(&mut self, device: Option<&str>, cause: Cause) {
+        self.start_over();
+        self.fail(None, device, cause);
+    }
+
+    /// Takes back all that the message seemed to hold.
+    #[inline]
+    pub fn start_over(&mut self) {
         self.batch.truncate(self.start);
         if let Some((tags, mark)) = &mut self.tags {
             tags.truncate(*mark);
         }
-        self.verdict = Verdict::default();
-        self.fail(None, device, cause);
+        (self.verdict, self.empty) = (Verdict::default(), 0);
+    }
+
+    /// How many points it has taken so far.
+    pub fn admitted(&self) -> usize {
+        self.verdict.admitted
     }
 
     fn fail(&mut self, index: Option<usize>, device: Option<&str>, cause: Cause) {

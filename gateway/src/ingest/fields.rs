@@ -57,7 +57,10 @@ impl Fields {
     ) -> Result<(), Cause> {
         let admitted = match self.fault.take() {
             Some(cause) => Err(cause),
-            None if self.count == 0 => Ok(()),
+            None if self.count == 0 => {
+                admission.skip_point();
+                Ok(())
+            }
             None => Shape::from_encoded(&self.names)
                 .map_err(Cause::from)
                 .and_then(|shape| admission.admit(device, time, &shape, &self.cells)),

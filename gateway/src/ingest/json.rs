@@ -2,49 +2,30 @@
 
 use std::cell::RefCell;
 
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, Peek};
 use saltline_engine::Cell;
 
 use super::admission::Admission;
 use super::cause::{Cause, Code, quoted};
 use super::fields::Fields;
+use super::json_syntax::{self, Unreadable};
 use crate::limits::JSON_DEPTH_MAX;
 use crate::time::{self, TimeError};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 thread_local! {
     static SCRATCH: RefCell<(Fields, Vec<u8>)> = RefCell::default();
 }
 
 pub fn decode(device: &str, payload: &[u8], admission: &mut Admission<'_>) {
-    let payload = payload.strip_prefix(BYTE_ORDER_MARK).unwrap_or(payload);
     let decoded = SCRATCH.with_borrow_mut(|(fields, path)| {
-        fields.clear();
-        Decoder { json: Jiter::new(payload).with_allow_inf_nan(), admission, device, fields, path }
-            .message()
+        json_syntax::read(payload, |json| {
+            admission.start_over();
+            fields.clear();
+            Decoder { json, admission, device, fields, path }.message()
+        })
     });
-    let cause = match decoded {
-        Ok(()) => return,
-        Err(Unreadable::Syntax(error)) => {
-            let place = jiter::LinePosition::find(payload, error.index);
-            Cause::new(Code::InvalidJson, format!("not JSON: {} at {place}", error.error_type))
-        }
-        Err(Unreadable::TooDeep) => {
-            Cause::new(Code::TooLarge, format!("JSON is nested over {JSON_DEPTH_MAX} deep"))
-        }
-    };
-    admission.fail_message(Some(device), cause);
-}
-
-enum Unreadable {
-    Syntax(JiterError),
-    TooDeep,
-}
-
-impl From<JiterError> for Unreadable {
-    fn from(error: JiterError) -> Self {
-        Self::Syntax(error)
+    if let Err(cause) = decoded {
+        admission.fail_message(Some(device), cause);
     }
 }
 
@@ -238,7 +219,7 @@ impl Decoder<'_, '_> {
 
 /// `None` for NaN and the infinities, and for a number that fails the point.
 #[inline]
-fn number(digits: &[u8], name: &[u8], fields: &mut Fields) -> Option<Cell<&'static str>> {
+pub fn number(digits: &[u8], name: &[u8], fields: &mut Fields) -> Option<Cell<&'static str>> {
     if !digits.last()?.is_ascii_digit() {
         return None;
     }
@@ -306,6 +287,8 @@ mod tests {
         assert_eq!(decoded(payload), r#"+0 a=21 b="0042" c=true d=18446744073709551615 é="\n""#);
         assert_eq!(decoded(r#"{"a":null,"b":NaN,"c":-Infinity,"d":1}"#), "+0 d=1");
         assert_eq!(decoded(r#"{"a":null}"#), "");
+        let bare = r#"[{"a":1},{"a":nan,"b":-NAN,"c":[Inf,+inf,-infinity],"\"nan":"nan, inf"}]"#;
+        assert_eq!(decoded(bare), r#"+0 a=1; +1 "nan="nan, inf""#);
     }
 
     #[test]
@@ -330,7 +313,7 @@ mod tests {
         let rejects = |point: &str, code: &str| {
             assert_eq!(
                 decoded(&format!(r#"[{point},{{"ok":1}}]"#)),
-                format!("+0 ok=1; !{code}"),
+                format!("+1 ok=1; !{code}"),
                 "{point}"
             );
         };
@@ -349,7 +332,9 @@ mod tests {
 
     #[test]
     fn an_unreadable_message_stores_nothing() {
-        for payload in ["", "hello", r#"[{"a":1},{"a":"#, r#"{"a":1} x"#, r#"{"a":}"#] {
+        for payload in
+            ["", "hello", r#"[{"a":1},{"a":"#, r#"{"a":1} x"#, r#"{"a":}"#, r#"{"a":nano}"#]
+        {
             assert_eq!(decoded(payload), "!invalid_json", "{payload}");
         }
         assert_eq!(decoded(&r#"{"a":"#.repeat(100_000)), "!too_large");

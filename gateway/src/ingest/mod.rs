@@ -1,22 +1,28 @@
 //! From messages to one write: decode, admit, and keep what cannot be stored.
 
 mod admission;
+mod again;
 mod cause;
 mod fields;
-mod json;
+pub mod json;
+pub mod json_syntax;
 pub mod line;
+mod route;
 mod sdk_batch;
 
 use std::sync::Arc;
 
 use saltline_engine::{Commit, Write};
-use saltline_sdk::wire;
 
 pub use self::admission::{Admission, Failure, Verdict};
+pub use self::again::Decoded;
 pub use self::cause::{Cause, Code};
+pub use self::fields::Fields;
+use self::route::Route;
+pub use self::route::{Trial, try_out};
 use crate::gateway::Gateway;
 use crate::metrics::Source;
-use crate::rejects::Reject;
+use crate::rejects::{Origin, Reject};
 use crate::tags::StagedTags;
 use crate::time;
 
@@ -67,28 +73,13 @@ impl<'a> Intake<'a> {
 
     /// Takes an MQTT message.
     pub fn publish(&mut self, topic: &str, payload: &[u8]) -> Outcome {
-        if let Some(device) =
-            topic.strip_prefix("devices/").and_then(|rest| rest.strip_suffix("/telemetry"))
-        {
-            let verdict = self.json(topic, device, payload, false);
-            return Outcome { rejected: verdict.into_first_cause(), receipt: None };
-        }
-        if let Some(client) = wire::batch_topic_client(topic) {
-            let mut refusals = Vec::new();
-            let verdict = self
-                .take(topic, payload, |admission| refusals = sdk_batch::decode(payload, admission));
-            let receipt =
-                (wire::receipt_topic(client), wire::Receipt::new(payload, refusals).encode());
-            return Outcome { rejected: verdict.into_first_cause(), receipt: Some(receipt) };
-        }
-        if topic.starts_with(wire::RECEIPT_TOPIC_PREFIX) {
-            return Outcome::default();
-        }
-        let cause = Cause::new(
-            Code::NoRule,
-            "no rule matches the topic; JSON goes to devices/{device}/telemetry",
-        );
-        Outcome { rejected: self.refuse(topic, payload, cause).into_first_cause(), receipt: None }
+        let mut receipt = None;
+        let verdict = self.take_from(Origin::Mqtt, topic, payload, |admission| {
+            if let Route::Batch(topic, payload) = route::decode(topic, payload, admission) {
+                receipt = Some((topic, payload));
+            }
+        });
+        Outcome { rejected: verdict.into_first_cause(), receipt }
     }
 
     /// Takes the JSON points of one device.
@@ -99,28 +90,37 @@ impl<'a> Intake<'a> {
         })
     }
 
-    /// Keeps a message that is not worth decoding.
+    /// Keeps a message that is not worth decoding, or the start of one. It is never replayed.
     pub fn refuse(&mut self, topic: &str, payload: &[u8], cause: Cause) -> Verdict {
-        self.take(topic, payload, |admission| admission.fail_message(None, cause))
+        self.take_from(Origin::Unread, topic, payload, |admission| {
+            admission.fail_message(None, cause)
+        })
     }
 
-    /// Runs a decoder over one message, and keeps the message if any of it fails.
+    /// Runs a decoder over the body of an HTTP request, and keeps the message if any of it fails.
     pub fn take(
         &mut self,
         topic: &str,
         payload: &[u8],
         decode: impl FnOnce(&mut Admission<'_>),
     ) -> Verdict {
-        // Points without a time take consecutive arrival times, and each takes over three bytes.
-        let arrival = self.gateway.clock.reserve(self.now, 1 + payload.len() / 3);
+        self.take_from(Origin::Http, topic, payload, decode)
+    }
+
+    #[inline]
+    fn take_from(
+        &mut self,
+        origin: Origin,
+        topic: &str,
+        payload: &[u8],
+        decode: impl FnOnce(&mut Admission<'_>),
+    ) -> Verdict {
+        // Each of a message's points has an arrival time of its own, and takes two bytes or more.
+        let arrival = self.gateway.clock.reserve(self.now, 1 + payload.len() / 2);
         let mut admission = Admission::new(&self.gateway.settings, &mut self.write.points, arrival)
             .with_tags(&mut self.tags);
         admission.oldest_kept = self.gateway.retention.oldest_kept(self.now);
-        if payload.len() > LARGE_MESSAGE_BYTES {
-            tokio::task::block_in_place(|| decode(&mut admission));
-        } else {
-            decode(&mut admission);
-        }
+        run_decoder(payload, || decode(&mut admission));
         let backfill = admission.backfill;
         let verdict = admission.finish();
         self.messages += 1;
@@ -134,6 +134,8 @@ impl<'a> Intake<'a> {
                 code: first.cause.code.as_str().into(),
                 reason: verdict.summary(),
                 backfill,
+                origin,
+                stored: verdict.admitted,
                 payload: payload.into(),
             };
             self.reject_bytes += reject.add_to(&mut self.write.catalog);
@@ -162,10 +164,10 @@ impl<'a> Intake<'a> {
                 gateway.rejects.add(reject_bytes).await;
             }
             if write.is_empty() && tags.is_empty() {
-                None
-            } else {
-                Some(tags.submit(&*gateway.engine, write).await)
+                return None;
             }
+            let _no_replay = gateway.rejects.writing.read().await;
+            Some(tags.submit(&*gateway.engine, write).await)
         }
     }
 
@@ -174,4 +176,9 @@ impl<'a> Intake<'a> {
         let Some(commit) = self.submit().await else { return Ok(()) };
         commit.await
     }
+}
+
+#[inline]
+fn run_decoder(payload: &[u8], decode: impl FnOnce()) {
+    if payload.len() > LARGE_MESSAGE_BYTES { tokio::task::block_in_place(decode) } else { decode() }
 }

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::hub::Hub;
+pub use self::subscriptions::{FilterTree, is_valid_filter};
 use crate::gateway::Gateway;
 
 /// Accepts clients until `stopping`, then tells them all to finish.

@@ -16,10 +16,7 @@ use super::hub::Hub;
 use super::mailbox::{Live, Mailbox};
 use super::subscriptions::{is_valid_filter, is_valid_topic};
 use crate::ingest::{Cause, Code, Intake};
-use crate::limits::FILTERS_PER_CLIENT_MAX;
-
-/// How much of a packet over the size limit goes to the reject log.
-const OVERSIZED_HEAD_BYTES: usize = 1024;
+use crate::limits::{FILTERS_PER_CLIENT_MAX, OVERSIZED_HEAD_BYTES};
 
 /// What may go out only after a write is stored.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use foldhash::HashMap;
 use saltline_engine::{CatalogChange, Engine, Error, Order, Write};
 
-use super::record::{self, IndexEntry, Reject};
+use super::record::{self, GROUPINGS, IndexEntry, Reject};
 use crate::time;
 
 const ENTRIES_PER_READ: usize = 10_000;
@@ -30,7 +30,7 @@ pub(super) async fn shrink_to(engine: &dyn Engine, target: u64) -> Result<(), Er
         return Ok(());
     }
 
-    let mut usage: [HashMap<u64, u64>; 2] = Default::default();
+    let mut usage: [HashMap<u16, u64>; GROUPINGS] = Default::default();
     walk(engine, |entries| {
         for entry in entries {
             usage
@@ -41,11 +41,12 @@ pub(super) async fn shrink_to(engine: &dyn Engine, target: u64) -> Result<(), Er
         ControlFlow::Continue(Vec::new())
     })
     .await?;
-    // A noisy device may reconnect under new client ids, and a bridge may carry one noisy topic among
-    // many. Topics are blamed if that spares everyone else, and senders otherwise.
+    // A noisy device may reconnect under new client ids, and a broker may carry one noisy branch of
+    // topics among many. The narrowest grouping is blamed in which cutting the large groups is enough.
     let levels =
         usage.each_ref().map(|usage| level_that_frees(usage.values().copied().collect(), excess));
-    let blamed = usize::from(levels[1] >= levels[0].min(target / 10));
+    let large = levels[GROUPINGS - 1].min(target / 10);
+    let blamed = levels.iter().position(|&level| level >= large).unwrap_or(GROUPINGS - 1);
 
     walk(engine, |entries| {
         let mut doomed = Vec::new();

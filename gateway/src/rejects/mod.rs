@@ -3,13 +3,15 @@
 mod causes;
 mod eviction;
 mod record;
+mod replay;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use saltline_engine::{Engine, Error, Order};
 
-pub use self::record::Reject;
+pub use self::record::{Origin, Reject};
+pub use self::replay::{Replayed, replay};
 
 /// A page ends early at this many bytes of payloads.
 const PAGE_BYTES_MAX: u64 = 16 << 20;
@@ -20,6 +22,9 @@ pub struct RejectLog {
     /// Bytes that may be added before the log is measured again. Other gateways may be adding too.
     allowance: AtomicI64,
     measuring: tokio::sync::Mutex<()>,
+    replaying: tokio::sync::Mutex<()>,
+    /// Shared while points are submitted, and held by a replay between looking for values and storing its own.
+    pub writing: tokio::sync::RwLock<()>,
 }
 
 pub struct Page {
@@ -35,6 +40,8 @@ impl RejectLog {
             capacity,
             allowance: AtomicI64::new(-1),
             measuring: tokio::sync::Mutex::default(),
+            replaying: tokio::sync::Mutex::default(),
+            writing: tokio::sync::RwLock::default(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use saltline_engine::encoding::{Malformed, Put, Reader};
 use saltline_engine::{CatalogChange, CatalogEntry, Engine, Error, Order};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 const VERSION: u8 = 1;
 const RECORD_PREFIX: &[u8] = b"reject/";
@@ -25,17 +25,35 @@ pub struct Reject {
     pub code: String,
     pub reason: String,
     pub backfill: bool,
+    pub origin: Origin,
+    /// How many of its points are stored.
+    pub stored: usize,
     #[serde(skip)]
     pub payload: Vec<u8>,
 }
+
+/// How a replay reads the payload. The topic cannot tell, since an MQTT topic may look like a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    #[default]
+    Mqtt,
+    Http,
+    /// It was refused before any decoder saw it, and may be cut short.
+    Unread,
+}
+
+/// The ways to say who is noisy, from the narrowest: by topic, by a sender's branch of topics of three, two
+/// or one levels, and by sender. A broker or a bridge is one sender for many devices.
+pub(super) const GROUPINGS: usize = 5;
 
 /// What eviction, counting and paging need to know, without the payload.
 #[derive(Clone, Debug)]
 pub(super) struct IndexEntry {
     pub(super) at: i64,
     pub(super) bytes: u64,
-    /// Hashes of the sender and of the topic.
-    pub(super) groups: [u64; 2],
+    /// A hash for each grouping. Short, which bounds the memory of an eviction.
+    pub(super) groups: [u16; GROUPINGS],
     pub(super) code: String,
 }
 
@@ -49,15 +67,21 @@ impl Reject {
         let bytes = record.len() as u64 + OVERHEAD_BYTES;
         let mut index = vec![VERSION];
         index.put_varint(bytes);
-        index.extend(
-            [&self.sender, &self.topic]
-                .iter()
-                .flat_map(|text| xxh3_64(text.as_bytes()).to_le_bytes()),
-        );
+        index.extend(self.groups().into_iter().flat_map(u16::to_le_bytes));
         index.put_sized(self.code.as_bytes());
         changes.push(CatalogChange::put(key(RECORD_PREFIX, self.at), record));
         changes.push(CatalogChange::put(key(INDEX_PREFIX, self.at), index));
         bytes
+    }
+
+    fn groups(&self) -> [u16; GROUPINGS] {
+        let (topic, sender) = (self.topic.as_bytes(), xxh3_64(self.sender.as_bytes()));
+        let branch = |levels: usize| {
+            let end =
+                self.topic.match_indices('/').nth(levels - 1).map_or(topic.len(), |(end, _)| end);
+            xxh3_64_with_seed(&topic[..end], sender)
+        };
+        [xxh3_64(topic), branch(3), branch(2), branch(1), sender].map(|hash| hash as u16)
     }
 
     /// The changes that remove the reject that arrived `at`.
@@ -92,12 +116,11 @@ pub(super) async fn index(
 ) -> Result<Vec<IndexEntry>, Error> {
     let decode = |entry: &CatalogEntry| {
         let (at, mut reader) = open(entry)?;
-        Ok(IndexEntry {
-            at,
-            bytes: reader.varint()?,
-            groups: [reader.array()?, reader.array()?].map(u64::from_le_bytes),
-            code: String::from_utf8_lossy(reader.sized()?).into(),
-        })
+        let (bytes, mut groups) = (reader.varint()?, [0; GROUPINGS]);
+        for group in &mut groups {
+            *group = u16::from_le_bytes(reader.array()?);
+        }
+        Ok(IndexEntry { at, bytes, groups, code: String::from_utf8_lossy(reader.sized()?).into() })
     };
     engine.catalog_scan(keys(INDEX_PREFIX, times), order, limit).await?.iter().map(decode).collect()
 }
@@ -137,15 +160,15 @@ mod tests {
         let mut changes = Vec::new();
         reject.add_to(&mut changes);
         let header =
-            br#"{"sender":"s","topic":"t","device":null,"code":"","reason":"","backfill":false}"#;
+            br#"{"sender":"s","topic":"t","device":null,"code":"","reason":"","backfill":false,"origin":"mqtt","stored":0}"#;
         assert_eq!(
             changes[0],
             CatalogChange::put(
                 *b"reject/\0\0\0\0\0\0\x01\x02",
-                [b"\x01\x4f", &header[..], b"\xff"].concat()
+                [b"\x01\x6a", &header[..], b"\xff"].concat()
             )
         );
         assert_eq!(changes[1].key, b"reject-index/\0\0\0\0\0\0\x01\x02");
-        assert_eq!(changes[1].value.as_ref().unwrap()[..3], [1, 0x92, 1]);
+        assert_eq!(changes[1].value.as_ref().unwrap()[..3], [1, 0xad, 1]);
     }
 }

@@ -92,6 +92,12 @@ impl StagedTags {
         }
     }
 
+    /// The device, key and value of each tag that it sets, oldest first.
+    pub fn into_set(self) -> Vec<(String, String, String)> {
+        let set = |change: Change| Some((change.device, change.key, change.value?));
+        self.changes.into_iter().filter_map(set).collect()
+    }
+
     /// Submits `write` together with the changes.
     pub async fn submit(self, engine: &dyn Engine, mut write: Write) -> Commit {
         if self.is_empty() {

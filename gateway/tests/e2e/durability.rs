@@ -59,7 +59,7 @@ impl Rig {
             }
         });
         let settings = Settings {
-            mqtt: gateway.mqtt.address(),
+            mqtt: Some(gateway.mqtt.address()),
             http: gateway.http.address(),
             ..Settings::default()
         };

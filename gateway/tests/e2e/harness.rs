@@ -153,6 +153,15 @@ impl Gateway {
         self.process = Some(process);
     }
 
+    /// Gives the next run a configuration file.
+    pub fn configure(&mut self, settings: &str) {
+        let path = self.folder.path().join("saltline.toml");
+        if !path.exists() {
+            self.arguments.extend(["--config".into(), path.display().to_string()]);
+        }
+        fs::write(path, settings).unwrap();
+    }
+
     /// SIGKILL.
     pub fn kill(&mut self) {
         self.process = None;

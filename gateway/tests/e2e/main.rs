@@ -1,8 +1,10 @@
 //! The `saltline` program, as its users meet it. One binary, since each costs a link.
 
 mod harness;
+mod mosquitto;
 mod mqtt_client;
 
+mod broker;
 mod cli;
 mod durability;
 mod export;
@@ -16,6 +18,7 @@ mod mqtt;
 mod other_clients;
 mod reject_causes;
 mod rejects;
+mod replay;
 mod sdk;
 mod sdk_kill;
 mod sdk_slow_link;

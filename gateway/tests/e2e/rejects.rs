@@ -25,10 +25,12 @@ type Noise = fn(u16) -> (String, String);
 
 #[test]
 fn a_full_log_evicts_the_noisy_and_counts_them() {
-    let noises: [Noise; 3] = [
+    let noises: [Noise; 5] = [
         |n| ("noisy".into(), format!("noise/{n}")),
         |n| (format!("reconnecting-{n}"), "noise".into()),
         |_| ("bridge".into(), "noise".into()),
+        |n| ("bridge".into(), format!("noise/{n}")),
+        |n| ("bridge".into(), format!("site/noisy/{n}")),
     ];
     for noise in noises {
         let gateway = Gateway::start_with(&["--max-rejects", "100KiB"]);
@@ -38,14 +40,14 @@ fn a_full_log_evicts_the_noisy_and_counts_them() {
             client.ack();
         };
         let quiet_sender = if noise(0).0 == "bridge" { "bridge" } else { "quiet" };
-        reject((quiet_sender.into(), "quiet".into()));
+        reject((quiet_sender.into(), "site/quiet".into()));
         (0..120).map(noise).for_each(reject);
 
         let (kept, evicted) =
             (gateway.rejects(), gateway.json("/rejects")["evicted"].as_u64().unwrap());
         assert!((35..=50).contains(&kept.len()), "{} kept", kept.len());
         assert_eq!(kept.len() as u64 + evicted, 121);
-        assert_eq!(kept.last().unwrap()["topic"], "quiet");
+        assert_eq!(kept.last().unwrap()["topic"], "site/quiet");
         assert!(
             String::from_utf8(gateway.command(&["rejects"]).stderr)
                 .unwrap()

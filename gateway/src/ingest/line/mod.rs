@@ -42,7 +42,6 @@ pub struct Options<'a> {
 }
 
 /// Admits the good lines. A failure's index is its line number, from 0.
-#[allow(dead_code)]
 pub fn decode(text: &[u8], options: Options<'_>, admission: &mut Admission<'_>) {
     decode_each(text, options, admission, |admission, line| {
         admission.fail_point(line.number - 1, line.device, line.cause);

@@ -52,7 +52,6 @@ impl Request {
     }
 
     /// The request of a reject with this topic, if it holds line protocol.
-    #[allow(dead_code)]
     pub fn from_topic(topic: &str) -> Option<Self> {
         let (path, query) = topic.split_once('?').unwrap_or((topic, ""));
         let parameter = |name: &str| {

@@ -1,0 +1,225 @@
+//! Topic patterns. Matching allocates nothing, and takes time in proportion to the topic.
+
+/// Distinct capture names in one rule.
+pub const CAPTURES_MAX: usize = 8;
+
+/// What each of a rule's capture names stood for, by its place in [`Names`].
+pub type Captures<'a> = [Option<&'a str>; CAPTURES_MAX];
+
+/// The capture names of one rule.
+#[derive(Debug, Default)]
+pub struct Names(Vec<String>);
+
+impl Names {
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|known| known == name)
+    }
+
+    pub fn add(&mut self, name: &str) -> Result<usize, String> {
+        if name.is_empty() || !name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+        {
+            return Err(format!(
+                "{{{name}}} is not a capture such as {{device}}, or {{device...}} for several whole levels"
+            ));
+        }
+        match self.find(name) {
+            Some(slot) => Ok(slot),
+            None if self.0.len() == CAPTURES_MAX => {
+                Err(format!("a rule can have at most {CAPTURES_MAX} captures"))
+            }
+            None => {
+                self.0.push(name.into());
+                Ok(self.0.len() - 1)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pattern(Vec<Level>);
+
+#[derive(Clone, Debug)]
+enum Level {
+    /// Text, then captures that are each followed by text. A plain level has no captures.
+    Parts(String, Vec<(usize, String)>),
+    /// `(a|b)`
+    OneOf(Vec<String>),
+    /// `+`
+    Any,
+    /// `{name...}`
+    Several(usize),
+    /// `#`
+    Rest,
+}
+
+impl Pattern {
+    pub fn parse(text: &str, names: &mut Names) -> Result<Self, String> {
+        let levels: Vec<_> =
+            text.split('/').map(|level| Level::parse(level, names)).collect::<Result<_, _>>()?;
+        let mut slots = Vec::new();
+        for level in &levels {
+            match level {
+                Level::Parts(_, parts) => slots.extend(parts.iter().map(|(slot, _)| *slot)),
+                Level::Several(slot) => slots.push(*slot),
+                _ => {}
+            }
+        }
+        slots.sort_unstable();
+        let fault = if text.is_empty() {
+            "it is empty"
+        } else if levels.iter().rev().skip(1).any(|level| matches!(level, Level::Rest)) {
+            "# must be the last level; {name...} stands for several levels anywhere"
+        } else if levels.iter().filter(|level| matches!(level, Level::Several(_))).count() > 1 {
+            "only one capture can span several levels"
+        } else if slots.windows(2).any(|pair| pair[0] == pair[1]) {
+            "it has the same capture twice"
+        } else {
+            return Ok(Self(levels));
+        };
+        Err(fault.into())
+    }
+
+    #[inline]
+    pub fn captures<'a>(&self, topic: &'a str) -> Option<Captures<'a>> {
+        // Most patterns start with a word, and most topics fail on it.
+        if matches!(&self.0[0], Level::Parts(start, _) if !topic.starts_with(start.as_str())) {
+            return None;
+        }
+        let mut captures = Captures::default();
+        descend(&self.0, Some(topic), &mut captures).then_some(captures)
+    }
+}
+
+/// `rest` is the levels that are left, if any are.
+fn descend<'a>(levels: &[Level], mut rest: Option<&'a str>, captures: &mut Captures<'a>) -> bool {
+    for (depth, level) in levels.iter().enumerate() {
+        let Some(text) = rest else { return matches!(level, Level::Rest) };
+        let (word, after) =
+            text.split_once('/').map_or((text, None), |(word, after)| (word, Some(after)));
+        let fits = match level {
+            Level::Rest => return true,
+            Level::Any => true,
+            Level::OneOf(words) => words.iter().any(|known| known == word),
+            Level::Parts(start, parts) => capture_parts(word, start, parts, captures).is_some(),
+            Level::Several(slot) => {
+                let mut ends = text.match_indices('/').map(|(end, _)| end).chain([text.len()]);
+                return ends.any(|end| {
+                    captures[*slot] = Some(&text[..end]);
+                    descend(&levels[depth + 1..], text.get(end + 1..), captures)
+                });
+            }
+        };
+        if !fits {
+            return false;
+        }
+        rest = after;
+    }
+    rest.is_none()
+}
+
+fn capture_parts<'a>(
+    word: &'a str,
+    start: &str,
+    parts: &[(usize, String)],
+    captures: &mut Captures<'a>,
+) -> Option<()> {
+    let mut rest = word.strip_prefix(start)?;
+    let Some(((last, end), others)) = parts.split_last() else {
+        return rest.is_empty().then_some(());
+    };
+    for (slot, text) in others {
+        let (captured, after) = rest.split_once(text.as_str())?;
+        (captures[*slot], rest) = (Some(captured), after);
+    }
+    captures[*last] = Some(rest.strip_suffix(end.as_str())?);
+    Some(())
+}
+
+impl Level {
+    fn parse(text: &str, names: &mut Names) -> Result<Self, String> {
+        let between = |start: &str, end: &str| text.strip_prefix(start)?.strip_suffix(end);
+        match text {
+            "+" => return Ok(Self::Any),
+            "#" => return Ok(Self::Rest),
+            _ if text.contains(['+', '#']) => {
+                return Err(format!(
+                    "in {text:?}, + and # must be whole levels; {{name...}} captures several"
+                ));
+            }
+            _ => {}
+        }
+        if let Some(name) = between("{", "...}") {
+            return names.add(name).map(Self::Several);
+        }
+        if let Some(words) = between("(", ")").filter(|words| words.contains('|')) {
+            return Ok(Self::OneOf(words.split('|').map(String::from).collect()));
+        }
+        let (start, parts) = split_braces(text)?;
+        if parts.iter().rev().skip(1).any(|(_, after)| after.is_empty()) {
+            return Err(format!("in {text:?}, nothing says where one capture ends"));
+        }
+        let parts = parts.into_iter().map(|(name, after)| Ok((names.add(name)?, after.into())));
+        Ok(Self::Parts(start.into(), parts.collect::<Result<_, String>>()?))
+    }
+}
+
+/// What is inside a pair of braces, and the text up to the next pair.
+type Braced<'a> = (&'a str, &'a str);
+
+/// The text before the first braces, and all that follows.
+pub fn split_braces(text: &str) -> Result<(&str, Vec<Braced<'_>>), String> {
+    let mut pieces = text.split('{');
+    let start = pieces.next().filter(|start| !start.contains('}'));
+    let parts = pieces.map(|piece| piece.split_once('}').filter(|(_, after)| !after.contains('}')));
+    start.zip(parts.collect()).ok_or_else(|| format!("the braces in {text:?} do not pair up"))
+}
+
+/// Whether `text` is `glob`, in which `*` stands for any run of characters.
+pub fn glob_matches(glob: &str, text: &str) -> bool {
+    let Some((start, rest)) = glob.split_once('*') else { return glob == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    let skip_past = |text, piece| str::split_once(text, piece).map(|(_, after)| after);
+    inner.and_then(|text| middle.split('*').try_fold(text, skip_past)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn captured(pattern: &str, topic: &str) -> Option<String> {
+        let captures = Pattern::parse(pattern, &mut Names::default()).unwrap().captures(topic)?;
+        Some(captures.into_iter().flatten().collect::<Vec<_>>().join(","))
+    }
+
+    #[test]
+    fn patterns_capture_what_they_name() {
+        for (pattern, topic, expected) in [
+            ("a/{device}/{metric}", "a/温度/t", Some("温度,t")),
+            ("a/{device}", "a/b/c", None),
+            ("a/{device}", "a", None),
+            ("a/{device}", "ab/c", None),
+            ("a/{device...}/up", "a/b/up/c/up", Some("b/up/c")),
+            ("a/{device...}/up", "a/up", None),
+            ("{device...}/set/#", "a/b/set", Some("a/b")),
+            ("+/{device}/#", "a/b/c/d", Some("b")),
+            ("/a//{device}/", "/a//b/", Some("b")),
+            ("+/a/+/{device}", "/a//b", Some("b")),
+            ("a/{device}", "/a/b", None),
+            ("node-{device}_{metric}.raw", "node-7_t_max.raw", Some("7,t_max")),
+            ("(up|down)/{device}", "down/a", Some("a")),
+            ("(up|down)/{device}", "left/a", None),
+        ] {
+            assert_eq!(captured(pattern, topic).as_deref(), expected, "{pattern} on {topic}");
+        }
+        assert_eq!(captured("{device...}/x/y", &"x/".repeat(30_000)), None);
+    }
+
+    #[test]
+    fn a_star_is_any_run_of_characters() {
+        assert!(
+            ["*", "a*", "*.id", "a*:*.id", "ab:0.id"].iter().all(|g| glob_matches(g, "ab:0.id"))
+        );
+        assert!(!["", "a", "*.i", "a*x*", "ab:0*0.id"].iter().any(|g| glob_matches(g, "ab:0.id")));
+    }
+}

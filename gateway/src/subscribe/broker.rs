@@ -1,0 +1,138 @@
+//! A `[[subscribe]]` entry of the configuration, or a `--subscribe` address.
+
+use std::fmt;
+use std::str::FromStr;
+
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+use serde::Deserialize;
+
+use crate::entries::{Entry, one_or_many};
+use crate::mqtt::is_valid_filter;
+
+const DEFAULT_PORT: u16 = 1883;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Version {
+    #[serde(rename = "3.1.1")]
+    V311,
+    #[serde(rename = "5")]
+    V5,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Written {
+    url: String,
+    username: Option<String>,
+    password: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    topics: Vec<String>,
+    group: Option<String>,
+    client_id: Option<String>,
+    version: Option<Version>,
+}
+
+/// `docs/broker.md` explains the fields.
+#[derive(Clone)]
+pub struct Broker {
+    pub(super) host: String,
+    pub(super) port: u16,
+    /// A user name and a password.
+    pub(super) credentials: Option<(String, String)>,
+    pub(super) topics: Vec<String>,
+    pub(super) group: Option<String>,
+    pub(super) client_id: Option<String>,
+    pub(super) version: Option<Version>,
+}
+
+impl Entry for Broker {
+    type Written = Written;
+    const MAIN_KEY: &str = "url";
+}
+
+impl TryFrom<Written> for Broker {
+    type Error = String;
+
+    // No message repeats the address, which may hold a password.
+    fn try_from(written: Written) -> Result<Self, String> {
+        const EXPECTED: &str = "a broker's address must look like mqtt://HOST:1883";
+        let text = written.url.trim();
+        let url =
+            if text.contains("://") { text.parse() } else { format!("mqtt://{text}").parse() };
+        let url: Url = url.map_err(|error| format!("{EXPECTED}: {error}"))?;
+        match url.scheme() {
+            "mqtt" | "tcp" if matches!(url.path(), "" | "/") && url.query().is_none() => {}
+            "mqtts" | "ssl" => return Err("this release cannot reach a broker over TLS".into()),
+            _ => return Err(EXPECTED.into()),
+        }
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let username = written.username.unwrap_or_else(|| decoded(url.username()));
+        let password = written.password.or(url.password().map(decoded));
+        if let Some(topic) = written.topics.iter().find(|topic| !is_valid_filter(topic)) {
+            return Err(format!("{topic:?} is not a topic filter such as sensors/+/up or tele/#"));
+        }
+        let is_name = |name: &String| saltline_sdk::wire::is_client_id(name);
+        let fault = if username.is_empty() && password.is_some() {
+            "a password needs a username"
+        } else if written.topics.iter().any(|topic| topic.starts_with("$share/")) {
+            "a shared subscription is set with the key group, not with $share/ in a topic"
+        } else if !written.group.iter().chain(&written.client_id).all(is_name) {
+            "a group or client_id cannot be empty, or hold /, + or #"
+        } else {
+            return Ok(Self {
+                host: url.host_str().filter(|host| !host.is_empty()).ok_or(EXPECTED)?.into(),
+                port: url.port().unwrap_or(DEFAULT_PORT),
+                credentials: (!username.is_empty())
+                    .then(|| (username, password.unwrap_or_default())),
+                topics: if written.topics.is_empty() { vec!["#".into()] } else { written.topics },
+                group: written.group,
+                client_id: written.client_id,
+                version: written.version,
+            });
+        };
+        Err(fault.into())
+    }
+}
+
+impl FromStr for Broker {
+    type Err = String;
+
+    fn from_str(url: &str) -> Result<Self, String> {
+        Written { url: url.into(), ..Written::default() }.try_into()
+    }
+}
+
+/// Without the credentials.
+impl fmt::Display for Broker {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "mqtt://{}:{}", self.host, self.port)
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{self} {:?}", self.topics)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_read_and_never_show_their_password() {
+        let read =
+            |url: &str| url.parse::<Broker>().map_or_else(|error| error, |ok| format!("{ok:?}"));
+        assert_eq!(read("MQTT://me:secret@a/"), r##"mqtt://a:1883 ["#"]"##);
+        assert_eq!(read("[::1]:2"), r##"mqtt://[::1]:2 ["#"]"##);
+        assert!(read("mqtts://a").contains("TLS"));
+        for url in ["http://me:secret@a", "mqtt://me:secret@a:70000", "mqtt://", "mqtt://a/topic"] {
+            assert!(read(url).contains("must look like") && !read(url).contains("secret"), "{url}");
+        }
+        let file: crate::Settings = toml::from_str("subscribe = ['a', { url = 'b' }]").unwrap();
+        assert_eq!(file.subscribe.len(), 2);
+        let broker: Broker = "mqtt://app%40ttn:p%2Fq@a".parse().unwrap();
+        assert_eq!(broker.credentials, Some(("app@ttn".into(), "p/q".into())));
+    }
+}
