@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod connection;
+mod console;
 mod devices;
 pub mod formats;
 mod health;
@@ -72,6 +73,8 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .route("/api/v1/rejects/causes", get(reject_causes::list))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
+        .route("/", get(console::page))
+        .route("/console/{*name}", get(console::file))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "no such path; a / in a device id is written %2F")
         })

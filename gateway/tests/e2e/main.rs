@@ -6,6 +6,7 @@ mod mqtt_client;
 
 mod broker;
 mod cli;
+mod console;
 mod durability;
 mod export;
 mod hbase;

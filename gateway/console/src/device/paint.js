@@ -1,0 +1,100 @@
+// Painting a trace on a chart's canvas.
+
+import { valueText } from "../format.js";
+import { colour } from "../theme.js";
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+
+/** @typedef {import("./traces.js").NumberTrace} NumberTrace */
+/** @typedef {import("./traces.js").StateTrace} StateTrace */
+
+/** Readings further apart than this many pixels each get a dot. */
+const DOT_SPACE = 12;
+const STATE_COLOURS = 6;
+
+/** @param {uPlot} plot @param {import("./traces.js").Trace} trace */
+export function paint(plot, trace) {
+  const { ctx, bbox } = plot;
+  ctx.save();
+  ctx.beginPath();
+  ctx.rect(bbox.left, 0, bbox.width, ctx.canvas.height);
+  ctx.clip();
+  if (trace.kind === "number") paintNumbers(plot, trace);
+  else paintStates(plot, trace);
+  ctx.restore();
+}
+
+/** @param {uPlot} plot @param {NumberTrace} trace */
+function paintNumbers(plot, { readings, gaps, width }) {
+  const { ctx } = plot;
+  const pixel = uPlot.pxRatio;
+  /** @param {number} time @returns {number} */
+  const x = (time) => plot.valToPos(time, "x", true);
+  /** @param {unknown} value @returns {number} */
+  const y = (value) => plot.valToPos(Number(value), "y", true);
+  const [band, line, dots] = [new Path2D(), new Path2D(), new Path2D()];
+  const isSparse =
+    !width && readings.length * DOT_SPACE * pixel < x(readings.at(-1)?.time ?? 0) - x(readings[0]?.time ?? 0);
+
+  readings.forEach(({ time, value, min, max }, index) => {
+    // A bar for each bucket, at least two pixels wide, so that a single spike stays in sight.
+    if (width) {
+      const left = Math.floor(x(time));
+      band.rect(left, y(max), Math.max(Math.ceil(x(time + width)) - left, 2 * pixel), y(min) - y(max));
+    }
+    const [across, down] = [x(time + width / 2), y(value)];
+    const starts = index === 0 || gaps[index - 1];
+    if (starts) line.moveTo(across, down);
+    else line.lineTo(across, down);
+    if (isSparse || (starts && (gaps[index] || index === readings.length - 1))) {
+      dots.moveTo(across, down);
+      dots.arc(across, down, 2.25 * pixel, 0, 2 * Math.PI);
+    }
+  });
+
+  ctx.fillStyle = colour("band");
+  ctx.fill(band);
+  ctx.strokeStyle = ctx.fillStyle = colour("line");
+  ctx.lineWidth = 1.5 * pixel;
+  ctx.lineJoin = ctx.lineCap = "round";
+  ctx.stroke(line);
+  ctx.fill(dots);
+}
+
+/** @param {uPlot} plot @param {StateTrace} trace */
+function paintStates(plot, { runs }) {
+  const { ctx, bbox } = plot;
+  const pixel = uPlot.pxRatio;
+  const height = 22 * pixel;
+  const top = Math.round(bbox.top + (bbox.height - height) / 2);
+  const texts = [...new Set(runs.map((run) => run.value))].filter((value) => typeof value !== "boolean");
+  const shades = new Map(
+    texts
+      .map(String)
+      .sort()
+      .map((text, index) => [text, `state-${index % STATE_COLOURS}`]),
+  );
+  ctx.font = `${11 * pixel}px system-ui, sans-serif`;
+  ctx.textAlign = "left";
+  ctx.textBaseline = "middle";
+
+  // The shortest last, so that a blip is never painted over.
+  for (const { from, to, value, isMixed } of runs.toSorted(
+    (left, right) => right.to - right.from - (left.to - left.from),
+  )) {
+    const left = Math.round(Math.max(plot.valToPos(from, "x", true), bbox.left));
+    const length = Math.max(
+      Math.round(Math.min(plot.valToPos(to, "x", true), bbox.left + bbox.width)) - left,
+      2 * pixel,
+    );
+    const isOn = value === true && !isMixed;
+    ctx.fillStyle = colour(
+      isMixed ? "band" : isOn ? "on" : value === false ? "off" : (shades.get(String(value)) ?? "off"),
+    );
+    ctx.fillRect(left, top, length, height);
+    const label = isMixed || length < 24 * pixel ? "" : valueText(value).slice(0, 200);
+    if (label && ctx.measureText(label).width + 12 * pixel < length) {
+      ctx.fillStyle = colour(isOn ? "surface" : "text");
+      ctx.fillText(label, left + 6 * pixel, top + height / 2 + pixel / 2);
+    }
+  }
+}

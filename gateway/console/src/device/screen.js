@@ -1,0 +1,147 @@
+// The screen of one device.
+
+import { fill, h, refill } from "../dom.js";
+import { counted } from "../format.js";
+import { amend, go, linkWith, queryString, tagFilter } from "../route.js";
+import { repeat, turns } from "../tasks.js";
+import { HOUR, MINUTE, SECOND, exactTime, millis } from "../time.js";
+import { ErrorBanner, Pager, SearchBox, ageView, copyButton, emptyState, loadingState, tagLink } from "../widgets.js";
+import { Charts } from "./charts.js";
+import { downloadButton } from "./download.js";
+import { Feed, METRICS_MAX } from "./feed.js";
+import { Follower } from "./follower.js";
+import { RangePicker } from "./range-picker.js";
+import { TimeRange, between } from "./range.js";
+import { pointsTable } from "./table.js";
+
+const ROWS_PER_PAGE = 100;
+/** With more metrics than this, they can be filtered. */
+const FEW_METRICS = 8;
+
+/** @param {string} id @param {AbortSignal} signal @returns {import("../route.js").Screen} */
+export function deviceScreen(id, signal) {
+  let params = new URLSearchParams();
+  let range = new TimeRange(params);
+  const nextTurn = turns(signal);
+  const follower = new Follower(id, signal);
+  const [banner, downloadBanner] = [new ErrorBanner(), new ErrorBanner()];
+  const [picker, charts] = [new RangePicker(), new Charts(signal)];
+  const pager = new Pager(ROWS_PER_PAGE, ["Newer", "Older"], watch);
+  const filter = new SearchBox("Filter metrics", (text) => amend({ filter: text }));
+  const about = h("div", { class: "about" });
+  const remark = h("div", { class: "banner warning", role: "status" });
+  const following = h("span");
+  const pause = h("button", { class: "quiet", click: () => go(range.fixed ? range.following : between(range.span)) });
+  const views = [h("a", {}, "Charts"), h("a", {}, "Table")];
+  const content = h("div", {}, h("div", { class: "card" }, loadingState()));
+  const actions = h(
+    "div",
+    { class: "actions" },
+    copyButton("link", "Copy link", () => location.href),
+    downloadButton(id, () => range, downloadBanner, signal),
+  );
+  const toolbar = h(
+    "div",
+    { class: "toolbar" },
+    picker.element,
+    h("div", { class: "following" }, following, pause),
+    filter.element,
+    h("nav", { class: "segments", "aria-label": "View" }, ...views),
+  );
+  filter.element.hidden = charts.element.hidden = true;
+
+  function watch() {
+    const turn = nextTurn();
+    const page = params.get("view") === "table" ? pager.query : null;
+    const feed = new Feed(id, { range, filter: params.get("filter") ?? "", page }, follower, turn);
+    content.ariaBusy = charts.element.ariaBusy = "true";
+    const tick = async () => {
+      await feed.update();
+      turn.throwIfAborted();
+      banner.clear();
+      draw(feed);
+    };
+    repeat(SECOND, turn, tick, (error) => {
+      banner.show(error);
+      refill(following, h("i", { class: "dot" }), "Reconnecting…");
+    });
+  }
+
+  /** @param {Feed} feed */
+  function draw(feed) {
+    const { device, view, names, matches } = feed;
+    const isLive = follower.isConnected && !range.fixed;
+    toolbar.hidden = actions.hidden = !device;
+    filter.element.hidden = feed.latest.size <= FEW_METRICS && !view.filter;
+    refill(about, ...(device ? aboutDevice(device) : []));
+    refill(
+      following,
+      h("i", { class: isLive ? "dot fresh" : "dot" }),
+      range.fixed ? "Fixed range" : isLive ? "Live" : "Connecting…",
+    );
+    const overflow = `Showing ${METRICS_MAX} of ${counted(matches.length, "metric")}. Filter to find the others; the CSV has them all.`;
+    refill(remark, range.problem || (matches.length > METRICS_MAX && overflow));
+
+    const empty = emptiness(feed);
+    content.ariaBusy = charts.element.ariaBusy = null;
+    charts.element.hidden = Boolean(empty || view.page);
+    content.hidden = !charts.element.hidden;
+    pager.show(feed.page.next);
+    if (empty) refill(content, h("div", { class: "card" }, empty));
+    else if (view.page) refill(content, pointsTable(names, feed.page.points));
+    else {
+      fill(content);
+      charts.show(range, feed.data, feed.latest);
+    }
+  }
+
+  const heading = h("div", { class: "heading" }, h("h1", { tabindex: -1 }, h("bdi", {}, id)), about, actions);
+  const banners = [banner.element, downloadBanner.element, remark];
+  return {
+    title: id,
+    element: h("div", { class: "screen device" }, heading, toolbar, ...banners, content, charts.element, pager.element),
+    show(newParams) {
+      [params, range] = [newParams, new TimeRange(newParams)];
+      picker.show(range);
+      filter.show(params.get("filter") ?? "");
+      fill(pause, range.fixed ? "Go live" : "Pause");
+      [null, "table"].forEach((view, index) => {
+        views[index].href = linkWith({ view });
+        views[index].ariaCurrent = params.get("view") === view ? "true" : null;
+      });
+      pager.reset();
+      watch();
+    },
+  };
+}
+
+/** @param {import("../api.js").Device} device @returns {HTMLElement[]} */
+function aboutDevice({ tags, last_seen }) {
+  const links = Object.entries(tags).map(([name, value]) =>
+    tagLink(name, value, `#/${queryString({ tag: tagFilter(name, value) })}`),
+  );
+  return [h("span", { class: "tags" }, ...links), h("span", {}, "Last seen ", ageView(last_seen))];
+}
+
+/** Why there is nothing to show, if that is so. @param {Feed} feed @returns {HTMLElement | null} */
+function emptiness({ device, names, view, page, data, latest }) {
+  if (!device) {
+    const advice = "It appears here with its first point. If it has sent one, that may have been rejected.";
+    return emptyState(
+      "There is no such device",
+      h("p", {}, advice),
+      h("a", { class: "button", href: "#/rejects" }, "Show the rejects"),
+    );
+  }
+  if (!names.length) return emptyState("No metric matches the filter");
+  if (view.page ? page.points.length : [...data.readings.values()].some((list) => list.length)) return null;
+  const newest = names
+    .map((name) => latest.get(name)?.ts ?? "")
+    .reduce((left, right) => (millis(right) > millis(left) ? right : left));
+  const end = millis(newest) + MINUTE;
+  return emptyState(
+    "No points in this range",
+    h("p", {}, `The newest is from ${exactTime(newest)}.`),
+    h("a", { class: "button", href: linkWith(between({ from: end - HOUR, to: end })) }, "Show its last hour"),
+  );
+}

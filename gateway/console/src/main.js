@@ -1,0 +1,59 @@
+// Starts the console, and swaps screens as the address changes.
+
+import { deviceScreen } from "./device/screen.js";
+import { fill, h } from "./dom.js";
+import { fleetScreen } from "./fleet/screen.js";
+import { ingestRate } from "./ingest-rate.js";
+import { rejectsScreen } from "./rejects/screen.js";
+import { currentRoute } from "./route.js";
+import { turns } from "./tasks.js";
+import { themeButton } from "./theme.js";
+import { emptyState } from "./widgets.js";
+
+/** @typedef {import("./route.js").Screen} Screen */
+
+const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+const nextTurn = turns(new AbortController().signal);
+/** @type {{ path: string, screen: Screen } | null} */
+let open = null;
+
+/** @param {string} path @param {AbortSignal} signal Aborts when the screen is left. @returns {Screen} */
+function screenAt(path, signal) {
+  if (path === "/") return fleetScreen(signal);
+  if (path === "/rejects") return rejectsScreen(signal);
+  try {
+    if (/^\/devices\/./.test(path)) return deviceScreen(decodeURIComponent(path.slice("/devices/".length)), signal);
+  } catch (error) {
+    if (!(error instanceof URIError)) throw error;
+  }
+  const element = emptyState("There is no such page", h("a", { class: "button", href: "#/" }, "Show the fleet"));
+  return { title: "No such page", element, show() {} };
+}
+
+function navigate() {
+  const { path, params } = currentRoute();
+  if (open?.path !== path) {
+    const screen = screenAt(path, nextTurn());
+    document.title = `${screen.title} · Saltline`;
+    fill(main, screen.element);
+    const section = path === "/rejects" ? "#/rejects" : "#/";
+    for (const link of document.querySelectorAll(".top nav a")) {
+      link.ariaCurrent = link.getAttribute("href") === section ? "page" : null;
+    }
+    if (open) main.querySelector("h1")?.focus();
+    scrollTo(0, 0);
+    open = { path, screen };
+  }
+  open.screen.show(params);
+}
+
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("input[type=search]");
+  if (event.key === "/" && search instanceof HTMLElement && !(event.target instanceof HTMLInputElement)) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+addEventListener("hashchange", navigate);
+document.querySelector(".top")?.append(ingestRate(), themeButton());
+navigate();

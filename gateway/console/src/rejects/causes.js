@@ -1,0 +1,52 @@
+// The causes of rejects in plain words, and the list that picks one.
+
+import { h } from "../dom.js";
+import { linkWith } from "../route.js";
+
+/** @type {Map<string, [title: string, advice: string]>} */
+const CAUSES = new Map([
+  ["no_rule", ["No rule for the topic", "Add a rule that reads these topics, then replay."]],
+  ["invalid_json", ["Invalid JSON", "Fix the sender, or add a rule for its format and replay."]],
+  [
+    "invalid_batch",
+    ["Unreadable batch", "Something other than the SDK publishes on its topics, or a batch was damaged."],
+  ],
+  ["unknown_version", ["Newer SDK", "Upgrade the gateway. The devices keep these points and send them again."]],
+  ["invalid_device", ["Invalid device id", "An id has 1 to 255 bytes and no control characters."]],
+  ["invalid_metric", ["Invalid metric name", "A name has 1 to 255 bytes and no control characters."]],
+  ["invalid_value", ["Invalid value", "A value is a number of up to 64 bits, a boolean or text."]],
+  ["invalid_time", ["Invalid time", "For times without an offset, give the gateway a timezone and replay."]],
+  ["time_too_old", ["Time before 2000", "The device's clock is probably not set, or it sends its uptime."]],
+  ["time_in_future", ["Time in the future", "Set the device's clock. A replay stores these once their time has come."]],
+  ["no_metrics", ["No metrics", "These points hold nothing to store."]],
+  ["too_large", ["Too large", "These messages are over one of the gateway's limits."]],
+]);
+
+/** @param {string} code @returns {{ title: string, advice: string }} */
+export function describe(code) {
+  const [title, advice] = CAUSES.get(code) ?? [
+    code.replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase()),
+    "",
+  ];
+  return { title, advice };
+}
+
+/** @param {import("../api.js").Cause[]} causes @param {string | null} chosen @returns {HTMLElement[]} */
+export function causeLinks(causes, chosen) {
+  /** @param {string | null} code @param {number} count @returns {HTMLElement} */
+  const link = (code, count) =>
+    h(
+      "a",
+      { href: linkWith({ code }), "aria-current": code === chosen && "true" },
+      h("span", {}, code ? describe(code).title : "All causes"),
+      " ",
+      h("span", { class: "count" }, count.toLocaleString("en")),
+    );
+  return [
+    link(
+      null,
+      causes.reduce((sum, { count }) => sum + count, 0),
+    ),
+    ...causes.map(({ code, count }) => link(code, count)),
+  ];
+}

@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
+import { browserTest, eventually, tag, texts, write } from "./browser.js";
+
+const ids = (page) => texts(page, "tbody th");
+
+browserTest(
+  "an empty gateway shows a command, and running it brings the first device",
+  async (page) => {
+    await page.goto("/#/rejects");
+    await page.getByRole("heading", { name: "No rejects" }).waitFor();
+    await page.getByRole("link", { name: "Fleet" }).click();
+    const command = await page.locator("code", { hasText: "curl" }).textContent();
+    execSync(command, { env: { PATH: process.env.PATH }, stdio: "ignore" });
+    await eventually(texts(page, ".values"), ["temp 21.5"]);
+    await page.locator(".rate strong", { hasText: /[1-9]/ }).waitFor();
+  },
+  { baseURL: process.env.SALTLINE_TEST_EMPTY_URL },
+);
+
+browserTest("the fleet is searched, filtered by tag, paged and kept up to date", async (page) => {
+  const valves = Array.from({ length: 60 }, (_, index) => `valve-${index + 10}`);
+  await Promise.all(valves.map((id) => write(id, { open: true })));
+  await tag("valve-11", { site: "north", "a:b": "c" });
+  await tag("valve-65", { site: "north" });
+
+  await page.goto("/");
+  await page.getByRole("searchbox").fill("VALVE");
+  await page.waitForURL(/search=VALVE/);
+  await eventually(ids(page), valves.slice(0, 50));
+  await page.getByRole("button", { name: "Next" }).click();
+  await eventually(ids(page), valves.slice(50));
+  await page.getByRole("link", { name: "site north" }).click();
+  await eventually(ids(page), ["valve-11", "valve-65"]);
+  await page.getByRole("link", { name: "a:b c" }).click();
+  await eventually(ids(page), ["valve-11"]);
+
+  await page.reload();
+  await eventually(texts(page, ".values"), ["open true"]);
+  await write("valve-11", { open: false });
+  await eventually(texts(page, ".values"), ["open false"]);
+  await page.getByLabel("Last seen").selectOption("24h");
+  await page.getByRole("heading", { name: "No device matches" }).waitFor();
+});
+
+browserTest("the keyboard leads from the fleet to a device, and keeps its place through updates", async (page) => {
+  const focused = () => page.evaluate(() => document.activeElement.textContent);
+  for (const id of ["key-1", "key-2"]) await Promise.all([write(id, { n: 1 }), tag(id, { kind: "key" })]);
+  await page.goto("/");
+  await page.keyboard.press("/");
+  await page.keyboard.press("Tab");
+  await page.keyboard.type("kind:key\n");
+  await eventually(ids(page), ["key-1", "key-2"]);
+  for (const key of ["Tab", "Tab", "Tab", "ArrowDown"]) await page.keyboard.press(key);
+  assert.equal(await focused(), "key-2");
+
+  await write("key-2", { n: 2 });
+  await eventually(texts(page, ".values"), ["n 1", "n 2"]);
+  await page.keyboard.press("Enter");
+  await eventually(texts(page, "h1:focus"), ["key-2"]);
+});
+
+browserTest("a gateway that cannot be reached is said so, until it is back", async (page) => {
+  await write("steady", { n: 1 });
+  await page.goto("/#/?search=steady");
+  await eventually(ids(page), ["steady"]);
+  await page.context().setOffline(true);
+  await eventually(texts(page, "[role=alert]"), ["The gateway cannot be reached."]);
+  await page.context().setOffline(false);
+  await eventually(texts(page, "[role=alert]"), [""]);
+});
+
+browserTest(
+  "every screen fits a phone, and the theme can be switched",
+  async (page) => {
+    const id = "w".repeat(200);
+    await write(id, { [id]: 1.5, note: id });
+    await tag(id, { [id]: id });
+    const screens = {
+      [`/?search=ww&tag=${id}:${id}`]: ".values",
+      [`/devices/${id}`]: ".chart",
+      [`/devices/${id}?view=table`]: ".points",
+      "/rejects": ".reject",
+    };
+    for (const [address, content] of Object.entries(screens)) {
+      await page.goto(`/#${address}`);
+      await page.locator(content).first().waitFor();
+      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), address);
+    }
+    const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
+    assert.equal(await background(), "rgb(14, 19, 22)");
+    await page.getByLabel("Switch between light and dark").click();
+    await page.reload();
+    assert.equal(await background(), "rgb(245, 247, 248)");
+  },
+  { viewport: { width: 360, height: 700 }, colorScheme: "dark" },
+);
