@@ -3,7 +3,9 @@
 use std::net::TcpListener;
 use std::time::Duration;
 
+use reqwest::Method;
 use saltline_sdk::{Client, Timestamp, Value};
+use serde_json::json;
 
 use super::api::{Api, Connection};
 use super::{query, serve};
@@ -36,7 +38,7 @@ pub fn run(args: serve::Args) -> anyhow::Result<()> {
             }
             client.flush(Duration::from_secs(60)).await?;
             if !std::mem::replace(&mut introduced, true) {
-                tokio::task::block_in_place(|| introduce(server, fleet.len(), is_temporary))?;
+                tokio::task::block_in_place(|| introduce(server, &fleet, is_temporary))?;
             }
             tokio::time::sleep(SECOND / 2).await;
         }
@@ -48,8 +50,11 @@ fn usual_or_free(usual: &str) -> String {
     if TcpListener::bind(usual).is_ok() { usual } else { "127.0.0.1:0" }.into()
 }
 
-fn introduce(server: &Server, devices: usize, is_temporary: bool) -> anyhow::Result<()> {
+fn introduce(server: &Server, fleet: &[Device], is_temporary: bool) -> anyhow::Result<()> {
     let url = format!("http://{}", server.http);
+    let api = Api::new(&Connection { url: url.clone(), token: None })?;
+    fleet.iter().try_for_each(|device| device.tag(&api))?;
+    let devices = fleet.len();
     // As it was started, since `cargo run` puts nothing on the PATH.
     let program = std::env::args().next().unwrap_or_else(|| "saltline".into());
     let url_flag = if server.http.to_string() == Settings::default().http {
@@ -61,13 +66,14 @@ fn introduce(server: &Server, devices: usize, is_temporary: bool) -> anyhow::Res
         "\n{devices} simulated devices have stored their past hour through the SDK, and keep writing.\n"
     );
     println!("$ {program} query boiler-1 --last 1h --limit 5{url_flag}");
-    let api = Api::new(&Connection { url: url.clone(), token: None })?;
     query::print_table(api.get(
         &["devices", "boiler-1", "points"],
         &[("limit", Some("5")), ("format", Some("csv"))],
     )?)?;
     println!(
         "
+Watch them in the console: {url}/
+
 Try these in another terminal:
 
   {program} devices{url_flag}
@@ -85,6 +91,7 @@ Ctrl-C stops the demo{}.",
 
 struct Device {
     id: &'static str,
+    site: &'static str,
     /// Each gauge's name, its usual value, and how far it is from that now.
     gauges: Vec<(&'static str, f64, f64)>,
     /// A boolean, and the text that goes with false and true.
@@ -93,23 +100,45 @@ struct Device {
 }
 
 fn fleet() -> Vec<Device> {
-    let device = |id, gauges: &[(&'static str, f64)], switch| Device {
+    let device = |id, site, gauges: &[(&'static str, f64)], switch| Device {
         id,
+        site,
         gauges: gauges.iter().map(|&(name, usual)| (name, usual, 0.0)).collect(),
         switch,
         is_on: fastrand::bool(),
     };
     let (burner, vent) = (("burner", ["idle", "heating"]), ("vent", ["closed", "airing"]));
     vec![
-        device("boiler-1", &[("temp", 71.0), ("bar", 1.8)], burner),
-        device("boiler-2", &[("temp", 64.0), ("bar", 1.6)], burner),
-        device("greenhouse-1", &[("temp", 23.0), ("humidity", 68.0), ("co2", 520.0)], vent),
-        device("greenhouse-2", &[("temp", 19.0), ("humidity", 74.0), ("co2", 480.0)], vent),
-        device("pump-1", &[("flow", 38.0), ("current", 4.2)], ("running", ["standby", "pumping"])),
+        device("boiler-1", "north", &[("temp", 71.0), ("bar", 1.8)], burner),
+        device("boiler-2", "south", &[("temp", 64.0), ("bar", 1.6)], burner),
+        device(
+            "greenhouse-1",
+            "north",
+            &[("temp", 23.0), ("humidity", 68.0), ("co2", 520.0)],
+            vent,
+        ),
+        device(
+            "greenhouse-2",
+            "south",
+            &[("temp", 19.0), ("humidity", 74.0), ("co2", 480.0)],
+            vent,
+        ),
+        device(
+            "pump-1",
+            "north",
+            &[("flow", 38.0), ("current", 4.2)],
+            ("running", ["standby", "pumping"]),
+        ),
     ]
 }
 
 impl Device {
+    fn tag(&self, api: &Api) -> anyhow::Result<()> {
+        let tags = json!({ "site": self.site, "kind": self.id.split('-').next() });
+        let request = api.request(Method::PATCH, &["devices", self.id, "tags"], &[]);
+        api.send(request.body(tags.to_string())).map(drop)
+    }
+
     /// The next second's readings: gauges drift up while the switch is on, and down while it is off.
     fn read(&mut self) -> Vec<(&'static str, Value)> {
         self.is_on ^= fastrand::u32(..300) == 0;

@@ -111,7 +111,14 @@ fn the_demo_fills_an_hour_and_keeps_writing() {
     let mut demo = Process(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
     let mut lines = BufReader::new(demo.0.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert!(lines.any(|line| line.starts_with("ts ") && line.contains("temp")));
+    assert!(lines.any(|line| line.ends_with(&format!("console: http://{}/", http.address()))));
     assert!(lines.any(|line| line.starts_with("Ctrl-C")));
+    let tagged = ["devices", "--tag", "site:north", "--tag", "kind:pump", "--url", &http.address()];
+    assert!(
+        String::from_utf8(saltline().args(tagged).output().unwrap().stdout)
+            .unwrap()
+            .contains("pump-1")
+    );
 
     let rows = || {
         let query = ["query", "pump-1", "--from", "0", "--format", "csv", "--url", &http.address()];
