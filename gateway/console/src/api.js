@@ -8,7 +8,7 @@ import { queryString } from "./route.js";
 /** @typedef {{ ts: string, metrics: Record<string, Value> }} Point */
 /** @typedef {{ ts: number[], metrics: Record<string, (Value | null)[]> }} Chunk */
 /** @typedef {{ id: string, last_seen: string, tags: Record<string, string>, metrics: Record<string, Latest> }} Device */
-/** @typedef {{ ts: string, count: number, avg: number | bigint, min: number | bigint, max: number | bigint }} Bucket */
+/** @typedef {{ ts: string, count: number, avg: number | bigint, min: number | bigint, max: number | bigint, last: Value }} Bucket */
 /** @typedef {{ metric: string, skipped: number, buckets: Bucket[] }} Series */
 /** @typedef {{ version: string, mqtt: string | null, now: string, uptime_seconds: number, points: number }} Status */
 /** @typedef {{ code: string, count: number, last_at: string }} Cause */

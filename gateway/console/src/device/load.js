@@ -31,7 +31,7 @@ export async function loadReadings(request, latest) {
 
   const least = (range.span.to - range.span.from) / BUCKETS_MAX;
   data.width = WIDTHS.find((width) => width >= least) ?? Math.ceil(least / DAY) * DAY;
-  const query = { ...range.query, device: id, metric: names, every: `${data.width}ms`, fn: "count,avg,min,max" };
+  const query = { ...range.query, device: id, metric: names, every: `${data.width}ms`, fn: "count,avg,min,max,last" };
   const texts = [];
   for (const { metric, skipped, buckets } of (await api.aggregate(query, signal)).series) {
     const filled = buckets.filter(({ count }) => count);
@@ -54,8 +54,8 @@ function numberReading({ ts, avg, min, max }) {
 }
 
 /** @param {api.Bucket} bucket @returns {Reading} */
-function booleanReading({ ts, min, max }) {
-  return { ts, time: millis(ts), value: max === 1, isMixed: min !== max };
+function booleanReading({ ts, min, max, last }) {
+  return { ts, time: millis(ts), value: Boolean(last), isMixed: min !== max };
 }
 
 /** @param {Request} request @param {string} name @param {number} limit @param {Readings} data */

@@ -58,13 +58,15 @@ function runsOf(readings, { times, gaps, pause }) {
   let run = /** @type {Run | null} */ (null);
   let next = 0;
   for (const [index, time] of times.entries()) {
-    for (; readings[next]?.time === time; next++) {
-      const { value, isMixed = false } = readings[next];
-      if (run?.isMixed !== isMixed || (!isMixed && run.value !== value)) {
-        run = { from: time, to: time, value, isMixed };
-        runs.push(run);
-      }
-    }
+    /** @param {Value} value @param {boolean} isMixed */
+    const enter = (value, isMixed) => {
+      if (run?.isMixed === isMixed && (isMixed || run.value === value)) return;
+      run = { from: time, to: time, value, isMixed };
+      runs.push(run);
+    };
+    // After a bucket with several states, its last one holds.
+    if (run && readings[next]?.time !== time) enter(readings[next - 1].value, false);
+    for (; readings[next]?.time === time; next++) enter(readings[next].value, readings[next].isMixed ?? false);
     if (run) run.to = gaps[index] ? time + pause : (times[index + 1] ?? time + pause);
     if (gaps[index]) run = null;
   }
@@ -75,7 +77,8 @@ function runsOf(readings, { times, gaps, pause }) {
 export function readingAt(trace, time, reach) {
   const { readings, width } = trace;
   const index = readings.findLastIndex((reading) => reading.time <= time);
-  if (trace.kind === "state" && trace.runs.some(({ from, to }) => from <= time && time < to)) return readings[index];
+  const run = trace.kind === "state" && trace.runs.find(({ from, to }) => from <= time && time < to);
+  if (run) return { ...readings[index], isMixed: run.isMixed };
   /** @param {Reading} reading @returns {number} */
   const distance = (reading) => Math.abs(reading.time + width / 2 - time);
   const around = readings.slice(Math.max(index, 0), index + 2);
