@@ -1,19 +1,52 @@
 //! Text in CSV. What could pass for a formula, a number, a boolean or an empty cell gets a leading `'`.
 
-/// Words that a reader of CSV takes for something other than text, in any letter case.
-const SPECIAL_WORDS: [&str; 11] =
-    ["true", "false", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "inf", "infinity"];
+/// What programs write for a missing value, in any letter case.
+const NO_READING_WORDS: [&str; 18] = [
+    "na",
+    "n/a",
+    "<na>",
+    "nan",
+    "-nan",
+    "null",
+    "\\n",
+    "inf",
+    "+inf",
+    "-inf",
+    "infinity",
+    "-infinity",
+    "#n/a",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#name?",
+    "#num!",
+];
+/// These mean a missing value among numbers, but are ordinary among words.
+const PLACEHOLDERS: [&str; 8] = ["none", "nil", "-", "--", "---", "–", "—", "?"];
+
+fn is_among(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+pub fn is_no_reading(text: &str) -> bool {
+    is_among(text, &NO_READING_WORDS)
+}
+
+pub fn is_placeholder(text: &str) -> bool {
+    is_among(text, &PLACEHOLDERS)
+}
 
 pub fn needs_apostrophe(text: &str) -> bool {
     let is_numeric = |character: char| {
-        character.is_ascii_digit() || ".,'_eE+- \u{a0}\u{202f}".contains(character)
+        character.is_numeric() || ".,'’_eE+-−－．() \u{a0}\u{202f}\u{2009}".contains(character)
     };
     text.is_empty()
         || text.starts_with(['=', '+', '-', '@', '\''])
         || text.trim() != text
-        || (text.chars().all(is_numeric)
-            && text.contains(|character: char| character.is_ascii_digit()))
-        || SPECIAL_WORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
+        || (text.chars().all(is_numeric) && text.contains(char::is_numeric))
+        || is_among(text, &["true", "false"])
+        || is_no_reading(text)
+        || is_placeholder(text)
 }
 
 /// Appends `text` as one field.
@@ -34,6 +67,11 @@ pub fn write_marked(text: &str, marked: bool, out: &mut Vec<u8>) {
 /// The text of a field that has the apostrophe.
 pub fn unmarked(field: &str) -> Option<&str> {
     field.strip_prefix('\'')
+}
+
+/// The text of a field in anyone's file. An apostrophe that protects nothing is text: `'s-Hertogenbosch`.
+pub fn plain(field: &str) -> &str {
+    unmarked(field).filter(|text| needs_apostrophe(text)).unwrap_or(field)
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod entries;
 mod fleet;
 mod gateway;
 mod http;
+mod import;
 mod ingest;
 mod limits;
 mod live;

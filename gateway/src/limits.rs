@@ -14,6 +14,8 @@ pub const OVERSIZED_HEAD_BYTES: usize = 1024;
 /// A body of line protocol, before and after gzip.
 pub const LINE_BODY_BYTES_MAX: usize = 32 << 20;
 pub const LINE_TAGS_MAX: usize = 256;
+/// One row of a file to import.
+pub const IMPORT_ROW_BYTES_MAX: usize = 4 << 20;
 
 /// What a client may send before it is accepted: a will, a name and a password fit.
 pub const CONNECT_BYTES_MAX: u32 = 80 << 10;

@@ -41,9 +41,19 @@ impl Api {
 
     /// A request for `path` under `/api/v1`.
     pub fn request(&self, method: Method, path: &[&str], query: &Query<'_>) -> RequestBuilder {
+        self.request_at(method, ["api", "v1"].iter().chain(path), query)
+    }
+
+    /// A request for `path` under the gateway's root.
+    pub fn request_at(
+        &self,
+        method: Method,
+        path: impl IntoIterator<Item: AsRef<str>>,
+        query: &Query<'_>,
+    ) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+            segments.pop_if_empty().extend(path);
         }
         url.query_pairs_mut()
             .extend_pairs(query.iter().filter_map(|(name, value)| Some((name, (*value)?))));
@@ -61,13 +71,7 @@ impl Api {
             detail: String,
         }
 
-        let response = request.send().map_err(|error| {
-            anyhow!(
-                "cannot reach a gateway at {}: {}",
-                self.base,
-                anyhow::Error::from(error).root_cause()
-            )
-        })?;
+        let response = self.reach(request)?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -76,6 +80,17 @@ impl Api {
             Ok(problem) => bail!("{}", problem.detail),
             Err(_) => bail!("{} answered {status}; is it a Saltline gateway?", self.base),
         }
+    }
+
+    /// Sends a request, whatever the answer may be.
+    pub fn reach(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        request.send().map_err(|error| {
+            anyhow!(
+                "cannot reach a gateway at {}: {}",
+                self.base,
+                anyhow::Error::from(error).root_cause()
+            )
+        })
     }
 
     pub fn get(&self, path: &[&str], query: &Query<'_>) -> anyhow::Result<Response> {

@@ -11,6 +11,7 @@ mod demo;
 mod devices;
 mod export;
 mod follow;
+mod import;
 mod latest;
 mod logging;
 mod migrate;
@@ -59,6 +60,8 @@ enum Command {
     Aggregate(aggregate::Args),
     /// Print, set or remove a device's tags
     Tag(tag::Args),
+    /// Store the rows of a file
+    Import(import::Args),
     /// List the messages that could not be stored, and why, or replay them
     Rejects(rejects::Args),
     /// Copy an embedded store to HBase, and verify the copy
@@ -96,6 +99,7 @@ pub fn main() -> ExitCode {
         Command::Devices(args) => devices::run(&args),
         Command::Aggregate(args) => aggregate::run(&args),
         Command::Tag(args) => tag::run(&args),
+        Command::Import(args) => import::run(&args),
         Command::Rejects(args) => rejects::run(&args),
         Command::Migrate(args) => migrate::run(&args),
         Command::Reindex(args) => reindex::run(&args),

@@ -43,7 +43,7 @@ pub async fn write(
     }
     let options = request.options(&gateway).await.map_err(Problem::from)?;
 
-    let sender = Sender { name: "http".into(), source: Source::Http };
+    let sender = Sender { name: "http".into(), source: Source::LineProtocol };
     let mut intake = Intake::new(&gateway, &sender);
     let report = request.take(&mut intake, &body, options, backfill);
     drop(body);

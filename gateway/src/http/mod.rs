@@ -1,6 +1,7 @@
 //! The HTTP API.
 
 mod aggregate;
+mod batch;
 mod connection;
 mod console;
 mod devices;
@@ -67,6 +68,7 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .route("/api/v1/devices/{device}/live", get(live::follow))
         .route("/api/v1/status", get(monitoring::status))
         .route("/metrics", get(monitoring::metrics))
+        .route("/api/v1/batch", axum::routing::post(batch::write))
         .route("/write", axum::routing::post(influx::write))
         .route("/api/v2/write", axum::routing::post(influx::write))
         .route("/ping", get(influx::ping))

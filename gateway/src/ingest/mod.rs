@@ -16,7 +16,7 @@ use saltline_engine::{Commit, Write};
 
 pub use self::admission::{Admission, Failure, Verdict};
 pub use self::again::Decoded;
-pub use self::cause::{Cause, Code};
+pub use self::cause::{Cause, Code, quoted};
 pub use self::fields::Fields;
 use self::route::Route;
 pub use self::route::{Trial, try_out};

@@ -115,6 +115,17 @@ fn a_second_database_is_refused_until_it_has_a_prefix() {
 }
 
 #[test]
+fn listed_tags_describe_the_device_and_others_join_the_metric() {
+    let mut gateway = Gateway::stopped(&[]);
+    configure(&mut gateway, "[line_protocol]\ndevice_tags = [\"site\"]");
+    gateway.run();
+    let body = "cpu,device=a,site=north\\ hall,core=0 usage=7\ncpu,device=a,site=wrong usage=8 5";
+    assert_eq!(post(&gateway, "/write", body).1["stored"], 1);
+    assert_eq!(gateway.values("a", "cpu.usage{core=0}"), [7]);
+    assert_eq!(gateway.json("/devices")["devices"][0]["tags"], json!({"site": "north hall"}));
+}
+
+#[test]
 #[ignore = "needs python3 with influxdb-client"]
 fn the_official_python_client_writes_unmodified() {
     let gateway = Gateway::start();

@@ -11,6 +11,7 @@ mod durability;
 mod export;
 mod hbase;
 mod http;
+mod import;
 mod lifecycle;
 mod line_protocol;
 mod live;

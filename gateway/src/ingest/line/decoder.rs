@@ -9,6 +9,7 @@ use super::syntax::{self, Cursor, KEY_ENDS};
 use crate::ingest::admission::{Admission, too_many_metrics};
 use crate::ingest::cause::{Cause, Code, quoted};
 use crate::ingest::fields::long_text;
+use crate::tags;
 use crate::time::TimeError;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -17,6 +18,8 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub struct BadLine<'a> {
     /// From 1.
     pub number: usize,
+    /// Where `text` starts among the lines.
+    pub start: usize,
     /// Without its last line break.
     pub text: &'a [u8],
     pub device: Option<&'a str>,
@@ -65,11 +68,12 @@ pub fn decode_each<'a>(
                 left_at_fault = left_at_fault.min(end.0.len());
             }
             if let Err(cause) = read.and_then(|point| decoder.admit(point, admission)) {
-                let text = &start.0[..start.0.len() - rest.0.len()];
+                let (start, text) =
+                    (text.len() - start.0.len(), &start.0[..start.0.len() - rest.0.len()]);
                 let device = str::from_utf8(&decoder.series.device).ok();
                 // Any text with a word in it would seem to name a device.
                 let device = device.filter(|_| cause.code != Code::InvalidLine);
-                on_bad(admission, BadLine { number, text, device, cause });
+                on_bad(admission, BadLine { number, start, text, device, cause });
             }
         }
         rest.eat(b'\n');
@@ -170,17 +174,36 @@ impl<'a> Decoder<'a> {
         if let Some(cause) = self.options.refusal.clone().or(point.fault) {
             return Err(cause);
         }
+        if self.options.needs_time && point.time.is_none() {
+            return Err(Cause::new(Code::InvalidTime, "the line has no time"));
+        }
         if point.readings == 0 {
             return Ok(());
         }
+        // Checked before the point and set after it, so that a line is stored whole or not at all.
+        self.each_description(|_, key, value| {
+            tags::check(key, Some(value)).map_err(|reason| Cause::new(Code::InvalidTag, reason))
+        })?;
         let (device, shape) = self.series.finish(point.readings)?;
         admission.admit(device, point.time, shape, &self.cells)?;
+        self.each_description(|device, key, value| admission.tag(device, key, value))
+    }
+
+    /// Visits the device, key and value of each tag that describes the device.
+    #[inline]
+    fn each_description(
+        &mut self,
+        mut visit: impl FnMut(&str, &str, &str) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
         for (key, value) in &self.series.descriptions {
             self.text.clear();
             syntax::unescape(value, KEY_ENDS, &mut self.text);
-            let [device, value] =
-                [&self.series.device, &self.text].map(|text| String::from_utf8_lossy(text));
-            let _ = (device, key, value);
+            let [Ok(device), Ok(value)] =
+                [&self.series.device, &self.text].map(|text| str::from_utf8(text))
+            else {
+                return Err(Cause::new(Code::InvalidTag, "a tag is not UTF-8"));
+            };
+            visit(device, key, value)?;
         }
         Ok(())
     }

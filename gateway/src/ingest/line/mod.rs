@@ -37,6 +37,8 @@ pub struct Options<'a> {
     pub device: Option<&'a str>,
     /// Goes before every device id.
     pub prefix: &'a str,
+    /// Whether a line without a time is a bad one.
+    pub needs_time: bool,
     /// Why no line may be stored.
     pub refusal: Option<Cause>,
 }

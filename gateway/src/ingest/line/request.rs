@@ -74,7 +74,7 @@ impl Request {
         let (precision, device) = (self.precision, self.device.as_deref());
         let (prefix, refusal) =
             prefix.map_or_else(|cause| ("", Some(cause)), |prefix| (prefix, None));
-        Ok(Options { precision, device, prefix, refusal })
+        Ok(Options { precision, device, prefix, refusal, needs_time: false })
     }
 
     /// Takes the good lines of `body`, and the bad ones for the reject log.
@@ -126,7 +126,7 @@ struct Piece {
 }
 
 impl Kept {
-    fn add(&mut self, BadLine { number, text, device, cause }: BadLine<'_>) {
+    fn add(&mut self, BadLine { number, text, device, cause, .. }: BadLine<'_>) {
         let device = || device.map(|id| id[..id.floor_char_boundary(NAME_BYTES_MAX)].to_owned());
         self.report.rejected += 1;
         if self.report.failures.len() < FAILURES_LISTED_MAX {

@@ -1,0 +1,22 @@
+//! An SDK batch over HTTP, which is how `saltline import` sends many devices' points at once.
+
+use axum::body::Body;
+use saltline_sdk::wire;
+
+use super::params::Params;
+use super::write::read_body;
+use super::{Problem, Shared};
+use crate::ingest::{Intake, Sender};
+use crate::metrics::Source;
+
+/// Answers with the batch's receipt, once it is stored.
+pub async fn write(gateway: Shared, params: Params, body: Body) -> Result<Vec<u8>, Problem> {
+    params.finish()?;
+    let payload = read_body(body, gateway.settings.max_message_bytes()).await?;
+    let sender = Sender { name: "http".into(), source: Source::Http };
+    let mut intake = Intake::new(&gateway, &sender);
+    // Under a batch's own topic, a reject is replayed like any other batch.
+    let outcome = intake.publish(&wire::batch_topic("http"), &payload);
+    intake.store().await?;
+    Ok(outcome.receipt.map(|(_, receipt)| receipt).unwrap_or_default())
+}

@@ -1,0 +1,164 @@
+//! Dates and clock times as loggers and spreadsheets spell them.
+
+use jiff::civil::{Date, Time};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
+const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Spelled {
+    /// With the day first, and with the month first. They are equal where the spelling leaves no doubt.
+    pub dates: [Option<Date>; 2],
+    pub clock: Option<Time>,
+    pub offset: Option<Offset>,
+}
+
+/// Reads a date with a four-digit year, and the clock time and offset that may follow it.
+pub fn parse(text: &str) -> Option<Spelled> {
+    if let Ok(pieces) = Pieces::parse(text)
+        && (pieces.offset().is_some() || pieces.time_zone_annotation().is_none())
+    {
+        let dates = [Some(pieces.date()); 2];
+        return Some(Spelled { dates, clock: pieces.time(), offset: pieces.to_numeric_offset() });
+    }
+    let mut scanner = Scanner(text);
+    let mut dates = scanner.dates()?;
+    scanner.skip(" ,T_-日");
+    if scanner.0.is_empty() {
+        return Some(Spelled { dates, clock: None, offset: None });
+    }
+    let (clock, is_next_day) = scanner.clock()?;
+    if is_next_day {
+        dates = dates.map(|date| date?.tomorrow().ok());
+    }
+    let offset = if scanner.0.is_empty() { None } else { Some(scanner.offset()?) };
+    scanner.0.is_empty().then_some(Spelled { dates, clock: Some(clock), offset })
+}
+
+/// Whether it is a time of day with no date, such as `9:30` or `21:15:07.5`.
+pub fn is_clock(text: &str) -> bool {
+    text.contains(':') && Scanner(text).clock().is_some()
+}
+
+#[derive(Clone, Copy)]
+enum Part {
+    Year(i16),
+    Small(i8),
+    Month(i8),
+}
+
+struct Scanner<'a>(&'a str);
+
+impl<'a> Scanner<'a> {
+    fn take(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
+        let (taken, rest) =
+            self.0.split_at(self.0.find(|next| !wanted(next)).unwrap_or(self.0.len()));
+        self.0 = rest;
+        taken
+    }
+
+    fn skip(&mut self, characters: &str) -> &'a str {
+        self.take(|next| characters.contains(next) || next.is_whitespace())
+    }
+
+    fn digits(&mut self) -> &'a str {
+        self.take(|next| next.is_ascii_digit())
+    }
+
+    /// Steps over `word`, in any letter case.
+    fn eat(&mut self, word: &str) -> bool {
+        let found = self.0.split_at_checked(word.len());
+        let found = found.filter(|(start, _)| start.eq_ignore_ascii_case(word));
+        found.inspect(|(_, rest)| self.0 = rest).is_some()
+    }
+
+    /// The place among `names` of the word that comes next, which may be cut to three letters.
+    fn name(&mut self, names: &str) -> Option<usize> {
+        let mut ahead = Scanner(self.0);
+        let word = ahead.take(|next| next.is_ascii_alphabetic());
+        let index = names.split(' ').position(|name| word.len() >= 3 && Scanner(name).eat(word))?;
+        self.0 = ahead.0;
+        Some(index)
+    }
+
+    fn part(&mut self) -> Option<Part> {
+        match self.digits() {
+            "" => Some(Part::Month(self.name(MONTHS)? as i8 + 1)),
+            digits if digits.len() == 4 => digits.parse().ok().map(Part::Year),
+            digits if digits.len() <= 2 => digits.parse().ok().map(Part::Small),
+            _ => None,
+        }
+    }
+
+    fn dates(&mut self) -> Option<[Option<Date>; 2]> {
+        use Part::{Month, Small, Year};
+        const SEPARATORS: &str = "-/.,年月";
+        self.name(WEEKDAYS);
+        self.skip(",");
+        let (first, separator) = (self.part()?, self.skip(SEPARATORS));
+        let (second, _) = (self.part()?, self.skip(SEPARATORS));
+        let date = |year, month, day| Date::new(year, month, day).ok();
+        let dates = match (first, second, self.part()?) {
+            (Year(year), Small(month) | Month(month), Small(day))
+            | (Small(day), Month(month), Year(year))
+            | (Month(month), Small(day), Year(year)) => [date(year, month, day); 2],
+            // Those who write dots put the day first.
+            (Small(day), Small(month), Year(year)) if separator.starts_with('.') => {
+                [date(year, month, day); 2]
+            }
+            (Small(one), Small(other), Year(year)) => {
+                [date(year, other, one), date(year, one, other)]
+            }
+            _ => return None,
+        };
+        dates.iter().any(Option::is_some).then_some(dates)
+    }
+
+    /// The time of day, and whether it was 24:00.
+    fn clock(&mut self) -> Option<(Time, bool)> {
+        let mut hour: i8 = self.digits().parse().ok()?;
+        let (minute, second) = (self.sixtieths(), self.sixtieths());
+        let mut nanos = 0;
+        if second.is_some() && (self.eat(".") || self.eat(",")) {
+            let digits = self.digits().bytes().chain(std::iter::repeat(b'0'));
+            nanos = digits.take(9).fold(0, |nanos, digit| nanos * 10 + i32::from(digit - b'0'));
+        }
+        self.skip("");
+        if let Some(half) = ["am", "pm"].iter().position(|half| self.eat(half)) {
+            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as i8)?;
+            self.skip("");
+        }
+        let (minute, second) = (minute.unwrap_or(0), second.unwrap_or(0));
+        if (hour, minute, second, nanos) == (24, 0, 0, 0) {
+            return Some((Time::midnight(), true));
+        }
+        Some((Time::new(hour, minute, second, nanos).ok()?, false))
+    }
+
+    /// Minutes or seconds. A space comes before them where they have a column of their own.
+    fn sixtieths(&mut self) -> Option<i8> {
+        let mut ahead = Scanner(self.0.strip_prefix([':', ' '])?);
+        let number = ahead.digits().parse().ok()?;
+        self.0 = ahead.0;
+        Some(number)
+    }
+
+    fn offset(&mut self) -> Option<Offset> {
+        if ["z", "utc", "gmt"].iter().any(|name| self.eat(name)) && self.0.is_empty() {
+            return Some(Offset::UTC);
+        }
+        let sign = if self.eat("-") { -1 } else { self.eat("+").then_some(1)? };
+        let (hours, minutes) = match self.digits() {
+            digits if digits.len() == 4 => digits.split_at(2),
+            hours => (hours, if self.eat(":") { self.digits() } else { "0" }),
+        };
+        let [hours, minutes] = [hours, minutes].map(|digits| digits.parse::<u8>().map(i32::from));
+        // Go prints the zone's name after its offset.
+        self.skip("");
+        self.take(|next| next.is_ascii_uppercase());
+        Offset::from_seconds(sign * (hours.ok()? * 3600 + minutes.ok()? * 60)).ok()
+    }
+}
