@@ -80,7 +80,6 @@ fn the_hour_is_weighed_and_read_back_after_a_restart() {
 }
 
 #[test]
-#[ignore = "needs line protocol"]
 fn a_peer_that_is_not_installed_is_reported_as_not_run() {
     let report = report("compare lines --tiny --peers nowhere");
     let [lines] = &report.rows[..] else { panic!("{report:?}") };
