@@ -10,7 +10,7 @@ use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use saltline_bench::lab::Lab;
 use saltline_bench::report::{Format, Report};
-use saltline_bench::rows::{Group, Study, compare, hbase, load, row_names, scale};
+use saltline_bench::rows::{Group, Study, compare, hbase, load, queries, row_names, scale};
 use saltline_bench::servers::ceiling;
 
 /// Measures Saltline, alone and beside its peers. It fails if anything that Saltline acknowledged
@@ -55,6 +55,12 @@ enum Command {
         #[arg(value_parser = row_names(hbase::GROUPS))]
         rows: Vec<String>,
     },
+    /// Aggregates, a fleet's latest values, and the memory of an export
+    Queries {
+        /// The rows to measure [default: all]
+        #[arg(value_parser = row_names(queries::GROUPS))]
+        rows: Vec<String>,
+    },
     /// Join saved JSON reports. A later row replaces an earlier one of its name
     Render {
         #[arg(required = true)]
@@ -92,6 +98,7 @@ fn run(Arguments { command, format, out, lab }: Arguments) -> Result<()> {
         Command::Compare { rows } => study.run(compare::GROUPS, rows, out)?,
         Command::Scale { rows } => study.run(scale::GROUPS, rows, out)?,
         Command::Hbase { rows } => study.run(hbase::GROUPS, rows, out)?,
+        Command::Queries { rows } => study.run(queries::GROUPS, rows, out)?,
         Command::Render { files } => study.report = join(&files)?,
         Command::Ceiling { port } => ceiling::serve(port)?,
     }

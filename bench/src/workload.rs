@@ -88,6 +88,12 @@ impl Workload {
         format!("{}-{device:0ID_DIGITS$}", self.fleet)
     }
 
+    /// Every point of `device`, in the order in which it is sent.
+    pub fn readings(&self, device: u32) -> impl Iterator<Item = Point> {
+        let mut walk = Walk::new(device);
+        (0..self.rounds).map(move |round| walk.step(self, round))
+    }
+
     /// What a store must hold after the first `rounds` points of `device`.
     pub fn series(&self, device: u32, rounds: u32) -> Series {
         let mut walk = Walk::new(device);

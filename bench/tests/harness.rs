@@ -7,7 +7,7 @@ use saltline_bench::lab::Lab;
 use saltline_bench::load::Pace;
 use saltline_bench::load::mqtt::Fleet;
 use saltline_bench::report::Report;
-use saltline_bench::rows::{Group, compare, hbase, scale};
+use saltline_bench::rows::{Group, compare, hbase, queries, scale};
 use saltline_bench::series::Verdict;
 use saltline_bench::servers::gateway::Gateway;
 use saltline_bench::workload::Workload;
@@ -136,4 +136,9 @@ fn assert_complete(report: &Report, groups: &[Group]) {
         assert!(!row.targets.is_empty(), "{row:?}");
         assert!(row.targets.iter().all(|target| target.verdict() == "not judged"), "{row:?}");
     }
+}
+
+#[test]
+fn every_query_row_is_measured() {
+    assert_complete(&report("queries --tiny"), queries::GROUPS);
 }

@@ -43,5 +43,5 @@ pub use model::{
 };
 pub use model::{check_device_id, check_metric_name};
 #[cfg(feature = "query")]
-pub use reader::{Latest, Point, ReadError, Reader};
+pub use reader::{Aggregate, Bucket, Device, Latest, Point, ReadError, Reader, Selection, Series};
 pub use report::{Recovery, RefusedPoint, Stats};

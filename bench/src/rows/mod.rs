@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod hbase;
 pub mod load;
+pub mod queries;
 pub mod scale;
 
 use std::path::Path;

@@ -4,11 +4,14 @@ mod harness;
 mod mosquitto;
 mod mqtt_client;
 
+mod aggregates;
 mod broker;
 mod cli;
 mod console;
 mod durability;
+mod endless_query;
 mod export;
+mod fleet;
 mod hbase;
 mod http;
 mod import;

@@ -55,7 +55,7 @@ impl From<LatestValues> for BTreeMap<String, Latest> {
     }
 }
 
-struct JsonValue(Value);
+pub(super) struct JsonValue(pub(super) Value);
 
 impl<'de> Deserialize<'de> for JsonValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -50,26 +50,53 @@ impl Http {
         &self,
         request: RequestBuilder,
     ) -> Result<T, ReadError> {
-        self.runtime.spawn(fetch(request)).await.map_err(failed)?
+        self.run(fetch(request)).await
     }
 
     pub(super) fn get_blocking<T: DeserializeOwned + Send + 'static>(
         &self,
         request: RequestBuilder,
     ) -> Result<T, ReadError> {
+        self.run_blocking(fetch(request))
+    }
+
+    /// Dropping this future closes the connection, so that the gateway stops the query.
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, ReadError>> + Send + 'static,
+    ) -> Result<T, ReadError> {
+        let (mut sender, answer) = oneshot::channel();
+        self.runtime.spawn(async move {
+            tokio::select! {
+                outcome = work => drop(sender.send(outcome)),
+                () = sender.closed() => {}
+            }
+        });
+        answer.await.map_err(failed)?
+    }
+
+    pub(super) fn run_blocking<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, ReadError>> + Send + 'static,
+    ) -> Result<T, ReadError> {
         let (sender, answer) = mpsc::sync_channel(1);
-        self.runtime.spawn(async move { drop(sender.send(fetch(request).await)) });
+        self.runtime.spawn(async move { drop(sender.send(work.await)) });
         answer.recv().map_err(failed)?
     }
 }
 
-async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ReadError> {
+pub(super) async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ReadError> {
+    serde_json::from_slice(&send(request).await?)
+        .map_err(|error| ReadError::Malformed(error.to_string()))
+}
+
+/// The body of a successful answer.
+pub(super) async fn send(request: RequestBuilder) -> Result<Vec<u8>, ReadError> {
     let response = request.send().await.map_err(failed)?;
     let status = response.status();
     let body = response.bytes().await.map_err(failed)?;
     if status.is_success() {
-        return serde_json::from_slice(&body)
-            .map_err(|error| ReadError::Malformed(error.to_string()));
+        return Ok(body.into());
     }
     let detail = serde_json::from_slice(&body)
         .ok()

@@ -1,6 +1,8 @@
 //! The reading side of the SDK.
 
+mod aggregate;
 mod answers;
+mod fleet;
 mod http;
 
 use std::collections::BTreeMap;
@@ -9,10 +11,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{RequestBuilder, Url};
+use reqwest::{Method, RequestBuilder, Url};
 
 use crate::{InvalidName, Timestamp, Value, check_device_id};
+pub use aggregate::{Aggregate, Bucket, Series};
 use answers::{LatestValues, Points};
+pub use fleet::{Device, Selection};
 use http::Http;
 
 const LAST_HOUR: &str = "points?epoch=ns&last=1h";
@@ -144,24 +148,47 @@ impl Reader {
     }
 
     fn request(&self, device_id: &str, query: &str) -> Result<RequestBuilder, ReadError> {
-        check_device_id(device_id).map_err(ReadError::DeviceId)?;
-        let device = utf8_percent_encode(device_id, NON_ALPHANUMERIC);
-        let request =
-            self.http.client.get(format!("{}/api/v1/devices/{device}/{query}", self.base));
-        Ok(self.token.iter().fold(request, RequestBuilder::bearer_auth))
+        Ok(self.call(Method::GET, &device_path(device_id, query)?))
     }
+
+    /// A request to a path that takes a selection.
+    fn select(&self, path: &str, selection: &Selection) -> RequestBuilder {
+        let parameter = |(name, value): &(&str, String)| {
+            format!("&{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))
+        };
+        let query: String = selection.query.iter().map(parameter).collect();
+        self.call(Method::GET, &format!("{path}?epoch=ns{query}"))
+    }
+
+    fn call(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.client.request(method, format!("{}/api/v1/{path}", self.base));
+        self.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+}
+
+fn device_path(device_id: &str, rest: &str) -> Result<String, ReadError> {
+    check_device_id(device_id).map_err(ReadError::DeviceId)?;
+    Ok(format!("devices/{}/{rest}", utf8_percent_encode(device_id, NON_ALPHANUMERIC)))
 }
 
 /// `None` if no time is in the range.
 fn range_query(times: Range<impl Into<Timestamp>>) -> Option<String> {
+    let (from, to) = range_bounds(times)?;
+    Some(format!(
+        "points?epoch=ns&from={from}{}",
+        to.map_or(String::new(), |to| format!("&to={to}"))
+    ))
+}
+
+/// The values of `from` and, unless it is open, `to`. `None` if no time is in the range.
+fn range_bounds(times: Range<impl Into<Timestamp>>) -> Option<(String, Option<String>)> {
     // The gateway tells an epoch's unit from its size, and only seconds are right for every year.
     let seconds = |time: Timestamp| match time.as_nanos() {
         0 => "0".to_owned(),
         nanos => format!("{}.{:09}", nanos / 1_000_000_000, nanos % 1_000_000_000),
     };
     let (from, to) = (times.start.into().max(Timestamp::EPOCH), times.end.into());
-    let end = if to == Timestamp::MAX { String::new() } else { format!("&to={}", seconds(to)) };
-    (from < to).then(|| format!("points?epoch=ns&from={}{end}", seconds(from)))
+    (from < to).then(|| (seconds(from), (to != Timestamp::MAX).then(|| seconds(to))))
 }
 
 impl fmt::Debug for Reader {

@@ -284,3 +284,28 @@ async fn golden_bytes() {
     let segment = hex(&files(&local.folder.path().join("segments"))[0]);
     assert_eq!([log, segment].join("\n"), include_str!("golden.hex").trim_end());
 }
+
+#[tokio::test]
+async fn summaries_stand_in_for_whole_blocks_that_nothing_overlaps() {
+    use crate::tally::{HOUR, MIDNIGHT, tally};
+
+    let folder = tempfile::tempdir().unwrap();
+    let engine = Embedded::open(folder.path(), Options::default()).await.unwrap();
+    let mut write = Write::default();
+    for second in 0..3 * 3600 {
+        push(&mut write, "a", MIDNIGHT + second * SECOND, &[("temp", (second % 7).into())]);
+    }
+    engine.write(write).await.unwrap();
+    engine.checkpoint().await.unwrap();
+    let hours = async |times, every| tally(&engine, times, every).await.summarized_values() / 3600;
+    assert_eq!(hours(0..i64::MAX, HOUR).await, 3);
+    assert_eq!(hours(0..i64::MAX, HOUR / 2).await, 0);
+    assert_eq!(hours(MIDNIGHT + 1..MIDNIGHT + 3 * HOUR - SECOND, 24 * HOUR).await, 1);
+
+    engine.write(one_point("a", MIDNIGHT + 9 * SECOND, &[("temp", 99.into())])).await.unwrap();
+    assert_eq!(hours(0..i64::MAX, HOUR).await, 2);
+    engine.delete("a", MIDNIGHT + HOUR..MIDNIGHT + HOUR + 10 * SECOND).await.unwrap();
+    let series = tally(&engine, 0..i64::MAX, HOUR).await.finish();
+    let counts = Vec::from_iter(series["temp"].iter().map(|(_, summary)| summary.count));
+    assert_eq!(counts, [3600, 3590, 3600]);
+}

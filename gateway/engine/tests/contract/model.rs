@@ -104,7 +104,7 @@ impl Model {
     }
 }
 
-fn random_value(random: &mut Rng, metric: &str) -> Value {
+pub fn random_value(random: &mut Rng, metric: &str) -> Value {
     match metric {
         "temp" => (f64::from(random.i32(2000..2030)) / 100.0).into(),
         "count" => random.i64(-5..1_000_000).into(),

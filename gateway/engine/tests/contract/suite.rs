@@ -7,6 +7,7 @@ use saltline_engine::{CatalogChange, Engine, Order, Scan, Write};
 use saltline_sdk::{Timestamp, Value};
 
 use crate::model::{DEVICES, METRICS, Metrics, Model, SECOND, START, one_point, read};
+pub use crate::tally::tallies_agree_with_a_plain_map;
 
 /// An empty store of one engine.
 pub trait Backend {
@@ -27,6 +28,7 @@ macro_rules! contract_tests {
             an_unknown_device_has_nothing
             a_delete_lasts_and_a_later_write_is_visible
             devices_page_in_byte_order
+            tallies_agree_with_a_plain_map
             the_catalog_holds_large_values_and_forgets_removed_ones
             the_ends_of_time_are_storable
             a_closed_engine_acknowledges_nothing

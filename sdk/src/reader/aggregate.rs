@@ -1,0 +1,187 @@
+//! Aggregates over time buckets and across devices.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::answers::JsonValue;
+use super::fleet::{Selection, spelled};
+use super::{ReadError, Reader, range_bounds};
+use crate::{Timestamp, Value};
+
+/// What to aggregate. By default: each metric of each selected device, over the last hour as a whole.
+///
+/// ```no_run
+/// # async fn example(reader: saltline_sdk::Reader) -> Result<(), saltline_sdk::ReadError> {
+/// use saltline_sdk::{Aggregate, Selection};
+/// use std::time::Duration;
+///
+/// let query = Aggregate::of(Selection::all().tag("kind", "boiler"))
+///     .metric("temp")
+///     .every(Duration::from_secs(60))
+///     .group_by(&["site"]);
+/// for series in reader.aggregate(&query).await? {
+///     println!("{:?}: {}", series.group["site"], series.buckets[0].avg);
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Aggregate {
+    query: Selection,
+    has_increase: bool,
+}
+
+impl Aggregate {
+    /// Aggregates these devices.
+    pub fn of(devices: Selection) -> Self {
+        Self { query: devices, has_increase: false }
+    }
+
+    /// Only this metric, and others named so.
+    pub fn metric(self, name: impl Into<String>) -> Self {
+        self.with("metric", name.into())
+    }
+
+    /// From `length` ago on, by the gateway's clock.
+    pub fn last(self, length: Duration) -> Self {
+        self.with("last", spelled(length))
+    }
+
+    /// From `times.start` up to but not including `times.end`.
+    pub fn range(self, times: Range<impl Into<Timestamp>>) -> Self {
+        let (from, to) = range_bounds(times).unwrap_or(("0".into(), Some("0".into())));
+        to.into_iter().fold(self.with("from", from), |query, to| query.with("to", to))
+    }
+
+    /// In buckets of this length, which align to the epoch.
+    pub fn every(self, length: Duration) -> Self {
+        self.with("every", spelled(length))
+    }
+
+    /// In buckets of so many calendar months.
+    pub fn every_months(self, months: u32) -> Self {
+        self.with("every", format!("{months}mo"))
+    }
+
+    /// Aligns buckets to the clock of a zone such as `Europe/Berlin`. 24 hours are then a local day.
+    pub fn timezone(self, zone: impl Into<String>) -> Self {
+        self.with("timezone", zone.into())
+    }
+
+    /// Joins the devices that agree in these tags. With no keys, it joins them all.
+    pub fn group_by(self, keys: &[&str]) -> Self {
+        self.with("group_by", keys.join(","))
+    }
+
+    /// Fills [`Bucket::increase`], for which the gateway also reads the last value before the range.
+    pub fn with_increase(self) -> Self {
+        Self { has_increase: true, ..self }
+    }
+
+    fn with(self, name: &'static str, value: String) -> Self {
+        Self { query: self.query.with(name, value), ..self }
+    }
+}
+
+/// The buckets of one metric of a device or a group.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Series {
+    /// The device, unless the query groups them.
+    pub device: Option<String>,
+    /// The value of each tag that the query groups by. `None` for devices that lack it.
+    #[serde(default)]
+    pub group: BTreeMap<String, Option<String>>,
+    /// The metric's name.
+    pub metric: String,
+    /// How many of its values are text, which no bucket counts.
+    pub skipped: u64,
+    /// Those that have values, oldest first.
+    pub buckets: Vec<Bucket>,
+}
+
+/// The numbers of a stretch of time. Booleans count as 0 and 1.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "JsonBucket")]
+#[non_exhaustive]
+pub struct Bucket {
+    /// When it starts.
+    pub time: Timestamp,
+    /// How many there are.
+    pub count: u64,
+    /// Their sum, as the nearest float if no other [`Value`] holds it.
+    pub sum: Value,
+    /// Their sum with all its digits, also beyond 64 bits.
+    pub sum_digits: String,
+    /// The least.
+    pub min: Value,
+    /// The greatest.
+    pub max: Value,
+    /// Their mean.
+    pub avg: f64,
+    /// The oldest.
+    pub first: Value,
+    /// The newest.
+    pub last: Value,
+    /// How far they rose as a counter, if [`Aggregate::with_increase`] asked for it.
+    pub increase: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    series: Vec<Series>,
+}
+
+#[derive(Deserialize)]
+struct JsonBucket {
+    ts: i64,
+    count: u64,
+    sum: Box<RawValue>,
+    min: JsonValue,
+    max: JsonValue,
+    avg: f64,
+    first: JsonValue,
+    last: JsonValue,
+    increase: Option<JsonValue>,
+}
+
+impl TryFrom<JsonBucket> for Bucket {
+    type Error = serde_json::Error;
+
+    fn try_from(json: JsonBucket) -> Result<Self, Self::Error> {
+        Ok(Self {
+            time: Timestamp::from_nanos(json.ts),
+            count: json.count,
+            sum: serde_json::from_str::<JsonValue>(json.sum.get())?.0,
+            sum_digits: json.sum.get().into(),
+            min: json.min.0,
+            max: json.max.0,
+            avg: json.avg,
+            first: json.first.0,
+            last: json.last.0,
+            increase: json.increase.map(|increase| increase.0),
+        })
+    }
+}
+
+impl Reader {
+    /// A series for each device or group and each metric that has values in the range.
+    pub async fn aggregate(&self, query: &Aggregate) -> Result<Vec<Series>, ReadError> {
+        Ok(self.http.get::<Answer>(self.aggregate_request(query)).await?.series)
+    }
+
+    /// [`aggregate`](Self::aggregate), for programs that are not async.
+    pub fn aggregate_blocking(&self, query: &Aggregate) -> Result<Vec<Series>, ReadError> {
+        Ok(self.http.get_blocking::<Answer>(self.aggregate_request(query))?.series)
+    }
+
+    fn aggregate_request(&self, aggregate: &Aggregate) -> reqwest::RequestBuilder {
+        let increase = if aggregate.has_increase { ",increase" } else { "" };
+        let functions = format!("count,sum,min,max,avg,first,last{increase}");
+        self.select("aggregate", &aggregate.query.clone().with("fn", functions))
+    }
+}
