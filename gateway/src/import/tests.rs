@@ -169,6 +169,12 @@ fn text_that_may_have_been_meant_as_a_number_gets_a_note() {
 }
 
 #[test]
+fn a_text_that_starts_like_a_comment_keeps_its_row() {
+    let found = points("colour,ts\n# red,1706781599\n#ff0000,1706781600\n#note", UTC);
+    assert_eq!(found, [r##"a 2024-02-01T10:00:00Z colour="#ff0000""##]);
+}
+
+#[test]
 fn bad_rows_are_named_by_their_lines() {
     let table =
         "ts,v\r\n\r\n1706781600,\"a\r\nb\"\r\nnoon,1\r\n1706781601,1,5\r\n1706781600,2\r\nTotal,3";

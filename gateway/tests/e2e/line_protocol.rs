@@ -108,10 +108,11 @@ fn a_second_database_is_refused_until_it_has_a_prefix() {
     gateway.stop();
     configure(&mut gateway, "[line_protocol.databases]\nsouth = \"south/\"");
     gateway.run();
-    assert_eq!(post(&gateway, "/write?db=south", "m v=2 1700000000").0, 204);
+    gateway.stdout(&["rejects", "replay"]);
+    assert_eq!(post(&gateway, "/write?db=south", "m v=4 1700000001").0, 204);
     assert_eq!(post(&gateway, "/write?db=north", "m v=3 1700000001").0, 204);
     assert_eq!(gateway.values("m", "m.v"), [1, 3]);
-    assert_eq!(gateway.values("south%2Fm", "m.v"), [2]);
+    assert_eq!(gateway.values("south%2Fm", "m.v"), [2, 4]);
 }
 
 #[test]

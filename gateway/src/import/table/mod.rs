@@ -63,8 +63,8 @@ impl<'a> Table<'a> {
             Some(index) => csv_text::plain(record.field(index)),
             None => self.options.device.as_deref().unwrap_or_default(),
         };
-        // A device id can start like a comment, and then its row has a time.
-        if record.is_comment() && self.columns.device != Some(0) {
+        // A device id or a text such as `#ff0000` can start like a comment, and then its row has a time.
+        if record.field(0).starts_with("# ") && self.columns.device != Some(0) {
             return Ok(None);
         }
         match self.check_width(record).and_then(|()| self.time(record, device)) {
