@@ -86,7 +86,7 @@ fn test(args: Test) -> anyhow::Result<()> {
             } else {
                 ""
             };
-            writeln!(out, "Matches the rule {rule:?}{outcome}.")?;
+            writeln!(out, "Matches the rule \"{}\"{outcome}.", printable(&rule))?;
         }
         if !shown.is_empty() {
             print_values(&shown, args.format)?;
