@@ -11,9 +11,10 @@ browserTest(
     await page.getByRole("heading", { name: "No rejects" }).waitFor();
     await page.getByRole("link", { name: "Fleet" }).click();
     const command = await page.locator("code", { hasText: "curl" }).textContent();
+    await page.locator(".rate strong").waitFor();
     execSync(command, { env: { PATH: process.env.PATH }, stdio: "ignore" });
-    await eventually(texts(page, ".values"), ["temp 21.5"]);
     await page.locator(".rate strong", { hasText: /[1-9]/ }).waitFor();
+    await eventually(texts(page, ".values"), ["temp 21.5"]);
   },
   { baseURL: process.env.SALTLINE_TEST_EMPTY_URL },
 );

@@ -6,7 +6,7 @@ import { exactTime } from "../time.js";
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { ageView, valueView } from "../widgets.js";
 import { paint } from "./paint.js";
-import { BLANK_AXIS, frame, repaint, valueLabels } from "./plot.js";
+import { BLANK_AXIS, VALUE_AXIS, frame, repaint } from "./plot.js";
 import { readingAt } from "./traces.js";
 
 /** @typedef {import("./range.js").Span} Span */
@@ -34,11 +34,7 @@ export class Chart {
       this.#box,
       this.#note,
     );
-    const options = frame(
-      group.span,
-      {},
-      trace.kind === "number" ? { values: (_, ticks) => valueLabels(ticks) } : BLANK_AXIS,
-    );
+    const options = frame(group.span, {}, trace.kind === "number" ? VALUE_AXIS : BLANK_AXIS);
     options.scales = { ...options.scales, y: { range: () => valueRange(this.trace) } };
     options.hooks = {
       draw: [(plot) => paint(plot, this.trace)],
@@ -80,7 +76,7 @@ export class Chart {
     refill(
       this.#readout,
       isMixed ? h("strong", {}, "changing") : headline(isMean ? Number(rounded(Number(value))) : value),
-      h("span", {}, exactTime(ts)),
+      h("span", {}, isMean && "mean, ", exactTime(ts)),
       isMean && extremes(min, max),
     );
   }

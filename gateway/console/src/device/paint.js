@@ -87,9 +87,8 @@ function paintStates(plot, { runs }) {
       2 * pixel,
     );
     const isOn = value === true && !isMixed;
-    ctx.fillStyle = colour(
-      isMixed ? "band" : isOn ? "on" : value === false ? "off" : (shades.get(String(value)) ?? "off"),
-    );
+    if (typeof value === "boolean") ctx.fillStyle = colour(isMixed ? "band" : isOn ? "on" : "off");
+    else ctx.fillStyle = colour(isMixed ? "mixed" : (shades.get(String(value)) ?? "off"));
     ctx.fillRect(left, top, length, height);
     const label = isMixed || length < 24 * pixel ? "" : valueText(value).slice(0, 200);
     if (label && ctx.measureText(label).width + 12 * pixel < length) {

@@ -34,7 +34,7 @@ export function frame(span, timeAxis, valueAxis) {
     series: [{}, {}],
     axes: [
       { ...axis, space: 76, size: 0, values: () => [], ...timeAxis },
-      { ...axis, space: 30, size: GUTTER, gap: 8, ...valueAxis },
+      { ...axis, space: 26, size: GUTTER, gap: 8, ...valueAxis },
     ],
   };
 }
@@ -77,16 +77,29 @@ function tickText(time, step) {
   return `${clock.slice(3)}.${String(date.getMilliseconds()).padStart(3, "0")}`;
 }
 
-/** Short enough for the gutter. Ticks that would then read alike are left out. @param {number[]} ticks @returns {(string | null)[]} */
-export function valueLabels(ticks) {
-  const plain = ticks.map((tick) => String(Number(tick.toPrecision(12))));
+/** For a chart of numbers. @type {Partial<uPlot.Axis>} */
+export const VALUE_AXIS = {
+  values: (plot, ticks) =>
+    valueLabels(ticks).map((label, index) => {
+      const down = plot.valToPos(ticks[index], "y");
+      // A label at an edge would be cut in half.
+      return down > 7 && down < plot.height - 7 ? label : null;
+    }),
+};
+
+/** Short enough for the gutter. @param {number[]} ticks @returns {string[]} */
+function valueLabels(ticks) {
+  const plain = ticks.map((tick) => String(Number(tick.toPrecision(14))));
   if (plain.every((label) => label.length <= 6)) return plain;
   const largest = Math.max(...ticks.map(Math.abs));
-  const isExtreme = largest >= 1e15 || largest < 1e-3;
+  const isExtreme = largest >= 1e14 || largest < 1e-3;
   const { format } = new Intl.NumberFormat("en", {
     notation: isExtreme ? "scientific" : "compact",
     maximumSignificantDigits: isExtreme ? 2 : 5,
   });
   const labels = ticks.map(format);
-  return labels.map((label, index) => (label === labels[index - 1] ? null : label));
+  if (isExtreme || ticks.every((tick) => format(tick) !== format(tick + ticks[1] - ticks[0]))) return labels;
+  // A large counter moves only in its last digits.
+  const decimals = Math.max(...plain.map((label) => label.split(".")[1]?.length ?? 0));
+  return ticks.map((tick) => `…${tick.toFixed(decimals).slice(-5)}`);
 }

@@ -2,8 +2,8 @@
 
 import { fill, h } from "../dom.js";
 import { counted } from "../format.js";
-import { exactTime } from "../time.js";
-import { ageView, copyButton } from "../widgets.js";
+import { exactTime, localTime, millis } from "../time.js";
+import { copyButton } from "../widgets.js";
 import { describe } from "./causes.js";
 
 /** @typedef {import("../api.js").Reject} Reject */
@@ -23,7 +23,7 @@ export function rejectItem(reject) {
       {},
       h("bdi", { class: "topic" }, reject.topic),
       h("span", { class: "cause" }, describe(reject.code).title),
-      ageView(reject.at),
+      h("time", {}, localTime(millis(reject.at))),
       h("bdi", { class: "reason" }, reject.reason),
       h("code", {}, payloadText(reject, PREVIEW_LENGTH) || "(empty)"),
     ),
