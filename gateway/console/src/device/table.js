@@ -1,7 +1,6 @@
 // A page of a device's points, exactly as they are stored.
 
 import { h } from "../dom.js";
-import { isNumeric } from "../format.js";
 import { ZONE, exactTime, fraction } from "../time.js";
 import { valueView } from "../widgets.js";
 
@@ -9,12 +8,11 @@ import { valueView } from "../widgets.js";
 export function pointsTable(names, points) {
   const rows = points.map(({ ts, metrics }) => ({ ts, values: new Map(Object.entries(metrics)) }));
   const decimals = Math.max(...points.map(({ ts }) => fraction(ts).length));
-  const classes = names.map((name) => rows.some(({ values }) => isNumeric(values.get(name))) && "numeric");
-  const headings = names.map((name, column) => h("th", { scope: "col", class: classes[column] }, h("bdi", {}, name)));
+  const headings = names.map((name) => h("th", { scope: "col" }, h("bdi", {}, name)));
   const lines = rows.map(({ ts, values }) => {
-    const cells = names.map((name, column) => {
+    const cells = names.map((name) => {
       const value = values.get(name);
-      return h("td", { class: classes[column] }, value !== undefined && valueView(value));
+      return h("td", {}, value !== undefined && valueView(value));
     });
     return h("tr", {}, h("th", { scope: "row" }, h("time", { title: ts }, exactTime(ts, decimals))), ...cells);
   });

@@ -18,7 +18,10 @@ const CAUSES = new Map([
   ["invalid_time", ["Invalid time", "For times without an offset, give the gateway a timezone and replay."]],
   ["time_too_old", ["Time before 2000", "The device's clock is probably not set, or it sends its uptime."]],
   ["time_in_future", ["Time in the future", "Set the device's clock. A replay stores these once their time has come."]],
-  ["expired", ["Past retention", "These points are older than the gateway keeps. Lengthen its retention, then replay."]],
+  [
+    "expired",
+    ["Past retention", "These points are older than the gateway keeps. Lengthen its retention, then replay."],
+  ],
   ["no_metrics", ["No metrics", "These points hold nothing to store."]],
   ["too_large", ["Too large", "These messages are over one of the gateway's limits."]],
 ]);
