@@ -98,7 +98,8 @@ function valueLabels(ticks) {
     maximumSignificantDigits: isExtreme ? 2 : 5,
   });
   const labels = ticks.map(format);
-  if (isExtreme || ticks.every((tick) => format(tick) !== format(tick + ticks[1] - ticks[0]))) return labels;
+  if (isExtreme) return labels.map((label, index) => (label === labels[index - 1] ? "" : label));
+  if (ticks.every((tick) => format(tick) !== format(tick + ticks[1] - ticks[0]))) return labels;
   // A large counter moves only in its last digits.
   const decimals = Math.max(...plain.map((label) => label.split(".")[1]?.length ?? 0));
   return ticks.map((tick) => `…${tick.toFixed(decimals).slice(-5)}`);
