@@ -61,9 +61,9 @@ hbase.zookeeper.quorum 127.0.0.1
 hbase.zookeeper.property.dataDir $dir/zookeeper
 hbase.zookeeper.property.clientPort $((port + 10))
 hbase.zookeeper.property.clientPortAddress 127.0.0.1
-hbase.zookeeper.property.tickTime 2000
+hbase.zookeeper.property.tickTime $((servers ? 2000 : 30000))
 zookeeper.session.timeout 20000
-zookeeper.session.timeout.localHBaseCluster 20000
+zookeeper.session.timeout.localHBaseCluster 600000
 hbase.master.hostname localhost
 hbase.master.ipc.address 127.0.0.1
 hbase.master.port $port
@@ -122,6 +122,9 @@ start() {
       names+=("server-$n")
     done
   else
+    # Its sessions are long, so that it outlives a pause. A killed one's would hold up this start,
+    # and ZooKeeper has nothing that HBase cannot rebuild from its own files.
+    running master || rm -rf "$dir/zookeeper"
     launch master 2g org.apache.hadoop.hbase.master.HMaster start
   fi
 
