@@ -123,7 +123,12 @@ fn a_selection_narrows_devices_times_and_metrics() {
         let points = json_lines(&gateway, arguments);
         points.iter().map(|point| point["device"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     };
-    assert_eq!(devices(&["b1", "a1", "b1", "--last", "1h"]), "b1 a1");
+    assert_eq!(devices(&["b1", "a1", "b1", "--last", "1h"]), "a1 b1");
+    for device in ["a2", "b1"] {
+        gateway.stdout(&["tag", device, "site=north"]);
+    }
+    assert_eq!(devices(&["--tag", "site:north", "--last", "1h"]), "a2 b1");
+    assert_eq!(devices(&["a1", "a2", "--tag", "site=north", "--last", "1h"]), "a2");
     assert_eq!(devices(&["--prefix", "a", "--metric", "x"]), "a1 a1 a2 a2");
     assert_eq!(devices(&["a1", "--to", "1700086400", "--last", "1d"]), "a1 a1");
     assert_eq!(devices(&["--prefix", "c"]), "");

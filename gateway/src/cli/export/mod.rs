@@ -67,7 +67,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         "Parquet is not for a terminal; give --output FILE"
     );
     let api = Api::new(&args.connection)?;
-    let selection = Selection::resolve(&api, &args.selection)?;
+    let selection = Selection::resolve(&api, &args.selection, format == Format::Csv)?;
     let mut destination = Destination::open(path)?;
     let exported = export(&api, &selection, format, &mut destination);
     let Totals { devices, points, values } = exported.inspect_err(|_| destination.spoil())?;
@@ -101,7 +101,7 @@ fn export(
     let mut report =
         |state: Arguments<'_>| progress.iter_mut().for_each(|progress| progress.show(state));
     let mut sink: Box<dyn Sink> = match format {
-        Format::Csv => Box::new(text::Csv::begin(selection.metrics(api)?, destination)),
+        Format::Csv => Box::new(text::Csv::begin(selection.metrics.clone(), destination)),
         Format::Jsonl => Box::new(text::JsonLines::new(destination)),
         Format::Parquet => Box::new(parquet_file::Parquet::new(destination)?),
     };

@@ -7,21 +7,19 @@ use anyhow::anyhow;
 use serde::Deserialize;
 
 use crate::cli::api::{self, Api};
-use crate::limits::PAGE_MAX;
 use crate::time;
+
+/// So many of the longest ids fit in a URL.
+const IDS_PER_REQUEST: usize = 64;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The devices to export [default: all that match --prefix and --tag]
-    #[arg(value_name = "DEVICE", value_parser = api::device_id, conflicts_with_all = ["prefix", "tags"])]
+    /// The devices to export [default: all that match the flags]
+    #[arg(value_name = "DEVICE", value_parser = api::device_id, conflicts_with = "ids")]
     devices: Vec<String>,
-    /// Only ids that start with this
-    #[arg(long)]
-    prefix: Option<String>,
-    /// Only devices with this tag; can be repeated
-    #[arg(long = "tag", value_name = "KEY:VALUE")]
-    tags: Vec<String>,
+    #[command(flatten)]
+    filters: crate::cli::selection::Selection,
     /// How far back to go, such as 15m or 7d [default: to the beginning]
     #[arg(long, value_name = "DURATION", conflicts_with = "from", value_parser = time::parse_duration)]
     last: Option<Duration>,
@@ -41,22 +39,33 @@ pub struct Selection<'a> {
     args: &'a Args,
     /// A line each, which holds a million in a few megabytes. No id has a line break.
     ids: String,
+    /// The metrics asked for, or else, if they were looked up, all that the devices have ever had.
+    pub metrics: Vec<String>,
     /// `from` or `last`, and its value.
     start: (&'static str, String),
 }
 
 impl<'a> Selection<'a> {
-    pub fn resolve(api: &Api, args: &'a Args) -> anyhow::Result<Self> {
+    pub fn resolve(api: &Api, args: &'a Args, needs_metrics: bool) -> anyhow::Result<Self> {
+        let list = if needs_metrics && args.metrics.is_empty() { "latest" } else { "devices" };
+        let named = Vec::from_iter(args.devices.iter().cloned().collect::<BTreeSet<_>>());
+        let (mut ids, mut metrics) = (String::new(), BTreeSet::new());
+        for named in named.chunks(IDS_PER_REQUEST).chain(named.is_empty().then_some(&[][..])) {
+            let named: Vec<_> = api::repeated("device", named).collect();
+            for device in args.filters.devices(api, list, &named)? {
+                let device = device?;
+                ids.extend([device["id"].as_str().unwrap_or_default(), "\n"]);
+                metrics.extend(
+                    device["metrics"]
+                        .as_object()
+                        .into_iter()
+                        .flat_map(|metrics| metrics.keys().cloned()),
+                );
+            }
+        }
         let mut seen = BTreeSet::new();
-        let mut ids = String::new();
-        for id in args.devices.iter().filter(|id| seen.insert(*id)) {
-            // A mistyped id is refused before the others have taken their time.
-            api.metric_names(id)?;
-            ids.extend([id, "\n"]);
-        }
-        if args.devices.is_empty() {
-            ids = matching_ids(api, args)?;
-        }
+        let asked_for = args.metrics.iter().filter(|name| seen.insert(*name)).cloned();
+        let metrics = asked_for.chain(metrics).collect();
         let start = match (args.last, &args.to) {
             (None, _) => ("from", args.from.clone().unwrap_or_else(|| "0".into())),
             (Some(last), Some(_)) => ("last", format!("{}ns", time::nanos(last))),
@@ -65,7 +74,7 @@ impl<'a> Selection<'a> {
                 ("from", time::rfc3339((gateway_time(api)? - time::nanos(last)).max(0)))
             }
         };
-        Ok(Self { args, ids, start })
+        Ok(Self { args, ids, metrics, start })
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &str> {
@@ -75,52 +84,8 @@ impl<'a> Selection<'a> {
     /// What to ask of each device.
     pub fn query(&self) -> Vec<(&str, Option<&str>)> {
         let range = [(self.start.0, Some(&*self.start.1)), ("to", self.args.to.as_deref())];
-        let metrics = self.args.metrics.iter().map(|metric| ("metric", Some(metric.as_str())));
+        let metrics = api::repeated("metric", &self.args.metrics);
         range.into_iter().chain(metrics).chain([("order", Some("asc"))]).collect()
-    }
-
-    /// The metrics asked for, or else all that the devices have ever had.
-    pub fn metrics(&self, api: &Api) -> anyhow::Result<Vec<String>> {
-        let mut names = BTreeSet::new();
-        if !self.args.metrics.is_empty() {
-            return Ok(self
-                .args
-                .metrics
-                .iter()
-                .filter(|&name| names.insert(name.clone()))
-                .cloned()
-                .collect());
-        }
-        for device in self.devices() {
-            names.extend(api.metric_names(device)?);
-        }
-        Ok(names.into_iter().collect())
-    }
-}
-
-fn matching_ids(api: &Api, args: &Args) -> anyhow::Result<String> {
-    #[derive(Deserialize)]
-    struct Page {
-        devices: Vec<Device>,
-        next: Option<String>,
-    }
-    #[derive(Deserialize)]
-    struct Device {
-        id: String,
-    }
-
-    let (mut ids, mut cursor, limit) = (String::new(), None, PAGE_MAX.to_string());
-    loop {
-        let mut query = vec![
-            ("prefix", args.prefix.as_deref()),
-            ("cursor", cursor.as_deref()),
-            ("limit", Some(&limit)),
-        ];
-        query.extend(args.tags.iter().map(|tag| ("tag", Some(tag.as_str()))));
-        let page: Page = api.get_json(&["devices"], &query)?;
-        ids.extend(page.devices.iter().flat_map(|device| [&device.id, "\n"]));
-        let Some(next) = page.next else { return Ok(ids) };
-        cursor = Some(next);
     }
 }
 
