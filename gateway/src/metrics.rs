@@ -37,7 +37,7 @@ impl Source {
 }
 
 type Label = [(&'static str, &'static str); 1];
-type ByRoute<Metric> = Family<[(&'static str, String); 2], Metric, fn() -> Metric>;
+type ByRoute<Metric, const LABELS: usize> = Family<[(&'static str, String); LABELS], Metric>;
 
 pub struct Metrics {
     registry: Registry,
@@ -48,8 +48,8 @@ pub struct Metrics {
     reject_total: AtomicU64,
     failed_writes: Counter,
     sync_seconds: Histogram,
-    query_seconds: Family<[(&'static str, String); 1], Histogram, fn() -> Histogram>,
-    requests: ByRoute<Counter>,
+    query_seconds: ByRoute<Histogram, 1>,
+    requests: ByRoute<Counter, 2>,
     pub mqtt_connections: Gauge,
     pub http_connections: Gauge,
     pub live_readers: Gauge,

@@ -10,6 +10,15 @@ use crate::ingest::{Intake, Sender};
 use crate::metrics::Source;
 
 /// Answers with the batch's receipt, once it is stored.
+#[utoipa::path(
+    post, path = "/api/v1/batch", operation_id = "write_batch", tag = "points",
+    request_body(content_type = "application/octet-stream", description = "A batch in the SDK's wire format"),
+    responses(
+        (status = 200, description = "The receipt, which lists the points that were refused",
+            content_type = "application/octet-stream"),
+        (status = 413, description = "The body is too large"),
+    ),
+)]
 pub async fn write(gateway: Shared, params: Params, body: Body) -> Result<Vec<u8>, Problem> {
     params.finish()?;
     let payload = read_body(body, gateway.settings.max_message_bytes()).await?;

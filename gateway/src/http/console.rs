@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Problem;
+use super::openapi::param;
 
 /// The page may load and call only this gateway, and no string can become markup or script.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -60,10 +61,28 @@ const FILES: &[(&str, &str)] = embed![
     "widgets.js",
 ];
 
+/// Open the console
+#[utoipa::path(
+    get, path = "/", operation_id = "console", tag = "console",
+    responses(
+        (status = 200, description = "Its page", body = String, content_type = "text/html"),
+        (status = 304, description = "Unchanged"),
+    ),
+)]
 pub async fn page(headers: HeaderMap) -> Result<Response, Problem> {
     file(Path("index.html".into()), headers).await
 }
 
+/// Fetch one of the console's files
+#[utoipa::path(
+    get, path = "/console/{*name}", operation_id = "console_file", tag = "console",
+    params(param::ConsoleFile),
+    responses(
+        (status = 200, description = "The file", content(("text/html"), ("text/javascript"), ("text/css"), ("image/svg+xml"), ("text/plain"))),
+        (status = 304, description = "Unchanged"),
+        (status = 404, description = "There is no such file"),
+    ),
+)]
 pub async fn file(Path(name): Path<String>, headers: HeaderMap) -> Result<Response, Problem> {
     let (_, text) = FILES
         .iter()

@@ -10,6 +10,7 @@ use flate2::bufread::MultiGzDecoder;
 use saltline_sdk::NAME_BYTES_MAX;
 use serde_json::{Value, json};
 
+use super::openapi::{param, shapes};
 use super::params::Params;
 use super::write::read_body;
 use super::{Problem, Shared};
@@ -21,11 +22,30 @@ use crate::metrics::Source;
 /// How many bad lines the message names. `causes` has more.
 const LINES_IN_MESSAGE_MAX: usize = 10;
 
+/// Answer InfluxDB's ping
+#[utoipa::path(
+    get, path = "/ping", operation_id = "ping", tag = "influxdb",
+    responses((status = 204, description = "The gateway runs")),
+)]
 pub async fn ping() -> impl IntoResponse {
     let version = env!("CARGO_PKG_VERSION");
     (StatusCode::NO_CONTENT, [("x-influxdb-build", "Saltline"), ("x-influxdb-version", version)])
 }
 
+/// Store line protocol, as InfluxDB 1 does
+#[utoipa::path(
+    post, path = "/write", operation_id = "write_lines", tag = "influxdb",
+    params(param::Lines, param::Backfill),
+    request_body(content = String, content_type = "text/plain", description = "It may be gzipped",
+        example = "boiler,host=boiler-1 temp=71.5"),
+    responses(
+        (status = 204, description = "Stored and synced"),
+        (status = 400, description = "Lines were rejected and the others stored, or a parameter is invalid", body = shapes::InfluxProblem),
+        (status = 413, description = "The body or a line is too large", body = shapes::InfluxProblem),
+        (status = 415, description = "The encoding is not gzip", body = shapes::InfluxProblem),
+        (status = 503, description = "Storage is away; try again", body = shapes::InfluxProblem),
+    ),
+)]
 pub async fn write(
     gateway: Shared,
     mut params: Params,
@@ -53,6 +73,29 @@ pub async fn write(
     }
     intake.store().await.map_err(Problem::from)?;
     if report.rejected == 0 { Ok(StatusCode::NO_CONTENT) } else { Err(partial(&report).into()) }
+}
+
+/// Store line protocol, as InfluxDB 2 does
+#[utoipa::path(
+    post, path = "/api/v2/write", operation_id = "write_lines_v2", tag = "influxdb",
+    params(param::Lines, param::Backfill),
+    request_body(content = String, content_type = "text/plain", description = "It may be gzipped",
+        example = "boiler,host=boiler-1 temp=71.5"),
+    responses(
+        (status = 204, description = "Stored and synced"),
+        (status = 400, description = "Lines were rejected and the others stored, or a parameter is invalid", body = shapes::InfluxProblem),
+        (status = 413, description = "The body or a line is too large", body = shapes::InfluxProblem),
+        (status = 415, description = "The encoding is not gzip", body = shapes::InfluxProblem),
+        (status = 503, description = "Storage is away; try again", body = shapes::InfluxProblem),
+    ),
+)]
+pub async fn write_v2(
+    gateway: Shared,
+    params: Params,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<StatusCode, InfluxError> {
+    write(gateway, params, headers, body).await
 }
 
 fn request(params: &mut Params) -> Result<Request, Problem> {

@@ -4,11 +4,21 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 
 use super::devices::{DEFAULT_PAGE, Device, DevicePage};
+use super::openapi::param;
 use super::params::Params;
 use super::selection::check_ids;
 use super::{Problem, Shared};
 use crate::fleet::{Condition, LatestQuery, Walk};
 
+/// List a fleet's latest values
+#[utoipa::path(
+    get, path = "/api/v1/latest", operation_id = "list_latest", tag = "devices",
+    params(param::Selection, param::Metrics, param::Thresholds, param::Paging, param::Epoch),
+    responses(
+        (status = 200, description = "By id, 1,000 a page by default", body = DevicePage),
+        (status = 404, description = "A `device` is unknown"),
+    ),
+)]
 pub async fn list(gateway: Shared, mut params: Params) -> Result<Response, Problem> {
     let (selection, cursor) = (params.selection()?, params.id_part("cursor")?);
     let conditions: Result<Vec<Condition>, _> =

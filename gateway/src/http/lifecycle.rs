@@ -8,11 +8,23 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
+use super::openapi::param;
 use super::params::{DeviceId, Params};
 use super::{Problem, Shared};
 
 const BACKUP_BUFFER_BYTES: usize = 256 << 10;
 
+/// Delete a range of a device's points
+///
+/// It needs `from`, `to` or `last`. `from=0` is the whole device.
+#[utoipa::path(
+    delete, path = "/api/v1/devices/{device}/points", operation_id = "delete_points", tag = "points",
+    params(param::DevicePath, param::Start, param::End),
+    responses(
+        (status = 204, description = "Deleted"),
+        (status = 404, description = "There is no such device"),
+    ),
+)]
 pub async fn delete(
     gateway: Shared,
     DeviceId(device): DeviceId,
@@ -40,6 +52,14 @@ pub async fn delete(
         .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
+/// Back up the embedded store
+#[utoipa::path(
+    get, path = "/api/v1/backup", operation_id = "backup", tag = "gateway",
+    responses(
+        (status = 200, description = "An archive for `saltline restore`", content_type = "application/x-tar"),
+        (status = 501, description = "The engine is HBase, which has its own backups"),
+    ),
+)]
 pub async fn backup(gateway: Shared, params: Params) -> Result<Response, Problem> {
     params.finish()?;
     let backup = gateway.engine.backup().await.map_err(|error| match error {

@@ -10,6 +10,7 @@ use futures_util::{StreamExt, stream};
 use saltline_engine::Error;
 
 use super::formats::{close, write_json_text, write_json_time};
+use super::openapi::param;
 use super::params::{DeviceId, Params};
 use super::{Problem, Shared};
 use crate::limits::LIVE_READERS_MAX;
@@ -19,6 +20,19 @@ use crate::time::Unit;
 /// Well below the idle timeouts of proxies.
 const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
 
+/// Follow a device
+///
+/// Each stored point is an unnamed event. `last` or `from` sends that past first, and `ready` ends it.
+/// `gap` tells a slow reader how many points it `missed`, `from` and `to`. `failure` has a `detail`.
+#[utoipa::path(
+    get, path = "/api/v1/devices/{device}/live", operation_id = "follow", tag = "points",
+    params(param::DevicePath, param::Start, param::Metrics, param::Epoch, param::Wait),
+    responses(
+        (status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream"),
+        (status = 404, description = "There is no such device"),
+        (status = 503, description = "Storage is away, or there are too many readers"),
+    ),
+)]
 pub async fn follow(
     gateway: Shared,
     DeviceId(device): DeviceId,

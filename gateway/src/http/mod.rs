@@ -13,6 +13,7 @@ mod latest;
 mod lifecycle;
 mod live;
 mod monitoring;
+mod openapi;
 mod origin;
 mod params;
 mod points;
@@ -27,10 +28,10 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::get;
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use utoipa_axum::routes;
 
 use self::problem::Problem;
 use crate::gateway::Gateway;
@@ -49,34 +50,35 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stopping: Cance
 }
 
 fn router(gateway: Arc<Gateway>) -> Router {
-    Router::new()
-        .route("/api/v1/devices", get(devices::list))
-        .route(
-            "/api/v1/devices/{device}/points",
-            get(points::read).post(write::points).delete(lifecycle::delete),
-        )
-        .route("/api/v1/backup", get(lifecycle::backup))
-        .route("/api/v1/devices/{device}/latest", get(devices::latest))
-        .route(
-            "/api/v1/devices/{device}/tags",
-            get(tags::read).put(tags::replace).patch(tags::merge),
-        )
-        .route("/api/v1/latest", get(latest::list))
-        .route("/api/v1/aggregate", get(aggregate::read))
-        .route("/api/v1/rejects", get(rejects::list))
-        .route("/api/v1/rejects/replay", axum::routing::post(rejects::replay))
-        .route("/api/v1/devices/{device}/live", get(live::follow))
-        .route("/api/v1/status", get(monitoring::status))
-        .route("/metrics", get(monitoring::metrics))
-        .route("/api/v1/batch", axum::routing::post(batch::write))
-        .route("/write", axum::routing::post(influx::write))
-        .route("/api/v2/write", axum::routing::post(influx::write))
-        .route("/ping", get(influx::ping))
-        .route("/api/v1/rejects/causes", get(reject_causes::list))
-        .route("/healthz", get(health::alive))
-        .route("/readyz", get(health::ready))
-        .route("/", get(console::page))
-        .route("/console/{*name}", get(console::file))
+    let routes = [
+        routes!(devices::list),
+        routes!(devices::latest),
+        routes!(latest::list),
+        routes!(aggregate::read),
+        routes!(points::read),
+        routes!(write::points),
+        routes!(batch::write),
+        routes!(lifecycle::delete),
+        routes!(lifecycle::backup),
+        routes!(live::follow),
+        routes!(tags::read),
+        routes!(tags::replace),
+        routes!(tags::merge),
+        routes!(rejects::list),
+        routes!(rejects::replay),
+        routes!(reject_causes::list),
+        routes!(influx::write),
+        routes!(influx::write_v2),
+        routes!(influx::ping),
+        routes!(monitoring::status),
+        routes!(monitoring::metrics),
+        routes!(health::alive),
+        routes!(health::ready),
+        routes!(console::page),
+        routes!(console::file),
+        routes!(openapi::describe),
+    ];
+    openapi::router(routes)
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "no such path; a / in a device id is written %2F")
         })

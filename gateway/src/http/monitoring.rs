@@ -15,6 +15,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http_body::{Frame, SizeHint};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::params::Params;
 use super::{Problem, Shared};
@@ -25,6 +26,11 @@ use crate::time;
 const ENGINE_PATIENCE: Duration = Duration::from_secs(2);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Read the Prometheus metrics
+#[utoipa::path(
+    get, path = "/metrics", operation_id = "metrics", tag = "gateway",
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+)]
 pub async fn metrics(gateway: Shared) -> Response {
     let metrics = &gateway.metrics;
     metrics.live_readers.set(gateway.live.reader_count() as i64);
@@ -59,7 +65,7 @@ fn folder_bytes(folder: &Path) -> u64 {
 }
 
 /// This gateway's totals since it started. Two of them give a rate.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Status {
     version: &'static str,
     /// `HOST:PORT` of the MQTT listener, if it is on.
@@ -73,6 +79,11 @@ pub struct Status {
     mqtt_connections: i64,
 }
 
+/// Read this gateway's totals
+#[utoipa::path(
+    get, path = "/api/v1/status", operation_id = "status", tag = "gateway",
+    responses((status = 200, description = "Since it started", body = Status)),
+)]
 pub async fn status(gateway: Shared, params: Params) -> Result<Json<Status>, Problem> {
     params.finish()?;
     let metrics = &gateway.metrics;

@@ -11,6 +11,7 @@ use futures_util::{TryStreamExt, stream};
 use saltline_engine::{Chunk, ChunkStream, Engine, Error, Order, Scan};
 
 use super::formats::{Encoder, Format};
+use super::openapi::{param, shapes};
 use super::params::{DeviceId, Params};
 use super::{Problem, Shared};
 
@@ -23,6 +24,19 @@ enum OrderWord {
     Desc,
 }
 
+/// Read a device's points
+///
+/// The range is the last hour by default. If a query fails halfway, the connection is cut.
+#[utoipa::path(
+    get, path = "/api/v1/devices/{device}/points", operation_id = "read_points", tag = "points",
+    params(param::DevicePath, param::Start, param::End, param::Metrics, param::PointLayout, param::Epoch),
+    responses(
+        (status = 200, description = "The points",
+            content((shapes::PointPage = "application/json"), (String = "text/csv")),
+            headers(("Saltline-Next" = String, description = "The `next` of CSV, if there is one"))),
+        (status = 404, description = "There is no such device"),
+    ),
+)]
 pub async fn read(
     gateway: Shared,
     DeviceId(device): DeviceId,

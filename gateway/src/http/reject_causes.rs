@@ -4,18 +4,19 @@ use std::cmp::Reverse;
 
 use axum::Json;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::params::Params;
 use super::{Problem, Shared};
 use crate::time;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct CauseList {
     /// The commonest first.
     causes: Vec<CauseCount>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct CauseCount {
     code: String,
     count: u64,
@@ -23,6 +24,11 @@ struct CauseCount {
     last_at: String,
 }
 
+/// Count the rejects by cause
+#[utoipa::path(
+    get, path = "/api/v1/rejects/causes", operation_id = "count_rejects", tag = "rejects",
+    responses((status = 200, description = "The whole log, by code", body = CauseList)),
+)]
 pub async fn list(gateway: Shared, params: Params) -> Result<Json<CauseList>, Problem> {
     params.finish()?;
     let tallies = gateway.rejects.tallies().await?.into_iter();

@@ -5,7 +5,9 @@ use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use saltline_engine::Order;
 use serde::Serialize;
+use utoipa::ToSchema;
 
+use super::openapi::param;
 use super::params::Params;
 use super::{Problem, Shared};
 use crate::rejects::{self, Reject, Replayed};
@@ -13,7 +15,7 @@ use crate::time;
 
 const DEFAULT_PAGE: usize = 100;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct RejectPage {
     /// Newest first.
     rejects: Vec<RejectView>,
@@ -22,7 +24,7 @@ pub struct RejectPage {
     evicted: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct RejectView {
     id: String,
     at: String,
@@ -57,6 +59,12 @@ impl From<Reject> for RejectView {
     }
 }
 
+/// List what could not be stored
+#[utoipa::path(
+    get, path = "/api/v1/rejects", operation_id = "list_rejects", tag = "rejects",
+    params(param::RejectCode, param::Paging),
+    responses((status = 200, description = "Newest first, 100 a page by default", body = RejectPage)),
+)]
 pub async fn list(gateway: Shared, mut params: Params) -> Result<Json<RejectPage>, Problem> {
     let (cursor, limit) = (params.parsed("cursor", str::parse)?, params.page_size(DEFAULT_PAGE)?);
     let code = params.text("code")?;
@@ -72,6 +80,11 @@ pub async fn list(gateway: Shared, mut params: Params) -> Result<Json<RejectPage
     }))
 }
 
+/// Try the rejects again
+#[utoipa::path(
+    post, path = "/api/v1/rejects/replay", operation_id = "replay_rejects", tag = "rejects",
+    responses((status = 200, description = "What the replay did", body = Replayed)),
+)]
 pub async fn replay(gateway: Shared, params: Params) -> Result<Json<Replayed>, Problem> {
     params.finish()?;
     let replayed = gateway.stopping.run_until_cancelled(rejects::replay(&gateway)).await;

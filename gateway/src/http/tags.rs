@@ -8,12 +8,22 @@ use axum::http::StatusCode;
 use saltline_sdk::check_device_id;
 use serde_json::value::RawValue;
 
+use super::openapi::{param, shapes};
 use super::params::{DeviceId, Params};
 use super::write::read_body;
 use super::{Problem, Shared};
 use crate::limits::{TAGS_BODY_BYTES_MAX, TAGS_MAX};
 use crate::tags::{self, Tags};
 
+/// Read a device's tags
+#[utoipa::path(
+    get, path = "/api/v1/devices/{device}/tags", operation_id = "read_tags", tag = "devices",
+    params(param::DevicePath),
+    responses(
+        (status = 200, description = "Its tags", body = BTreeMap<String, String>),
+        (status = 404, description = "There is no such device"),
+    ),
+)]
 pub async fn read(
     gateway: Shared,
     DeviceId(device): DeviceId,
@@ -28,6 +38,17 @@ pub async fn read(
     Ok(Json(tags))
 }
 
+/// Replace a device's tags
+#[utoipa::path(
+    put, path = "/api/v1/devices/{device}/tags", operation_id = "replace_tags", tag = "devices",
+    params(param::DevicePath),
+    request_body(content = shapes::TagChanges, example = json!({ "site": "north" })),
+    responses(
+        (status = 204, description = "Stored and synced"),
+        (status = 400, description = "The id or a tag is invalid"),
+        (status = 413, description = "The body is too large"),
+    ),
+)]
 pub async fn replace(
     gateway: Shared,
     DeviceId(device): DeviceId,
@@ -38,6 +59,17 @@ pub async fn replace(
     change(gateway, &device, body, true).await
 }
 
+/// Change some of a device's tags
+#[utoipa::path(
+    patch, path = "/api/v1/devices/{device}/tags", operation_id = "change_tags", tag = "devices",
+    params(param::DevicePath),
+    request_body(content = shapes::TagChanges, example = json!({ "site": "north" })),
+    responses(
+        (status = 204, description = "Stored and synced"),
+        (status = 400, description = "The id or a tag is invalid"),
+        (status = 413, description = "The body is too large"),
+    ),
+)]
 pub async fn merge(
     gateway: Shared,
     DeviceId(device): DeviceId,

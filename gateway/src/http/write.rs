@@ -5,11 +5,23 @@ use axum::http::{StatusCode, Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::json;
 
+use super::openapi::{param, shapes};
 use super::params::{DeviceId, Params};
 use super::{Problem, Shared};
 use crate::ingest::{Failure, Intake, Sender};
 use crate::metrics::Source;
 
+/// Store points
+#[utoipa::path(
+    post, path = "/api/v1/devices/{device}/points", operation_id = "write_points", tag = "points",
+    params(param::DevicePath, param::Backfill),
+    request_body(content = shapes::NewPoints, example = json!({ "temp": 71.5, "on": true })),
+    responses(
+        (status = 204, description = "Stored and synced"),
+        (status = 400, description = "Points were rejected and the others stored, or a parameter is invalid"),
+        (status = 413, description = "The body is too large"),
+    ),
+)]
 pub async fn points(
     gateway: Shared,
     DeviceId(device): DeviceId,

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use saltline_engine::{Batch, Cells, Engine, Error, Order, Row, Scan, Shape, Write};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Reject;
 use crate::gateway::Gateway;
@@ -25,7 +26,7 @@ const SCANS_AT_ONCE: usize = 16;
 const SCAN_GAP_NANOS: i64 = 10_000_000_000;
 
 /// What a replay did.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Replayed {
     pub examined: u64,
     /// Messages that no longer fail, and have left the log.

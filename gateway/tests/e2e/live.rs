@@ -7,7 +7,7 @@ use reqwest::Method;
 use reqwest::blocking::Response;
 use serde_json::{Value, json};
 
-use crate::harness::{Gateway, Process, saltline, wait_until};
+use crate::harness::{Gateway, PATIENCE, Process, saltline, wait_until};
 use crate::mqtt_client::MqttClient;
 
 const START: u64 = 1_700_000_000;
@@ -40,8 +40,9 @@ impl Iterator for Events {
     type Item = (String, Value);
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut name = "message".to_owned();
+        let (mut name, start) = ("message".to_owned(), std::time::Instant::now());
         loop {
+            assert!(start.elapsed() < PATIENCE, "only keep-alives came");
             match self.0.next()?.unwrap().split_once(": ") {
                 Some(("event", given)) => name = given.into(),
                 Some(("data", data)) => return Some((name, serde_json::from_str(data).unwrap())),
@@ -64,7 +65,7 @@ fn flood(gateway: &Gateway) {
 }
 
 #[test]
-fn stored_points_arrive_from_every_source_until_the_gateway_stops() {
+fn stored_points_arrive_until_the_gateway_stops() {
     let mut gateway = Gateway::start();
     assert_eq!(gateway.call(Method::GET, "/devices/a/live", "").0, 404);
     let (mut all, mut one) =
@@ -243,4 +244,26 @@ fn a_chart_keeps_spikes_and_gaps() {
         "{chart}"
     );
     assert!(lines[9].trim().starts_with("2023-11-14T22:13:20Z"));
+}
+
+#[test]
+fn line_protocol_and_a_replay_reach_readers_too() {
+    let mut gateway = Gateway::start();
+    let local = r#"{"ts":"2023-11-14T22:13:20","n":1}"#;
+    assert_eq!(gateway.call(Method::POST, "/devices/a/points", local).0, 400);
+    gateway.stop();
+    gateway.arguments = vec!["--timezone=UTC".into()];
+    gateway.run();
+
+    let mut events = Events::ready(&gateway, "wait");
+    gateway.stdout(&["rejects", "replay"]);
+    assert_eq!(events.point(), point(0, json!({ "n": 1 })));
+    let line = gateway.request(Method::POST, "/write?precision=s");
+    assert_eq!(line.body(format!("m,device=a n=2 {}", START + 1)).send().unwrap().status(), 204);
+    assert_eq!(events.point()["ts"], START + 1);
+
+    let metrics = gateway.request(Method::GET, "/metrics").send().unwrap().text().unwrap();
+    for source in ["replay", "line_protocol"] {
+        assert!(metrics.contains(&format!("points_total{{source=\"{source}\"}} 1\n")), "{metrics}");
+    }
 }

@@ -20,6 +20,7 @@ mod line_protocol;
 mod live;
 mod monitoring;
 mod mqtt;
+mod openapi;
 mod other_clients;
 mod reject_causes;
 mod rejects;

@@ -13,6 +13,7 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use self::encoder::Encoder;
 use self::plan::{Job, Plan, Subject};
 use self::request::Request;
+use super::openapi::{param, shapes};
 use super::params::Params;
 use super::points::NEXT_HEADER;
 use super::selection::check_ids;
@@ -21,6 +22,19 @@ use crate::fleet::{AggregateError, Batches, DeviceSeries, Joined};
 use crate::gateway::Gateway;
 use crate::limits::AGGREGATES_MAX;
 
+/// Aggregate over time and devices
+///
+/// The range is the last hour by default.
+#[utoipa::path(
+    get, path = "/api/v1/aggregate", operation_id = "aggregate", tag = "points",
+    params(param::Selection, param::Metrics, param::Start, param::End, param::Aggregation, param::Epoch),
+    responses(
+        (status = 200, description = "A series for each device, or group, and metric",
+            content((shapes::SeriesPage = "application/json"), (String = "text/csv")),
+            headers(("Saltline-Next" = String, description = "The `next` of CSV, if there is one"))),
+        (status = 404, description = "A `device` is unknown"),
+    ),
+)]
 pub async fn read(gateway: Shared, params: Params) -> Result<Response, Problem> {
     let request = Arc::new(Request::parse(params, gateway.settings.timezone.as_ref())?);
     let slot = gateway.queries.open().ok_or_else(|| {
