@@ -45,13 +45,9 @@ fn every_file_is_served_under_a_strict_policy() {
 fn every_screen_works_in_a_browser() {
     let (empty, mut gateway) = (Gateway::start(), Gateway::start());
     let mut client = MqttClient::connect(&gateway.mqtt.address(), MARKUP);
-    client.publish(1, MARKUP, MARKUP.to_owned());
-    client.publish(2, "probes/3", vec![0xff, 0, 0x10]);
-    client.publish(
-        3,
-        "devices/kiln/telemetry",
-        r#"{"ts":"2024-05-01T12:00:00","temp":980}"#.to_owned(),
-    );
+    client.publish(1, MARKUP, MARKUP);
+    client.publish(2, "probes/3", [0xff, 0, 0x10]);
+    client.publish(3, "devices/kiln/telemetry", r#"{"ts":"2024-05-01T12:00:00","temp":980}"#);
     (1..=3).for_each(|_| drop(client.ack()));
     // With a zone, the last of these can be replayed.
     gateway.stop();
