@@ -44,6 +44,10 @@ pub async fn delete(
     // On a task of its own, so that a client that leaves does not stop it halfway.
     let deleting = tokio::spawn(async move {
         gateway.engine.delete(&device, times.clone()).await?;
+        if gateway.engine.device(&device).await?.is_none() {
+            crate::tags::change(&*gateway.engine, &gateway.tags, &device, Default::default(), true)
+                .await?;
+        }
         tracing::info!(?device, ?times, "deleted points");
         Ok(StatusCode::NO_CONTENT)
     });

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use saltline_engine::aggregate::Tally;
 use saltline_engine::embedded::Backup;
 use saltline_engine::{
     CatalogEntry, ChunkStream, Commit, Device, Engine, Error, Latest, Order, Scan, Write,
@@ -23,10 +24,16 @@ impl Hiding {
     }
 }
 
+// A default method would be right but slow, so every one is passed on.
+#[deny(clippy::missing_trait_methods)]
 #[async_trait]
 impl Engine for Hiding {
     fn scan(&self, scan: Scan) -> ChunkStream {
         self.0.engine.scan(self.unexpired(scan))
+    }
+
+    async fn tally(&self, scan: Scan, tally: Tally) -> Result<Tally, Error> {
+        self.0.engine.tally(self.unexpired(scan), tally).await
     }
 
     async fn latest(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Latest>>, Error> {
@@ -40,6 +47,10 @@ impl Engine for Hiding {
         self.0.engine.submit(write).await
     }
 
+    async fn write(&self, write: Write) -> Result<(), Error> {
+        self.0.engine.write(write).await
+    }
+
     async fn devices(
         &self,
         prefix: &str,
@@ -51,6 +62,21 @@ impl Engine for Hiding {
 
     async fn device(&self, id: &str) -> Result<Option<Device>, Error> {
         self.0.engine.device(id).await
+    }
+
+    async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
+        self.0.engine.devices_by_id(ids).await
+    }
+
+    async fn catalog_get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        self.0.engine.catalog_get(key).await
+    }
+
+    async fn catalog_scan_each(
+        &self,
+        ranges: Vec<Range<Vec<u8>>>,
+    ) -> Result<Vec<Vec<CatalogEntry>>, Error> {
+        self.0.engine.catalog_scan_each(ranges).await
     }
 
     async fn catalog_scan(

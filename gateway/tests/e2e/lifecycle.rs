@@ -33,6 +33,7 @@ fn a_delete_survives_a_kill_and_writing_there_again_works() {
     assert_eq!(gateway.call(Method::DELETE, "/devices/c/points?from=0", "").0, 404);
     gateway.stdout(&["delete", "a", "--from", "1700000002", "--to", "1700000003"]);
     gateway.stdout(&["delete", "a", "--from", "1700000004"]);
+    gateway.stdout(&["tag", "b", "site=north"]);
     gateway.stdout(&["delete", "b"]);
     gateway.kill();
     gateway.run();
@@ -45,6 +46,7 @@ fn a_delete_survives_a_kill_and_writing_there_again_works() {
         gateway.write(device, &points);
         assert_eq!(gateway.values(device, "n"), [1, 2, 3, 4]);
     }
+    assert_eq!(gateway.json("/devices?prefix=b")["devices"][0]["tags"], json!({}));
 }
 
 #[test]
@@ -83,6 +85,8 @@ fn retention_needs_confirming_stays_in_the_store_hides_rejects_and_erases() {
     restart(&mut gateway, &["--retention", "1h", "--confirm-retention", "1h"]);
     restart(&mut gateway, &[]);
     assert_eq!(gateway.values("a", "age"), [60]);
+    let counted = gateway.json("/aggregate?device=a&metric=age&from=0&fn=count");
+    assert_eq!(counted["series"][0]["buckets"][0]["count"], 1);
     assert!(gateway.json("/devices/a/latest")["metrics"].get("only_at_7200").is_none());
     let (status, problem) =
         gateway.call(Method::POST, "/devices/a/points?backfill", &point_aged(3700));
