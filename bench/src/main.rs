@@ -12,6 +12,7 @@ use saltline_bench::lab::Lab;
 use saltline_bench::report::{Format, Report};
 use saltline_bench::rows::{Group, Study, compare, hbase, load, queries, row_names, scale};
 use saltline_bench::servers::ceiling;
+use saltline_bench::soak;
 
 /// Measures Saltline, alone and beside its peers. It fails if anything that Saltline acknowledged
 /// is missing or changed, and not for a missed target.
@@ -61,6 +62,8 @@ enum Command {
         #[arg(value_parser = row_names(queries::GROUPS))]
         rows: Vec<String>,
     },
+    /// A steady load with retention on. Fails if memory, disk use or open files grow
+    Soak(soak::Soak),
     /// Join saved JSON reports. A later row replaces an earlier one of its name
     Render {
         #[arg(required = true)]
@@ -99,6 +102,7 @@ fn run(Arguments { command, format, out, lab }: Arguments) -> Result<()> {
         Command::Scale { rows } => study.run(scale::GROUPS, rows, out)?,
         Command::Hbase { rows } => study.run(hbase::GROUPS, rows, out)?,
         Command::Queries { rows } => study.run(queries::GROUPS, rows, out)?,
+        Command::Soak(options) => return soak::run(&lab, &options),
         Command::Render { files } => study.report = join(&files)?,
         Command::Ceiling { port } => ceiling::serve(port)?,
     }

@@ -90,6 +90,10 @@ impl Process {
         Ok(proc_number(&self.proc().join("status"), "VmRSS")? / 1024.0)
     }
 
+    pub fn open_files(&self) -> Result<usize> {
+        Ok(fs::read_dir(self.proc().join("fd"))?.count())
+    }
+
     /// How often its living threads have gone to sleep.
     pub fn wake_ups(&self) -> Result<f64> {
         fs::read_dir(self.proc().join("task"))?

@@ -15,6 +15,7 @@ use tokio::time::{timeout, timeout_at};
 
 use super::{Outcome, Pace};
 use crate::process::PATIENCE;
+use crate::publisher::{CONNACK, connect_packet, packet_id};
 use crate::template::Template;
 use crate::workload::{Lane, Workload};
 
@@ -85,13 +86,10 @@ impl Fleet {
 async fn connect(address: SocketAddr, client: String) -> Result<TcpStream> {
     let mut stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
-    let length = client.len() as u8;
-    // A clean session with the longest keep-alive, so that no pings are needed.
-    let header = [0x10, 12 + length, 0, 4, b'M', b'Q', b'T', b'T', 4, 2, 0xff, 0xff, 0, length];
-    stream.write_all(&[&header, client.as_bytes()].concat()).await?;
+    stream.write_all(&connect_packet(&client)).await?;
     let mut answer = [0; 4];
     stream.read_exact(&mut answer).await?;
-    ensure!(answer == [0x20, 2, 0, 0], "the server answered CONNECT with {answer:02x?}");
+    ensure!(answer == CONNACK, "the server answered CONNECT with {answer:02x?}");
     Ok(stream)
 }
 
@@ -182,8 +180,4 @@ impl Sender {
         }
         Ok(())
     }
-}
-
-fn packet_id(index: u64) -> [u8; 2] {
-    (1 + (index % 0xffff) as u16).to_be_bytes()
 }

@@ -1,0 +1,70 @@
+//! A plain, blocking MQTT 3.1.1 client that publishes at QoS 1, for runs in which speed is not the point.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+pub const CONNACK: [u8; 4] = [0x20, 2, 0, 0];
+
+/// A clean session with the longest keep-alive, so that no pings are needed.
+pub fn connect_packet(client: &str) -> Vec<u8> {
+    let length = client.len() as u8;
+    let header = [0x10, 12 + length, 0, 4, b'M', b'Q', b'T', b'T', 4, 2, 0xff, 0xff, 0, length];
+    [&header, client.as_bytes()].concat()
+}
+
+/// The id of a connection's message number `index`.
+pub fn packet_id(index: u64) -> [u8; 2] {
+    (1 + (index % 0xffff) as u16).to_be_bytes()
+}
+
+pub struct Publisher {
+    stream: TcpStream,
+    sent: u64,
+    acknowledged: u64,
+}
+
+impl Publisher {
+    /// No read or write waits longer than `patience`. After an error the connection is of no use.
+    pub fn connect(address: SocketAddr, client: &str, patience: Duration) -> io::Result<Self> {
+        let mut stream = TcpStream::connect_timeout(&address, patience)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(patience))?;
+        stream.set_write_timeout(Some(patience))?;
+        stream.write_all(&connect_packet(client))?;
+        let mut publisher = Self { stream, sent: 0, acknowledged: 0 };
+        publisher.expect(CONNACK)?;
+        Ok(publisher)
+    }
+
+    pub fn publish(&mut self, device: &str, json: &str) -> io::Result<()> {
+        let topic = format!("devices/{device}/telemetry");
+        let (mut packet, mut length) = (vec![0x32], 2 + topic.len() + 2 + json.len());
+        while length >= 0x80 {
+            packet.push(length as u8 | 0x80);
+            length >>= 7;
+        }
+        packet.push(length as u8);
+        packet.extend((topic.len() as u16).to_be_bytes());
+        packet.extend([topic.as_bytes(), &packet_id(self.sent), json.as_bytes()].concat());
+        self.sent += 1;
+        self.stream.write_all(&packet)
+    }
+
+    /// Waits for the PUBACK of the oldest message that has none.
+    pub fn acknowledgement(&mut self) -> io::Result<()> {
+        let [high, low] = packet_id(self.acknowledged);
+        self.acknowledged += 1;
+        self.expect([0x40, 2, high, low])
+    }
+
+    fn expect(&mut self, packet: [u8; 4]) -> io::Result<()> {
+        let mut answer = [0; 4];
+        self.stream.read_exact(&mut answer)?;
+        if answer == packet {
+            return Ok(());
+        }
+        let cause = format!("the server sent {answer:02x?} in place of {packet:02x?}");
+        Err(io::Error::new(ErrorKind::InvalidData, cause))
+    }
+}
