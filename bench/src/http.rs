@@ -48,6 +48,10 @@ pub fn put_json(url: &str, json: &str) -> Result<Vec<u8>> {
     body(url, AGENT.put(url).content_type("application/json").send(json))
 }
 
+pub fn delete(url: &str) -> Result<Vec<u8>> {
+    body(url, AGENT.delete(url).call())
+}
+
 fn body(url: &str, answer: Result<Response<Body>, ureq::Error>) -> Result<Vec<u8>> {
     let path = url.split('?').next().unwrap_or(url);
     let mut response = answer.with_context(|| format!("no answer from {path}"))?;

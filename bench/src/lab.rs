@@ -137,6 +137,16 @@ pub fn build(package: &str, kind: &str, name: &str) -> Result<PathBuf> {
         .with_context(|| format!("cargo named no program for {name}"))
 }
 
+/// Compiles C `source` in `folder`, to a library for `LD_PRELOAD`.
+pub fn compile_library(folder: &Path, source: &str) -> Result<PathBuf> {
+    let (file, library) = (folder.join("preload.c"), folder.join("preload.so"));
+    fs::write(&file, source)?;
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o"]).arg(&library).arg(file);
+    ensure!(cc.status().context("cannot run cc")?.success(), "cc could not build a library");
+    Ok(library)
+}
+
 /// Keeps the environment variables that start with `prefix` from `command`.
 pub fn remove_variables(command: &mut Command, prefix: &str) {
     for (name, _) in env::vars_os() {

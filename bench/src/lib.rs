@@ -1,5 +1,6 @@
 //! Load, peers and reports for measuring Saltline. bench/README.md has the method.
 
+pub mod chaos;
 pub mod dataset;
 pub mod http;
 pub mod lab;

@@ -12,7 +12,7 @@ use saltline_bench::lab::Lab;
 use saltline_bench::report::{Format, Report};
 use saltline_bench::rows::{Group, Study, compare, hbase, load, queries, row_names, scale};
 use saltline_bench::servers::ceiling;
-use saltline_bench::soak;
+use saltline_bench::{chaos, soak};
 
 /// Measures Saltline, alone and beside its peers. It fails if anything that Saltline acknowledged
 /// is missing or changed, and not for a missed target.
@@ -62,6 +62,8 @@ enum Command {
         #[arg(value_parser = row_names(queries::GROUPS))]
         rows: Vec<String>,
     },
+    /// Kills, power cuts and other faults. Fails if anything acknowledged is lost, changed or doubled
+    Chaos(chaos::Chaos),
     /// A steady load with retention on. Fails if memory, disk use or open files grow
     Soak(soak::Soak),
     /// Join saved JSON reports. A later row replaces an earlier one of its name
@@ -72,6 +74,9 @@ enum Command {
     /// Acknowledge MQTT messages on a loopback port without parsing them
     #[command(hide = true)]
     Ceiling { port: u16 },
+    /// A device program that `chaos` starts
+    #[command(hide = true)]
+    ChaosDevice(chaos::device::Program),
 }
 
 fn main() -> ExitCode {
@@ -102,6 +107,8 @@ fn run(Arguments { command, format, out, lab }: Arguments) -> Result<()> {
         Command::Scale { rows } => study.run(scale::GROUPS, rows, out)?,
         Command::Hbase { rows } => study.run(hbase::GROUPS, rows, out)?,
         Command::Queries { rows } => study.run(queries::GROUPS, rows, out)?,
+        Command::Chaos(options) => return chaos::run(&lab, &options),
+        Command::ChaosDevice(program) => return program.run(),
         Command::Soak(options) => return soak::run(&lab, &options),
         Command::Render { files } => study.report = join(&files)?,
         Command::Ceiling { port } => ceiling::serve(port)?,

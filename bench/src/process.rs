@@ -33,8 +33,12 @@ pub struct Process {
 impl Process {
     /// Runs `command` with its output in the file `log`.
     pub fn spawn(command: &mut Command, log: PathBuf) -> Result<Self> {
+        Self::spawn_with_input(command, Stdio::null(), log)
+    }
+
+    pub fn spawn_with_input(command: &mut Command, input: Stdio, log: PathBuf) -> Result<Self> {
         let output = File::create(&log)?;
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        command.stdin(input).stdout(output.try_clone()?).stderr(output);
         let child = command
             .spawn()
             .with_context(|| format!("cannot start {}", command.get_program().display()))?;
@@ -102,7 +106,7 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+        Ok(kill_process(self.id(), signal)?)
     }
 
     /// Sends SIGTERM and waits for a clean end.
@@ -131,7 +135,15 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
-    fn last_words(&self) -> String {
+    pub fn id(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    pub fn log(&self) -> &Path {
+        &self.log
+    }
+
+    pub fn last_words(&self) -> String {
         self.output().lines().tail(3).join(" / ")
     }
 

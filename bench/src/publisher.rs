@@ -29,12 +29,16 @@ impl Publisher {
     pub fn connect(address: SocketAddr, client: &str, patience: Duration) -> io::Result<Self> {
         let mut stream = TcpStream::connect_timeout(&address, patience)?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(patience))?;
-        stream.set_write_timeout(Some(patience))?;
         stream.write_all(&connect_packet(client))?;
         let mut publisher = Self { stream, sent: 0, acknowledged: 0 };
+        publisher.set_patience(patience)?;
         publisher.expect(CONNACK)?;
         Ok(publisher)
+    }
+
+    pub fn set_patience(&self, patience: Duration) -> io::Result<()> {
+        self.stream.set_read_timeout(Some(patience))?;
+        self.stream.set_write_timeout(Some(patience))
     }
 
     pub fn publish(&mut self, device: &str, json: &str) -> io::Result<()> {

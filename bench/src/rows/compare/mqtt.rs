@@ -1,13 +1,10 @@
 //! One JSON point in each MQTT message: against Mosquitto, against the ceiling, and on a slow disk.
 
-use std::fs;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::lab::Lab;
+use crate::lab::{Lab, compile_library};
 use crate::load::mqtt::Fleet;
 use crate::load::{Outcome, Pace};
 use crate::process::{Process, Usage};
@@ -69,7 +66,7 @@ fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64)
 pub fn slow_sync(study: &mut Study) -> Result<()> {
     let lab = study.lab;
     let (traffic, folder) = (Traffic::new(lab, 50, 256, 4), lab.scratch()?);
-    let shim = compile_shim(folder.path())?;
+    let shim = compile_library(folder.path(), include_str!("slow_sync.c"))?;
     let work = format!("{}, 5 ms added to every sync", traffic.describe());
     let mut row = Row::new("slow-sync", work, "messages/s");
     for _ in 0..lab.runs(3) {
@@ -89,15 +86,6 @@ pub fn slow_sync(study: &mut Study) -> Result<()> {
     row.compare(SLOW_DISK, AtLeast(0.7), SALTLINE);
     study.add([row]);
     Ok(())
-}
-
-fn compile_shim(folder: &Path) -> Result<PathBuf> {
-    let (source, shim) = (folder.join("slow_sync.c"), folder.join("slow_sync.so"));
-    fs::write(&source, include_str!("slow_sync.c"))?;
-    let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o"]).arg(&shim).arg(source);
-    ensure!(cc.status().context("cannot run cc")?.success(), "cc could not build the sync delay");
-    Ok(shim)
 }
 
 impl Traffic {

@@ -55,8 +55,12 @@ pub(super) fn spawn(
         let (checkpoints, checkpoint_inbox) = mpsc::sync_channel(0);
         let store = &*store;
         thread::scope(|scope| {
-            scope.spawn(move || merge::run(store));
-            let checkpointer = scope.spawn(move || checkpoint::run(store, &checkpoint_inbox));
+            let checkpointer = named("saltline-checkpoint")
+                .spawn_scoped(scope, move || checkpoint::run(store, &checkpoint_inbox))
+                .map_err(not_started)?;
+            named("saltline-merge")
+                .spawn_scoped(scope, move || merge::run(store))
+                .map_err(not_started)?;
             let written = Writer { store, log, checkpoints, failed_at: None }.run(inbox);
             store.begin_stop();
             written.and(
@@ -66,10 +70,16 @@ pub(super) fn spawn(
             )
         })
     };
-    thread::Builder::new()
-        .name("saltline-log".into())
-        .spawn(run)
-        .map_err(|error| Error::Unavailable(error.to_string()))
+    named("saltline-log").spawn(run).map_err(not_started)
+}
+
+/// The fault harness tells the engine's stages apart by these names.
+fn named(name: &str) -> thread::Builder {
+    thread::Builder::new().name(name.into())
+}
+
+fn not_started(error: std::io::Error) -> Error {
+    Error::Unavailable(error.to_string())
 }
 
 struct Writer<'a> {

@@ -1,0 +1,173 @@
+//! A device program that uses the SDK, in a process of its own, and the harness's end of it.
+//!
+//! They exchange lines of JSON over a socket, which is the program's standard input.
+
+use std::io::{BufRead, BufReader, Write, stdin};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use fastrand::Rng;
+use saltline_sdk::{Client, Error, Timestamp, Value};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::first_time;
+use super::host::Host;
+use super::ledger::{Ledger, Serial, metrics};
+use crate::process::PATIENCE;
+
+#[derive(Serialize, Deserialize)]
+struct Order {
+    writes: Vec<(i64, Serial)>,
+    then: Then,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Then {
+    Nothing,
+    Sync,
+    Flush(Duration),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Answer {
+    /// The writes that `write_point` took.
+    accepted: Vec<(i64, Serial)>,
+    /// Why the sync or flush failed.
+    error: Option<String>,
+    reports_damage: bool,
+    rejected: u64,
+}
+
+struct Line(BufReader<UnixStream>);
+
+impl Line {
+    fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        Ok(self.0.get_mut().write_all((serde_json::to_string(message)? + "\n").as_bytes())?)
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let line = (&mut self.0).lines().next().context("the other process has ended")??;
+        Ok(serde_json::from_str(&line)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Program {
+    device: String,
+    gateway: SocketAddr,
+    spool: PathBuf,
+}
+
+impl Program {
+    /// Does as it is told until the harness hangs up.
+    pub fn run(&self) -> Result<()> {
+        let mut line = Line(BufReader::new(stdin().as_fd().try_clone_to_owned()?.into()));
+        let client = Client::builder(format!("mqtt://{}", self.gateway))
+            .client_id(&self.device)
+            // Points wait in the spool until a flush, and fill a segment every few batches.
+            .send_interval(Duration::from_secs(3600))
+            .spool_bytes_max(32 << 10)
+            .batch_points(4)
+            .open(&self.spool)?;
+        loop {
+            let Order { writes: mut accepted, then } = line.receive()?;
+            accepted.retain(|&(time, serial)| self.write(&client, time, serial).is_ok());
+            let outcome = match then {
+                Then::Nothing => Ok(()),
+                Then::Sync => client.sync_blocking(),
+                Then::Flush(patience) => client.flush_blocking(patience),
+            };
+            let stats = client.stats();
+            line.send(&Answer {
+                accepted,
+                error: outcome.err().map(|error| error.to_string()),
+                reports_damage: stats.lost + client.recovery().damaged_bytes > 0,
+                rejected: stats.rejected,
+            })?;
+        }
+    }
+
+    fn write(&self, client: &Client, time: i64, serial: Serial) -> Result<(), Error> {
+        let metrics = metrics(&self.device, serial);
+        let typed = metrics.as_object().into_iter().flatten().map(|(name, value)| {
+            let value = match value {
+                serde_json::Value::Bool(flag) => Value::from(*flag),
+                serde_json::Value::String(text) => Value::from(text.as_str()),
+                number => Value::from(number.as_f64()),
+            };
+            (name.as_str(), value)
+        });
+        client.write_point(&self.device, Timestamp::from_nanos(time), typed)
+    }
+}
+
+pub struct Device {
+    pub host: Host,
+    pub ledger: Ledger,
+    /// Whether the running program has said that its spool is damaged.
+    pub reports_damage: bool,
+    line: Option<Line>,
+    /// Accepted by the running program. The next sync or flush acknowledges them.
+    unsynced: Vec<(i64, Serial)>,
+    random: Rng,
+}
+
+impl Device {
+    pub fn new(host: Host, random: Rng) -> Self {
+        let ledger = Ledger::new(&host.name, first_time());
+        Self { host, ledger, reports_damage: false, line: None, unsynced: Vec::new(), random }
+    }
+
+    /// Returns once the spool is open.
+    pub fn start(&mut self, gateway: SocketAddr) -> Result<()> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(PATIENCE))?;
+        (self.line, self.unsynced) = (Some(Line(BufReader::new(ours))), Vec::new());
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["chaos-device", &self.host.name, &gateway.to_string()]);
+        command.arg(self.host.disk.path.join("spool"));
+        self.host.start(&mut command, OwnedFd::from(theirs).into())?;
+        // It holds a copy of their end, which would hide the end of the process.
+        drop(command);
+        self.ask(Vec::new(), Then::Nothing).map(drop)
+    }
+
+    /// Writes a few points, and mostly syncs or flushes them.
+    pub fn step(&mut self, patience: Duration) -> Result<()> {
+        let count = self.random.u8(1..8);
+        let writes = (0..count).map(|_| self.ledger.next_write(&mut self.random)).collect();
+        let then = match self.random.u8(..5) {
+            0 => Then::Nothing,
+            1 => Then::Flush(patience.min(Duration::from_millis(300))),
+            _ => Then::Sync,
+        };
+        self.ask(writes, then)?.map_or(Ok(()), |error| bail!(error))
+    }
+
+    /// Returns why the gateway has not stored everything yet, if so.
+    pub fn flush(&mut self) -> Result<Option<String>> {
+        self.ask(Vec::new(), Then::Flush(Duration::from_secs(1)))
+    }
+
+    fn ask(&mut self, writes: Vec<(i64, Serial)>, then: Then) -> Result<Option<String>> {
+        let line = self.line.as_mut().context("the device was never started")?;
+        let answer = line.send(&Order { writes, then }).and_then(|()| line.receive::<Answer>());
+        let answer = answer.with_context(|| {
+            let last_words = self.host.process.as_ref().map(|process| process.last_words());
+            format!("{} does not answer: {}", self.host.name, last_words.unwrap_or_default())
+        })?;
+        anyhow::ensure!(answer.rejected == 0, "the gateway rejected points of {}", self.host.name);
+        self.reports_damage = answer.reports_damage;
+        self.unsynced.extend(answer.accepted);
+        if answer.error.is_none() && !matches!(then, Then::Nothing) {
+            self.unsynced.drain(..).for_each(|write| self.ledger.acknowledge(write));
+        }
+        Ok(answer.error)
+    }
+}

@@ -1,0 +1,116 @@
+//! What a run has done, as counts for its report and as a story for a failure.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::disk::Stage;
+use super::faults::Fault;
+
+#[derive(Default)]
+pub struct Tally {
+    faults: BTreeMap<Fault, u64>,
+    pub story: Vec<String>,
+    pub checks: u64,
+    pub points: u64,
+    pub strays: u64,
+    pub deletes: u64,
+    pub erased_while_ahead: u64,
+    flips_reported: u64,
+    flips_with_loss: u64,
+    lost_to_flips: u64,
+}
+
+impl Tally {
+    pub fn note(&mut self, event: String) {
+        self.story.push(format!("{} {event}", jiff::Timestamp::now()));
+    }
+
+    pub fn count(&mut self, fault: Fault) {
+        *self.faults.entry(fault).or_default() += 1;
+        self.note("struck".into());
+    }
+
+    pub fn count_flip(&mut self, is_reported: bool, lost: u64) {
+        self.flips_reported += u64::from(is_reported);
+        self.flips_with_loss += u64::from(lost > 0);
+        self.lost_to_flips += lost;
+    }
+
+    pub fn faults(&self) -> u64 {
+        self.faults.values().sum()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other
+            .faults
+            .iter()
+            .for_each(|(&fault, count)| *self.faults.entry(fault).or_default() += count);
+        self.checks += other.checks;
+        self.points += other.points;
+        self.strays += other.strays;
+        self.deletes += other.deletes;
+        self.erased_while_ahead += other.erased_while_ahead;
+        self.flips_reported += other.flips_reported;
+        self.flips_with_loss += other.flips_with_loss;
+        self.lost_to_flips += other.lost_to_flips;
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const STAGES: [Option<Stage>; 5] = [
+            Some(Stage::Write),
+            Some(Stage::Checkpoint),
+            Some(Stage::Merge),
+            Some(Stage::Recovery),
+            None,
+        ];
+        let mut rows = BTreeMap::<_, [u64; STAGES.len()]>::new();
+        for (fault, count) in &self.faults {
+            let row = rows.entry((fault.kind, fault.at_device)).or_default();
+            row.iter_mut()
+                .zip(STAGES)
+                .filter(|(_, stage)| *stage == fault.stage)
+                .for_each(|(cell, _)| *cell = *count);
+        }
+        write!(formatter, "{:28}", "fault")?;
+        for title in ["write", "checkpoint", "merge", "recovery", "any time", "all"] {
+            write!(formatter, "{title:>11}")?;
+        }
+        for ((kind, at_device), counts) in rows {
+            let end = if at_device { "device" } else { "gateway" };
+            write!(formatter, "\n{:28}", format!("{kind:?}, {end}"))?;
+            for count in counts.into_iter().chain([counts.iter().sum()]) {
+                write!(formatter, "{count:11}")?;
+            }
+        }
+        let Self {
+            checks,
+            points,
+            strays,
+            deletes,
+            flips_reported,
+            flips_with_loss,
+            lost_to_flips,
+            ..
+        } = self;
+        writeln!(
+            formatter,
+            "\n{} faults, and {checks} comparisons with the ledgers",
+            self.faults()
+        )?;
+        writeln!(
+            formatter,
+            "acknowledged: {points} timed points, {strays} untimed or rejected, {deletes} deletes"
+        )?;
+        writeln!(
+            formatter,
+            "retention erased {} times while the clock was ahead",
+            self.erased_while_ahead
+        )?;
+        write!(
+            formatter,
+            "{flips_reported} flipped bits were reported; {flips_with_loss} of them cost data, {lost_to_flips} writes in all"
+        )
+    }
+}
