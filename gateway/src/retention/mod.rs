@@ -91,10 +91,19 @@ impl Retention {
         let retention = Arc::new(Self { engine, nanos: AtomicI64::new(Keep::FOREVER.0) });
         let stored = retention.refresh().await?;
         if let Some(wanted) = wanted.filter(|wanted| *wanted != stored) {
+            let is_agreed = wanted > stored
+                || confirmed == Some(wanted)
+                || retention.engine.devices("", None, 1).await?.is_empty();
+            // Damage may have cost the stored setting, and must not keep the gateway from starting.
+            if !is_agreed && stored == Keep::FOREVER && !retention.engine.damage().is_empty() {
+                tracing::error!(
+                    "the store was damaged and has no retention, so points are kept for ever until you start once \
+                     with --confirm-retention {wanted}"
+                );
+                return Ok(retention);
+            }
             ensure!(
-                wanted > stored
-                    || confirmed == Some(wanted)
-                    || retention.engine.devices("", None, 1).await?.is_empty(),
+                is_agreed,
                 "shortening the retention from {stored} to {wanted} erases older points; to go ahead, start once with \
                  --confirm-retention {wanted}"
             );

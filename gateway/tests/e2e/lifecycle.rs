@@ -100,6 +100,19 @@ fn retention_needs_confirming_stays_in_the_store_hides_rejects_and_erases() {
 }
 
 #[test]
+fn losing_the_retention_to_damage_neither_stops_the_gateway_nor_erases() {
+    let mut gateway = embedded();
+    gateway.arguments = vec!["--retention".into(), "1d".into()];
+    gateway.run();
+    gateway.write("a", &point_aged(7200));
+    gateway.stop();
+    fs::write(gateway.data().join("catalog/current"), "damaged").unwrap();
+    gateway.arguments = vec!["--retention".into(), "1h".into()];
+    gateway.run();
+    assert_eq!(gateway.values("a", "age"), [7200]);
+}
+
+#[test]
 fn a_backup_while_serving_restores_and_verify_names_damage() {
     let mut gateway = embedded();
     gateway.run();

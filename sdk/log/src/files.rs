@@ -18,7 +18,12 @@ impl FolderLock {
         let file =
             File::options().create(true).append(true).open(&path).map_err(Error::at(&path))?;
         match file.try_lock() {
-            Ok(()) => Ok(Self(file)),
+            Ok(()) => {
+                // The last holder may have been killed before it synced the folder's name or entries.
+                // The parent may be unreadable or read-only, and then someone else made the folder.
+                let _ = sync_folder(parent(folder));
+                sync_folder(folder).map(|()| Self(file))
+            }
             Err(TryLockError::WouldBlock) => Err(Error::Locked(folder.to_owned())),
             Err(TryLockError::Error(cause)) => Err(Error::Io { path, cause }),
         }

@@ -76,6 +76,8 @@ impl Shelf {
         let mut shelf = Self { root: Some(root.to_owned()), ..Self::default() };
         let folder = root.join(FOLDER);
         log::create_folder(&folder)?;
+        // A killed client may have struck a value and not synced; it must not return after its correction.
+        log::sync_folder(&folder)?;
         for entry in fs::read_dir(&folder).map_err(log::Error::at(&folder))? {
             let entry = entry.map_err(log::Error::at(&folder))?;
             let (name, path) = (entry.file_name(), entry.path());

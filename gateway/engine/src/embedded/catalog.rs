@@ -11,6 +11,7 @@ use lsm_tree::{AbstractTree, AnyTree, Config, Guard, SeqNo, SequenceNumberCounte
 use parking_lot::RwLock;
 use saltline_log::Error as FileError;
 
+use super::catalog_manifest::Manifest;
 use crate::{CatalogChange, CatalogEntry, Error, Order};
 
 const SALVAGE_FLUSH_BYTES: u64 = 32 << 20;
@@ -25,11 +26,13 @@ pub(super) struct Catalog {
 struct Tree {
     entries: AnyTree,
     sequence: SequenceNumberCounter,
+    manifest: Manifest,
 }
 
 impl Tree {
     fn open(folder: &Path) -> Result<Self, Error> {
         saltline_log::create_folder(folder)?;
+        let manifest = Manifest::check(folder)?;
         let sequence = SequenceNumberCounter::default();
         let open =
             || Config::new(folder, sequence.clone(), SequenceNumberCounter::default()).open();
@@ -39,10 +42,11 @@ impl Tree {
             .map_err(|_| Error::Damaged("the catalog cannot be opened".into()))?
             .map_err(classify)?;
         sequence.fetch_max(entries.get_highest_seqno().map_or(0, |highest| highest + 1));
-        Ok(Self { entries, sequence })
+        Ok(Self { entries, sequence, manifest })
     }
 
     fn flush(&self) -> Result<(), Error> {
+        self.manifest.settle(self.entries.current_version().id())?;
         // Reads always want the newest version, so all older ones can go.
         self.entries.flush_active_memtable(self.sequence.get()).map_err(classify)
     }
@@ -73,7 +77,7 @@ impl Catalog {
     }
 
     pub(super) fn apply(&self, changes: &[CatalogChange]) {
-        let Tree { entries, sequence } = &*self.tree.read();
+        let Tree { entries, sequence, .. } = &*self.tree.read();
         for CatalogChange { key, value } in changes {
             match value {
                 Some(value) => entries.insert(&key[..], &value[..], sequence.next()),
@@ -114,6 +118,7 @@ impl Catalog {
         tree.flush()?;
         // Two steps for each flush keep up with the levels below the first.
         for _ in 0..2 {
+            tree.manifest.settle(tree.entries.current_version().id())?;
             if let Err(error) =
                 tree.entries.compact(Arc::new(Leveled::default()), tree.sequence.get())
             {

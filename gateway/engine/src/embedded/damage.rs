@@ -66,9 +66,11 @@ impl DamageLog {
 
     /// Moves a damaged catalog away.
     pub(super) fn keep_catalog(&self, folder: &Path, lost: &str) -> Result<(), Error> {
-        let kept = self.keep(folder, |from, to| fs::rename(from, to))?;
-        let kept = kept.display();
-        self.report(format!("the catalog was damaged, and is kept as {kept}: {lost} tags, tokens, settings and rejects are lost"));
-        Ok(())
+        let report_and_move = |from: &Path, kept: &Path| {
+            // The report is first, so that no crash leaves an empty catalog without one.
+            self.report(format!("the catalog was damaged, and is kept as {}: {lost} tags, tokens, settings and rejects are lost", kept.display()));
+            fs::rename(from, kept)
+        };
+        self.keep(folder, report_and_move).map(drop)
     }
 }

@@ -114,7 +114,8 @@ fn choose(sizes: &[u64]) -> Option<Range<usize>> {
 /// `None` if the engine is stopping.
 fn merge(store: &Store, inputs: &[Arc<Segment>]) -> Result<Option<Segment>, Error> {
     let (Some(first), Some(last)) = (inputs.first(), inputs.last()) else { return Ok(None) };
-    let mut output = SegmentBuilder::create(&store.folder, *first.logs.start()..=*last.logs.end())?;
+    let logs = *first.logs.start()..=*last.logs.end();
+    let mut output = SegmentBuilder::create(&store.folder, logs.clone())?;
     let tombstones = saved_tombstones(store);
     let mut walks = inputs.iter().cloned().map(SegmentWalk::new).collect::<Result<Vec<_>, _>>()?;
     while let Some((_, _, id)) = walks.iter().filter_map(SegmentWalk::device_key).min() {
@@ -128,7 +129,13 @@ fn merge(store: &Store, inputs: &[Arc<Segment>]) -> Result<Option<Segment>, Erro
         let mut overlay = Overlay::new(sources.collect(), everything.clone());
         output.add_device(&everything, || overlay.next())?;
     }
-    output.publish().map(Some)
+    output.publish().map(Some).inspect_err(|_| {
+        // If only the folder's sync failed, the file is there. At the next start it would replace
+        // its inputs, and bring back whatever has been deleted from them by then.
+        if inputs.len() > 1 {
+            let _ = folder::remove(&store.folder.segment(&logs));
+        }
+    })
 }
 
 #[cfg(test)]

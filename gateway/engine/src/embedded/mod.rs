@@ -11,6 +11,7 @@
 mod backup;
 mod block;
 mod catalog;
+mod catalog_manifest;
 mod checkpoint;
 mod damage;
 mod deletion;
@@ -47,6 +48,7 @@ use parking_lot::Mutex;
 pub use saltline_log::Syncer;
 
 pub use self::backup::{Backup, restore};
+use self::catalog::Catalog;
 use self::overlay::Overlay;
 use self::store::Store;
 pub use self::verify::{Verified, verify};
@@ -145,6 +147,19 @@ impl Embedded {
         let store = self.store.clone();
         blocking(move || read(&store)).await
     }
+
+    /// A read that meets damage waits for the repair, since a gateway cannot start without its settings.
+    async fn with_catalog<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Catalog) -> Result<T, Error> + Clone + Send + 'static,
+    ) -> Result<T, Error> {
+        let read = move |store: &Store| read(&store.catalog);
+        match self.with_store(read.clone()).await {
+            // The checkpoint thread repairs before it takes a job.
+            Err(Error::Damaged(_)) => self.after_checkpoint(read).await,
+            outcome => outcome,
+        }
+    }
 }
 
 #[async_trait]
@@ -213,7 +228,7 @@ impl Engine for Embedded {
         order: Order,
         limit: usize,
     ) -> Result<Vec<CatalogEntry>, Error> {
-        self.with_store(move |store| store.catalog.scan(keys, order, limit)).await
+        self.with_catalog(move |catalog| catalog.scan(keys, order, limit)).await
     }
 
     async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
@@ -230,8 +245,8 @@ impl Engine for Embedded {
         &self,
         ranges: Vec<Range<Vec<u8>>>,
     ) -> Result<Vec<Vec<CatalogEntry>>, Error> {
-        self.with_store(move |store| {
-            let scan = |keys| store.catalog.scan(keys, Order::Ascending, usize::MAX);
+        self.with_catalog(move |catalog| {
+            let scan = |keys| catalog.scan(keys, Order::Ascending, usize::MAX);
             ranges.into_iter().map(scan).collect()
         })
         .await

@@ -164,11 +164,27 @@ async fn any_flipped_bit_in_the_catalog_is_harmless_or_reported_and_needs_no_rep
             bytes[at] ^= 1 << random.u8(..8);
         });
         let engine = open(folder.path()).await.unwrap();
-        let scan = async || engine.catalog_scan(vec![0]..vec![255], Order::Ascending, 99).await;
-        eventually(async || scan().await.is_ok()).await;
-        let entries = scan().await.unwrap();
+        let entries = engine.catalog_scan(vec![0]..vec![255], Order::Ascending, 99).await.unwrap();
         assert!(entries.iter().all(|entry| entry.value == value(entry.key[0])), "round {round}");
         assert!(entries.len() == 20 || !engine.damage().is_empty(), "round {round}");
+        engine.close().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn no_flipped_bit_in_the_catalogs_list_of_tables_drops_one_quietly() {
+    let local = Local::create().await;
+    local.engine.write(Write::to_catalog(vec![CatalogChange::put("k", "v")])).await.unwrap();
+    let mut archive = Vec::new();
+    local.engine.backup().await.unwrap().write_to(&mut archive).unwrap();
+    // The counts of levels, runs and tables are at the start.
+    for at in 0..16 {
+        let folder = tempfile::tempdir().unwrap();
+        restore(&archive[..], folder.path()).unwrap();
+        edit(&folder.path().join("catalog/v1"), |version| version[at] ^= 1);
+        let engine = open(folder.path()).await.unwrap();
+        let is_kept = engine.catalog_get(b"k").await.unwrap().is_some();
+        assert!(is_kept || !engine.damage().is_empty(), "byte {at}");
         engine.close().await.unwrap();
     }
 }
