@@ -142,3 +142,20 @@ fn assert_complete(report: &Report, groups: &[Group]) {
 fn every_query_row_is_measured() {
     assert_complete(&report("queries --tiny"), queries::GROUPS);
 }
+
+#[test]
+#[ignore = "needs /dev/fuse, and root or fusermount3"]
+fn chaos_fails_when_syncs_do_nothing() {
+    for (syncs, complaints) in [
+        ("log", &["are lost"][..]),
+        ("spool", &["writes or deletes of sdk"]),
+        ("folders", &["are lost", "no flipped bit explains"]),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let options = format!("--ignore-syncs {syncs} --work-dir {}", folder.path().display());
+        let output = bench(&format!("chaos --seed 1 --jobs 2 {options}"));
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success(), "{syncs}: {said}");
+        assert!(complaints.iter().any(|complaint| said.contains(complaint)), "{syncs}: {said}");
+    }
+}

@@ -1,12 +1,14 @@
 //! Comparing what the gateway holds with the ledgers, once the faults are over.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::is_interrupted;
 use super::ledger::{Ledger, Point};
 use super::site::{End, Site};
 use crate::http;
@@ -78,7 +80,7 @@ impl Site<'_> {
         if let Some(&time) = losses.first() {
             let (count, example) = (losses.len(), ledger.describe(time, &stored));
             ensure!(
-                is_reported || self.gateway_owns_up(device, excuse),
+                is_reported || self.gateway_owns_up(device, &losses, excuse),
                 "{count} acknowledged writes or deletes of {device} are lost; {example}"
             );
         }
@@ -125,7 +127,7 @@ impl Site<'_> {
         ensure!(
             lost.is_empty()
                 || (is_catalog_lost && are_rejects)
-                || self.gateway_owns_up(&device, excuse),
+                || self.gateway_owns_up(&device, &[], excuse),
             "the acknowledged messages {lost:?} of {device} are lost, from both points and rejects"
         );
         self.plain[sender].strays.retain(|serial, _| !lost.contains(serial));
@@ -143,11 +145,15 @@ impl Site<'_> {
         }
     }
 
-    /// Whether the gateway has reported the file that was just flipped and, for a segment, named `device`.
-    fn gateway_owns_up(&self, device: &str, excuse: Excuse) -> bool {
-        let covers = |line: &String| match line {
-            _ if line.contains(".seg") => line.contains(&format!("{device:?}")),
-            _ => !line.starts_with("the catalog"),
+    /// Whether the gateway has reported the file that was just flipped. For a segment it must have
+    /// named `device` and a range that holds `times`.
+    fn gateway_owns_up(&self, device: &str, times: &[i64], excuse: Excuse) -> bool {
+        let covers = |line: &String| {
+            if !line.contains(".seg") {
+                return !line.starts_with("the catalog");
+            }
+            range_named(line, device)
+                .is_some_and(|range| times.iter().all(|time| range.contains(time)))
         };
         excuse == Excuse::FlipAt(End::Gateway) && self.reports_of_last_flip().iter().any(covers)
     }
@@ -181,11 +187,21 @@ impl Site<'_> {
     }
 }
 
+/// The times of `device` in a line of the damage report.
+fn range_named(line: &str, device: &str) -> Option<RangeInclusive<i64>> {
+    let (_, rest) = line.split_once(&format!("{device:?} from "))?;
+    let (from, to) = rest.split([',', ';']).next()?.split_once(" to ")?;
+    let nanos = |text: &str| Some(text.parse::<jiff::Timestamp>().ok()?.as_nanosecond() as i64);
+    Some(nanos(from)?..=nanos(to)?)
+}
+
 fn eventually<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
     let started = Instant::now();
     loop {
         match attempt() {
-            Err(_) if started.elapsed() < RECOVERY_MAX => sleep(Duration::from_millis(50)),
+            Err(_) if started.elapsed() < RECOVERY_MAX && !is_interrupted() => {
+                sleep(Duration::from_millis(50))
+            }
             outcome => return outcome,
         }
     }

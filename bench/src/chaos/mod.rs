@@ -109,7 +109,7 @@ fn run_site(
     let mut site =
         Site::new(folder.path(), program, clock_library, sabotage, Rng::with_seed(seed))?;
     let outcome = torment(&mut site, faults);
-    if outcome.is_err() && !IS_INTERRUPTED.load(Ordering::Relaxed) {
+    if outcome.is_err() && !is_interrupted() {
         folder.disable_cleanup(true);
         fs::write(folder.path().join("story.txt"), site.tally.story.join("\n") + "\n")?;
         site.gateway.export()?;
@@ -121,7 +121,7 @@ fn run_site(
 
 fn torment(site: &mut Site<'_>, faults: u64) -> Result<Tally> {
     while site.tally.faults() < faults {
-        ensure!(!IS_INTERRUPTED.load(Ordering::Relaxed), "interrupted");
+        ensure!(!is_interrupted(), "interrupted");
         site.inject()?;
         // Otherwise the next fault strikes what this one has left.
         if site.random.u8(..4) == 0 {
@@ -136,6 +136,10 @@ fn torment(site: &mut Site<'_>, faults: u64) -> Result<Tally> {
     site.tally.deletes = site.plain.iter().map(|plain| plain.deletes).sum();
     ensure!(site.tally.points > 0 || faults < FAULTS_PER_SITE, "nothing was acknowledged");
     Ok(std::mem::take(&mut site.tally))
+}
+
+fn is_interrupted() -> bool {
+    IS_INTERRUPTED.load(Ordering::Relaxed)
 }
 
 /// Makes Ctrl-C and SIGTERM end the sites in order.
