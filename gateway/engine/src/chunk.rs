@@ -98,10 +98,27 @@ impl Chunk {
             }
             self.times = times;
         }
+        if self
+            .columns
+            .iter()
+            .map(|column| &column.name)
+            .eq(winner.columns.iter().map(|column| &column.name))
+        {
+            return self
+                .columns
+                .iter_mut()
+                .zip(winner.columns)
+                .for_each(|(ours, theirs)| ours.overlay(theirs));
+        }
         self.columns = std::mem::take(&mut self.columns)
             .into_iter()
             .merge_join_by(winner.columns, |ours, theirs| ours.name.cmp(&theirs.name))
-            .map(|pair| pair.reduce(Column::overlaid))
+            .map(|pair| {
+                pair.reduce(|mut ours, theirs| {
+                    ours.overlay(theirs);
+                    ours
+                })
+            })
             .collect();
     }
 
@@ -143,19 +160,17 @@ impl Column {
         })
     }
 
-    fn overlaid(mut self, mut winner: Self) -> Self {
+    fn overlay(&mut self, mut winner: Self) {
         if self.rows.last() < winner.rows.first() {
             self.rows.append(&mut winner.rows);
-            self.values.append(&mut winner.values);
-            return self;
+            return self.values.append(&mut winner.values);
         }
-        let entries = |column: Self| column.rows.into_iter().zip(column.values);
-        let name = self.name.clone();
-        let (rows, values) = entries(self)
-            .merge_join_by(entries(winner), |ours, theirs| ours.0.cmp(&theirs.0))
+        (self.rows, self.values) = (self.rows.drain(..).zip(self.values.drain(..)))
+            .merge_join_by(winner.rows.into_iter().zip(winner.values), |ours, theirs| {
+                ours.0.cmp(&theirs.0)
+            })
             .map(EitherOrBoth::into_right)
             .unzip();
-        Self { name, rows, values }
     }
 }
 

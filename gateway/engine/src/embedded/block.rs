@@ -59,10 +59,10 @@ impl Block {
                 &mut body,
             );
         }
-        let mut encoded = Vec::new();
+        let (mut encoded, mut mantissas) = (Vec::new(), Vec::new());
         for column in &chunk.columns {
             encoded.clear();
-            encode_column(column, &chunk.times, &mut encoded);
+            encode_column(column, &chunk.times, &mut mantissas, &mut encoded);
             body.put_sized(&encoded);
         }
         Ok(Self { device, oldest, newest, points: chunk.len(), shape, body: body.into() })
@@ -131,7 +131,7 @@ fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
     a
 }
 
-fn encode_column(column: &Column, times: &[i64], out: &mut Vec<u8>) {
+fn encode_column(column: &Column, times: &[i64], mantissas: &mut Vec<i64>, out: &mut Vec<u8>) {
     out.push(0);
     if column.values.len() >= SUMMARIZED_VALUES_MIN {
         out[0] |= SUMMARIZED;
@@ -145,14 +145,14 @@ fn encode_column(column: &Column, times: &[i64], out: &mut Vec<u8>) {
         out.put_varint(column.rows.len() as u64);
         integers::encode(&column.rows.iter().map(|&row| row.into()).collect::<Vec<_>>(), out);
     }
-    let kind = encode_values(&column.values, out);
+    let kind = encode_values(&column.values, mantissas, out);
     out[0] |= kind;
 }
 
 /// Returns the kind that it chose.
-fn encode_values(values: &[Cell], out: &mut Vec<u8>) -> u8 {
-    if let Some((scale, mantissas)) = as_decimals(values) {
-        integers::encode(&mantissas, out);
+fn encode_values(values: &[Cell], mantissas: &mut Vec<i64>, out: &mut Vec<u8>) -> u8 {
+    if let Some(scale) = as_decimals(values, mantissas) {
+        integers::encode(mantissas, out);
         return scale;
     }
     let as_bit =
@@ -182,16 +182,17 @@ fn encode_values(values: &[Cell], out: &mut Vec<u8>) -> u8 {
     }
 }
 
-fn as_decimals(values: &[Cell]) -> Option<(u8, Vec<i64>)> {
+/// Fills `mantissas` at the scale that it returns.
+fn as_decimals(values: &[Cell], mantissas: &mut Vec<i64>) -> Option<u8> {
     let as_decimal =
         |cell: &Cell| if let Cell::Decimal(decimal) = cell { Some(*decimal) } else { None };
     let scale =
         values.iter().try_fold(0, |scale, cell| Some(as_decimal(cell)?.scale().max(scale)))?;
-    let mut mantissas = Vec::with_capacity(values.len());
+    mantissas.clear();
     for cell in values {
         mantissas.push(as_decimal(cell)?.rescaled(scale)?.mantissa());
     }
-    Some((scale, mantissas))
+    Some(scale)
 }
 
 fn compress_as_floats(values: &[Cell]) -> Option<Vec<u8>> {

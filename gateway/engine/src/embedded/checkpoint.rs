@@ -5,12 +5,16 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use saltline_sdk::RowKey;
 
+use super::few_rows::FewRows;
 use super::memtable::{Memtable, RowSource};
 use super::overlay::Source;
 use super::segment_writer::SegmentBuilder;
 use super::store::Store;
 use super::{RETRY_PAUSE, devices, latest};
 use crate::{Error, Scan};
+
+/// Devices whose latest values are updated under one lock, for which the log thread also waits.
+const DEVICES_PER_LOCK: usize = 256;
 
 /// Work that needs every earlier write in a segment, and no checkpoint beside it.
 pub(super) type Task = Box<dyn FnOnce(&Store) + Send>;
@@ -61,25 +65,46 @@ fn write_until_done(store: &Store, memtable: &Memtable, last_log: u64) -> Result
     Ok(())
 }
 
+/// The first bytes of a device's row keys, so that sorting seldom has to follow a pointer to the id.
+fn row_key_start(id: &str) -> u128 {
+    let mut start = [0; 16];
+    let bytes = [RowKey::salt(id), id.len() as u8].into_iter().chain(id.bytes());
+    start.iter_mut().zip(bytes).for_each(|(place, byte)| *place = byte);
+    u128::from_be_bytes(start)
+}
+
 fn write(store: &Store, memtable: &Memtable, last_log: u64) -> Result<(), Error> {
     let (first_log, mut written) = {
         let state = store.state.read();
-        let written: Vec<_> =
-            memtable.devices().map(|device| (state.devices.id(device).clone(), device)).collect();
+        let written: Vec<_> = memtable
+            .devices()
+            .map(|device| (0, state.devices.id(device).clone(), device))
+            .collect();
         (state.segments.last().map_or(1, |segment| segment.logs.end() + 1), written)
     };
-    written.sort_by_cached_key(|(id, _)| (RowKey::salt(id), id.len(), id.clone()));
+    for some in written.chunks(DEVICES_PER_LOCK) {
+        let state = store.state.read();
+        let newest =
+            |device| latest::rows(state.devices.latest_rows(device).chain(memtable.rows(device)));
+        let newest: Vec<_> = some.iter().map(|&(_, _, device)| (device, newest(device))).collect();
+        drop(state);
+        let devices = &mut store.state.write().devices;
+        newest.into_iter().for_each(|(device, rows)| devices.set_latest_rows(device, rows));
+    }
+    written.iter_mut().for_each(|(start, id, _)| *start = row_key_start(id));
+    written.sort_unstable();
 
-    let mut segment = SegmentBuilder::create(&store.folder, first_log..=last_log)?;
-    for (id, device) in written {
-        let everything = Arc::new(Scan::new(id.clone(), 0..i64::MAX));
+    let (mut segment, mut few_rows) =
+        (SegmentBuilder::create(&store.folder, first_log..=last_log)?, FewRows::default());
+    for (_, id, device) in written {
+        if let Some(points) = few_rows.to_chunk(memtable.rows(device)) {
+            segment.add_small_device(&id, points)?;
+            continue;
+        }
+        let everything = Arc::new(Scan::new(id, 0..i64::MAX));
         let mut rows =
             RowSource::new(memtable.copy_rows(device, &everything.times), everything.clone());
         segment.add_device(&everything, || rows.next())?;
-        let newest = latest::rows(
-            store.state.read().devices.latest_rows(device).chain(memtable.rows(device)),
-        );
-        store.state.write().devices.set_latest_rows(device, newest);
     }
     store.catalog.flush()?;
     devices::save(store)?;

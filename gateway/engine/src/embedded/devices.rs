@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use saltline_log::Recovery;
 
 use super::deletion::Tombstone;
@@ -176,11 +177,14 @@ fn read_record(record: &[u8], saved: &mut Saved) -> Result<(), Malformed> {
     }
     let record = zstd::decode_all(reader.0).map_err(|_| Malformed)?;
     let (mut reader, mut last_seen) = (Reader(&record), 0_i64);
-    for (id, row) in Batch::decode(&mut reader)?.iter() {
-        last_seen = last_seen.wrapping_add(reader.signed()?);
+    // A device's rows are together, and in one record.
+    for (id, rows) in &Batch::decode(&mut reader)?.iter().chunk_by(|(id, _)| *id) {
+        let rows: Box<[LatestRow]> = rows.map(|(_, row)| row.into()).collect();
+        for _ in &rows {
+            last_seen = last_seen.wrapping_add(reader.signed()?);
+        }
         let device = saved.table.see(id, last_seen);
-        let latest = &mut saved.table.entries[device].latest;
-        *latest = std::mem::take(latest).into_iter().chain([row.into()]).collect();
+        saved.table.set_latest_rows(device, rows);
     }
     Ok(())
 }

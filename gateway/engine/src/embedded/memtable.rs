@@ -39,7 +39,7 @@ impl Memtable {
         if rows.capacity() - rows.len() < needed {
             // A fleet's buffers all grow at the same moment, and doubling would overshoot the budget.
             let before = rows.capacity();
-            rows.reserve_exact(needed + rows.len() / 4);
+            rows.reserve_exact(needed + (rows.len() / 4).max(rows.len().min(needed)));
             self.row_bytes += rows.capacity() - before;
             self.largest_device_bytes = self.largest_device_bytes.max(rows.len() + needed);
         }
@@ -60,7 +60,7 @@ impl Memtable {
     }
 
     /// In write order.
-    pub(super) fn rows(&self, device: DeviceNumber) -> impl Iterator<Item = Row<'_>> {
+    pub(super) fn rows(&self, device: DeviceNumber) -> impl Iterator<Item = Row<'_>> + Clone {
         let mut reader = Reader(self.bytes_of(device));
         std::iter::from_fn(move || Row::decode(&mut reader, &self.shapes).ok())
     }

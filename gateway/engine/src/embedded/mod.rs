@@ -16,6 +16,7 @@ mod checkpoint;
 mod damage;
 mod deletion;
 mod devices;
+mod few_rows;
 mod folder;
 mod integers;
 mod latest;

@@ -26,12 +26,7 @@ pub(super) fn open(
         let segment = match Segment::open(&path, logs.clone()) {
             Err(Error::Damaged(_)) => {
                 let (segment, recovery) = Segment::salvage(&path, logs.clone())?;
-                repair::set_aside(
-                    &store,
-                    &path,
-                    &recovery,
-                    "every page that is intact was recovered",
-                )?;
+                repair::set_aside(&store, &path, &recovery, &verify::describe_salvage(&segment))?;
                 segment
             }
             opened => opened?,

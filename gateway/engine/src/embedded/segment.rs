@@ -56,6 +56,8 @@ impl Segment {
             }
             Ok::<_, Error>(())
         })?;
+        // So that it is written again, with an index.
+        segment.damaged.store(true, Ordering::Relaxed);
         Ok((segment, recovery))
     }
 

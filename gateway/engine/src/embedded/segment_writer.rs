@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::block::{self, Block};
 use super::folder::{Draft, Folder};
@@ -73,6 +74,11 @@ impl SegmentBuilder {
             self.add_block(Block::encode(scan.device.clone(), &newest)?)?;
         }
         Ok(points)
+    }
+
+    /// Adds a device whose points make one small block.
+    pub(super) fn add_small_device(&mut self, id: &Arc<str>, points: &Chunk) -> Result<(), Error> {
+        self.add_block(Block::encode(id.clone(), points)?)
     }
 
     fn add_block(&mut self, block: Block) -> Result<(), Error> {

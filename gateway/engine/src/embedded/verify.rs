@@ -196,6 +196,22 @@ pub(super) fn describe_page(segment: &Segment, page: usize, ids: &[Arc<str>]) ->
     )
 }
 
+/// What a segment that has lost its index may have lost with it. Only the index knew where it ended.
+pub(super) fn describe_salvage(segment: &Segment) -> String {
+    let last = segment
+        .index
+        .len()
+        .checked_sub(1)
+        .and_then(|page| RowKey::decode(segment.index.key(page)).ok());
+    last.map_or("all its points are lost".into(), |key| {
+        format!(
+            "its intact pages reach {:?} at {}; any older points of that device, and any devices after it in row-key order, are lost",
+            key.device_id(),
+            rfc3339(key.time().as_nanos())
+        )
+    })
+}
+
 fn rfc3339(time: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_nanosecond(time.into()).unwrap_or_default()
 }

@@ -240,7 +240,12 @@ async fn a_lost_index_and_device_table_are_rebuilt() {
         edit(&root.join("devices"), |devices| devices[40] ^= 1);
     };
     local.stop_and_open(true, damage).await;
-    assert_eq!((local.count().await, local.set_aside()), (3, 2));
+    eventually(async || {
+        verify(local.folder.path()).is_ok_and(|verified| verified.faults.is_empty())
+    })
+    .await;
+    assert_eq!(local.count().await, 3);
+    assert!(local.set_aside() >= 2 && local.engine.damage()[0].contains("reach \"a\""));
     assert_eq!(local.engine.latest(vec!["a".into()]).await.unwrap()[0][0].time, START + 2 * SECOND);
 }
 

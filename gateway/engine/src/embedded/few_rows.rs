@@ -1,0 +1,68 @@
+//! Columns for a device that has only a few rows. A million slow devices have, and mostly with one
+//! shape, so the columns of one are cleared and filled again for the next.
+
+use std::sync::Arc;
+
+use crate::{Chunk, Column, Row, Shape};
+
+/// Beyond this, setting up a device's own columns no longer matters.
+const ROWS_MAX: usize = 256;
+
+#[derive(Default)]
+pub(super) struct FewRows {
+    shape: Option<Arc<Shape>>,
+    /// The column of each of the shape's names.
+    places: Vec<usize>,
+    chunk: Chunk,
+}
+
+impl FewRows {
+    /// `None` unless the rows are few, of one shape, and in order of time.
+    pub(super) fn to_chunk<'a>(
+        &mut self,
+        rows: impl Iterator<Item = Row<'a>> + Clone,
+    ) -> Option<&Chunk> {
+        let shape = rows.clone().next()?.shape;
+        let mut previous = None;
+        let mut fits = |(count, row): (usize, Row<'_>)| {
+            count < ROWS_MAX && row.shape == shape && previous.replace(row.time) < Some(row.time)
+        };
+        if !rows.clone().enumerate().all(&mut fits) {
+            return None;
+        }
+        self.reset(shape);
+        for (number, row) in (0..).zip(rows) {
+            self.chunk.times.push(row.time);
+            for ((_, cell), &place) in row.metrics().zip(&self.places) {
+                let column = &mut self.chunk.columns[place];
+                column.rows.push(number);
+                column.values.push(cell.owned());
+            }
+        }
+        Some(&self.chunk)
+    }
+
+    fn reset(&mut self, shape: &Arc<Shape>) {
+        if self.shape.as_ref() != Some(shape) {
+            let mut sorted: Vec<_> = shape.names().iter().collect();
+            sorted.sort_unstable();
+            self.places = shape
+                .names()
+                .iter()
+                .map(|name| sorted.partition_point(|other| *other < name))
+                .collect();
+            let empty = |name: &Arc<str>| Column {
+                name: name.clone(),
+                rows: Vec::new(),
+                values: Vec::new(),
+            };
+            self.chunk.columns = sorted.into_iter().map(empty).collect();
+            self.shape = Some(shape.clone());
+        }
+        self.chunk.times.clear();
+        for column in &mut self.chunk.columns {
+            column.rows.clear();
+            column.values.clear();
+        }
+    }
+}
