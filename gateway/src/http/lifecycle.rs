@@ -43,8 +43,9 @@ pub async fn delete(
     }
     // On a task of its own, so that a client that leaves does not stop it halfway.
     let deleting = tokio::spawn(async move {
+        crate::rejects::deletions::note(&*gateway.engine, &device, &times).await?;
         gateway.engine.delete(&device, times.clone()).await?;
-        if gateway.engine.device(&device).await?.is_none() {
+        if times == (0..i64::MAX) {
             crate::tags::change(&*gateway.engine, &gateway.tags, &device, Default::default(), true)
                 .await?;
         }

@@ -155,7 +155,11 @@ impl Decoder<'_, '_> {
                 number(digits, name.as_bytes(), self.fields).map(|cell| cell.owned()),
             )
         };
-        let time = time.ok().filter(|&time| self.admission.check_time(time).is_ok());
+        // An uptime is a metric. A real time that is expired or ahead must not pass for "now".
+        let is_uptime = |&time: &i64| {
+            self.admission.check_time(time).is_err_and(|cause| cause.code == Code::TimeTooOld)
+        };
+        let time = time.ok().filter(|time| !is_uptime(time));
         Ok(value.map(|value| TimeCandidate { name, time, value }))
     }
 
@@ -322,6 +326,7 @@ mod tests {
         rejects(r#"{"ts":5,"a":1}"#, "time_too_old");
         rejects(r#"{"ts":1800000601,"a":1}"#, "time_in_future");
         rejects(r#"{"ts":"2025-03-14T10:26:53","a":1}"#, "invalid_time");
+        rejects(r#"{"timestamp":1800000601,"a":1}"#, "time_in_future");
         rejects(r#"{"ts":true,"a":1}"#, "invalid_time");
         rejects(r#"{"a":18446744073709551616}"#, "invalid_value");
         rejects(r#"{"a.b":1,"a":{"b":2}}"#, "invalid_metric");

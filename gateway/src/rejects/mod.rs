@@ -1,6 +1,7 @@
 //! The reject log: every message that could not be stored, kept in the catalog with its cause.
 
 mod causes;
+pub mod deletions;
 mod eviction;
 mod record;
 mod replay;

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use saltline_engine::{Batch, Cells, Engine, Error, Order, Row, Scan, Shape, Write};
+use saltline_engine::{Batch, Cell, Cells, Engine, Error, Order, Row, Scan, Shape, Write};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Reject;
+use super::deletions::{self, Deletion};
 use crate::gateway::Gateway;
-use crate::ingest::{Decoded, Intake};
+use crate::ingest::{Decoded, Intake, Verdict};
 use crate::metrics::Source;
 use crate::tags::{self, StagedTags};
 use crate::time;
@@ -25,6 +26,8 @@ const SCANS_AT_ONCE: usize = 16;
 /// A device's times are looked up in one scan while they are no further apart than this.
 const SCAN_GAP_NANOS: i64 = 10_000_000_000;
 
+const CONFLICT: &str = "conflict";
+
 /// What a replay did.
 #[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Replayed {
@@ -33,7 +36,7 @@ pub struct Replayed {
     pub resolved: u64,
     pub still_rejected: u64,
     pub values_stored: u64,
-    /// Values that were left out because their device, time and metric already had one.
+    /// Values that were left out because their device, time and metric already had one, or had been deleted.
     pub values_skipped: u64,
 }
 
@@ -43,12 +46,26 @@ type Identity<'a> = (&'a str, i64, Arc<str>);
 /// What some rejects now decode to, and what then becomes of them.
 #[derive(Default)]
 struct Step {
-    /// One for each message, newest first.
-    writes: Vec<Write>,
+    /// Newest first.
+    messages: Vec<Message>,
     /// Device, key and value, newest first.
     tags: Vec<(String, String, String)>,
     bytes: usize,
-    log: Write,
+}
+
+struct Message {
+    reject: Reject,
+    write: Write,
+    verdict: Verdict,
+}
+
+/// What became of a message's values.
+#[derive(Clone, Copy, Default)]
+struct Placed {
+    stored: u64,
+    skipped: u64,
+    /// Those of the skipped that are not in the store as the message has them.
+    conflicts: u64,
 }
 
 /// Replays the rejects that arrived before the call. Stopping it at any point loses nothing.
@@ -86,59 +103,132 @@ impl Step {
             counts.still_rejected += 1;
             return Ok(());
         };
-        // A message that fares no better has nothing new, and must not bring back points that were deleted.
-        if verdict.failed == 0 || verdict.admitted > reject.stored {
-            self.bytes += write.bytes();
-            self.writes.push(write);
-            self.tags.extend(tags.into_iter().rev());
-        }
-        let Some(first) = verdict.failures.first() else {
-            counts.resolved += 1;
-            self.log.catalog.extend(Reject::removal(reject.at));
-            return Ok(());
-        };
-        counts.still_rejected += 1;
-        if first.cause.code.as_str() != reject.code || verdict.admitted > reject.stored {
-            let (code, stored) =
-                (first.cause.code.as_str().into(), verdict.admitted.max(reject.stored));
-            let (device, reason) = (first.device.clone(), verdict.summary());
-            Reject { code, stored, device, reason, ..reject }.add_to(&mut self.log.catalog);
-        }
+        // A message that fares no better has nothing new.
+        let is_better = verdict.failed == 0 || verdict.admitted > reject.stored;
+        let write = if is_better { write } else { Write::default() };
+        self.tags.extend(tags.into_iter().rev().filter(|_| is_better));
+        self.bytes += write.bytes() + reject.payload.len();
+        self.messages.push(Message { reject, write, verdict });
         Ok(())
     }
 
     async fn store(self, gateway: &Gateway, counts: &mut Replayed) -> Result<(), Error> {
+        let placed = self.store_points(gateway).await?;
+        // Last, and apart: a failed write may be stored in part, and must not drop a reject without its points.
+        let mut log = Write { arrival: time::now(), ..Write::default() };
+        for (message, placed) in self.messages.into_iter().zip(placed) {
+            message.settle(placed, &mut log, counts);
+        }
+        if log.is_empty() { Ok(()) } else { gateway.engine.write(log).await }
+    }
+
+    async fn store_points(&self, gateway: &Gateway) -> Result<Vec<Placed>, Error> {
         let engine = &*gateway.engine;
-        if !self.tags.is_empty() || self.writes.iter().any(|write| !write.is_empty()) {
-            // No other write may slip in between the look and the store.
-            let pause = gateway.rejects.writing.write().await;
-            engine.write(Write::default()).await?;
-            let mut taken = stored_among(engine, &self.writes).await?;
-            let mut commits = Vec::new();
-            for write in &self.writes {
-                let points = only_new(&write.points, &mut taken, counts);
-                let mut write = Write {
-                    points,
-                    catalog: write.catalog.clone(),
-                    arrival: write.arrival,
-                    ..Write::default()
-                };
-                if !write.is_empty() {
-                    write.observer =
-                        Some(gateway.metrics.observe(Source::Replay, 1, &gateway.live));
-                    commits.push(engine.submit(write).await);
+        if self.tags.is_empty() && self.messages.iter().all(|message| message.write.is_empty()) {
+            return Ok(vec![Placed::default(); self.messages.len()]);
+        }
+        // No other write may slip in between the look and the store.
+        let pause = gateway.rejects.writing.write().await;
+        engine.write(Write::default()).await?;
+        let mut times: HashMap<&str, Vec<i64>> = HashMap::default();
+        for (device, row) in self.messages.iter().flat_map(|message| message.write.points.iter()) {
+            times.entry(device).or_default().push(row.time);
+        }
+        let devices: Vec<_> = times.keys().copied().collect();
+        let deleted: HashMap<_, _> =
+            devices.iter().copied().zip(deletions::of_each(engine, &devices).await?).collect();
+        let mut taken = stored_among(engine, times).await?;
+
+        let (mut commits, mut all_placed) = (Vec::new(), Vec::new());
+        for message in &self.messages {
+            let (points, placed) = message.only_new(&mut taken, &deleted);
+            all_placed.push(placed);
+            // A deleted device comes back to the list only by an arrival after its last one.
+            let comes_back = points.iter().any(|(device, _)| !deleted[device].is_empty());
+            let arrival = if comes_back { time::now() } else { message.write.arrival };
+            let mut write = Write {
+                points,
+                catalog: message.write.catalog.clone(),
+                arrival,
+                ..Write::default()
+            };
+            if !write.is_empty() {
+                write.observer = Some(gateway.metrics.observe(Source::Replay, 1, &gateway.live));
+                commits.push(engine.submit(write).await);
+            }
+        }
+        commits.push(new_tags(gateway, &self.tags).await?.submit(engine, Write::default()).await);
+        drop(pause);
+        futures_util::future::try_join_all(commits).await?;
+        Ok(all_placed)
+    }
+}
+
+impl Message {
+    /// The values that are not `taken`, which they then are.
+    fn only_new<'a>(
+        &'a self,
+        taken: &mut HashMap<Identity<'a>, Cell>,
+        deleted: &HashMap<&str, Vec<Deletion>>,
+    ) -> (Batch, Placed) {
+        let (mut new, mut cells, mut names) = (Batch::default(), Cells::default(), Vec::new());
+        let (mut placed, mut own) = (Placed::default(), HashSet::default());
+        // Within a message too, the later value wins.
+        for (device, row) in self.write.points.iter().collect::<Vec<_>>().into_iter().rev() {
+            let covers = |deletion: &Deletion| {
+                deletion.at > self.reject.at && deletion.times.contains(&row.time)
+            };
+            let may_be_deleted = self.reject.stored > 0 && deleted[device].iter().any(covers);
+            cells.clear();
+            names.clear();
+            for (name, cell) in row.metrics() {
+                let identity = (device, row.time, name.clone());
+                match taken.get(&identity) {
+                    _ if !own.insert(identity.clone()) => {}
+                    Some(stored) => placed.conflicts += u64::from(stored.borrowed() != cell),
+                    None if may_be_deleted => placed.conflicts += 1,
+                    None => {
+                        taken.insert(identity, cell.owned());
+                        names.push(name);
+                        cells.push(cell);
+                    }
                 }
             }
-            commits
-                .push(new_tags(gateway, &self.tags).await?.submit(engine, Write::default()).await);
-            drop(pause);
-            futures_util::future::try_join_all(commits).await?;
+            placed.stored += names.len() as u64;
+            placed.skipped += (row.shape.names().len() - names.len()) as u64;
+            // Some of a valid shape's names always make a valid shape.
+            if let Some(shape) = Shape::new(&names).ok().filter(|_| !names.is_empty()) {
+                new.push(device, Row::new(row.time, &shape, &cells));
+            }
         }
-        // Last, and apart: a failed write may be stored in part, and must not drop a reject without its points.
-        if self.log.is_empty() {
-            return Ok(());
+        (new, placed)
+    }
+
+    /// Removes the reject if all that it says is in the store, and otherwise brings its cause up to date.
+    fn settle(self, placed: Placed, log: &mut Write, counts: &mut Replayed) {
+        let Self { reject, verdict, .. } = self;
+        counts.values_stored += placed.stored;
+        counts.values_skipped += placed.skipped;
+        let (code, device, reason) = match verdict.failures.first() {
+            Some(first) => (first.cause.code.as_str(), first.device.clone(), verdict.summary()),
+            None if placed.conflicts > 0 => {
+                let reason = format!(
+                    "{} of its values differ from stored ones, or were deleted; send it again to overwrite",
+                    placed.conflicts
+                );
+                (CONFLICT, reject.device.clone(), reason)
+            }
+            None => {
+                counts.resolved += 1;
+                return log.catalog.extend(Reject::removal(reject.at));
+            }
+        };
+        counts.still_rejected += 1;
+        let stored =
+            if placed.stored > 0 { verdict.admitted.max(reject.stored) } else { reject.stored };
+        if code != reject.code || stored > reject.stored {
+            Reject { code: code.into(), stored, device, reason, ..reject }.add_to(&mut log.catalog);
         }
-        engine.write(Write { arrival: time::now(), ..self.log }).await
     }
 }
 
@@ -161,15 +251,11 @@ async fn new_tags(
     Ok(staged)
 }
 
-/// The stored values at the devices and times of `writes`.
+/// The stored values at each device's times.
 async fn stored_among<'a>(
     engine: &dyn Engine,
-    writes: &'a [Write],
-) -> Result<HashSet<Identity<'a>>, Error> {
-    let mut times: HashMap<&str, Vec<i64>> = HashMap::default();
-    for (device, row) in writes.iter().flat_map(|write| write.points.iter()) {
-        times.entry(device).or_default().push(row.time);
-    }
+    times: HashMap<&'a str, Vec<i64>>,
+) -> Result<HashMap<Identity<'a>, Cell>, Error> {
     let mut lookups = Vec::new();
     for (device, mut times) in times {
         times.sort_unstable();
@@ -178,7 +264,7 @@ async fn stored_among<'a>(
         }
     }
     let (mut found, mut stored) =
-        (stream::iter(lookups).buffer_unordered(SCANS_AT_ONCE), HashSet::default());
+        (stream::iter(lookups).buffer_unordered(SCANS_AT_ONCE), HashMap::default());
     while let Some(values) = found.try_next().await? {
         stored.extend(values);
     }
@@ -190,43 +276,18 @@ async fn stored_at<'a>(
     engine: &dyn Engine,
     device: &'a str,
     times: Vec<i64>,
-) -> Result<Vec<Identity<'a>>, Error> {
+) -> Result<Vec<(Identity<'a>, Cell)>, Error> {
     let mut chunks = engine.scan(Scan::new(device, times[0]..times[times.len() - 1] + 1));
     let mut stored = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {
         for column in &chunk.columns {
-            let has_value = |&(row, _): &(usize, &i64)| column.at(row).is_some();
-            let rows = chunk.times.iter().enumerate();
-            let rows = rows.filter(|(_, time)| times.binary_search(time).is_ok()).filter(has_value);
-            stored.extend(rows.map(|(_, &time)| (device, time, column.name.clone())));
+            let values =
+                column.rows.iter().map(|&row| chunk.times[row as usize]).zip(&column.values);
+            let values = values.filter(|(time, _)| times.binary_search(time).is_ok());
+            stored.extend(
+                values.map(|(time, value)| ((device, time, column.name.clone()), value.clone())),
+            );
         }
     }
     Ok(stored)
-}
-
-/// The values of one message that are not `taken`, which they then are.
-fn only_new<'a>(
-    points: &'a Batch,
-    taken: &mut HashSet<Identity<'a>>,
-    counts: &mut Replayed,
-) -> Batch {
-    let (mut new, mut cells, mut names) = (Batch::default(), Cells::default(), Vec::new());
-    // Within a message too, the later value wins.
-    for (device, row) in points.iter().collect::<Vec<_>>().into_iter().rev() {
-        cells.clear();
-        names.clear();
-        for (name, cell) in row.metrics() {
-            if taken.insert((device, row.time, name.clone())) {
-                names.push(name);
-                cells.push(cell);
-            }
-        }
-        counts.values_stored += names.len() as u64;
-        counts.values_skipped += (row.shape.names().len() - names.len()) as u64;
-        // Some of a valid shape's names always make a valid shape.
-        if let Some(shape) = Shape::new(&names).ok().filter(|_| !names.is_empty()) {
-            new.push(device, Row::new(row.time, &shape, &cells));
-        }
-    }
-    new
 }

@@ -162,3 +162,29 @@ fn below_the_free_space_threshold_only_queries_and_deletes_work() {
     gateway.stdout(&["delete", "b"]);
     assert_eq!((gateway.values("a", "n"), gateway.points("b").len()), (vec![json!(1)], 0));
 }
+
+#[test]
+fn a_replay_neither_undoes_a_delete_nor_drops_a_correction() {
+    let mut gateway = Gateway::start();
+    let local = r#"{"ts":"2023-11-14T22:13:20","n":2}"#;
+    gateway.call(
+        Method::POST,
+        "/devices/deleted/points",
+        &format!(r#"[{{"ts":1600000000,"n":1}},{local}]"#),
+    );
+    gateway.stdout(&["delete", "deleted", "--to", "1600000001"]);
+    gateway.write("corrected", r#"{"ts":1700000000,"n":1}"#);
+    gateway.call(Method::POST, "/devices/corrected/points", local);
+    gateway.kill();
+    gateway.arguments = vec!["--timezone".into(), "UTC".into()];
+    gateway.run();
+    for _ in 0..2 {
+        gateway.stdout(&["rejects", "replay"]);
+        assert_eq!([gateway.values("deleted", "n"), gateway.values("corrected", "n")], [[2], [1]]);
+        assert_eq!(gateway.json("/devices")["devices"].as_array().unwrap().len(), 2);
+        assert_eq!(
+            gateway.rejects().iter().map(|reject| &reject["code"]).collect::<Vec<_>>(),
+            ["conflict"; 2]
+        );
+    }
+}
