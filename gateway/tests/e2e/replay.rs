@@ -48,14 +48,14 @@ fn a_rule_added_afterwards_stores_at_the_old_times_and_overwrites_nothing() {
     assert_eq!(replay(&gateway), [5, 0, 5, 0, 0]);
 
     restart_with(&mut gateway, "[[rule]]\ntopic = 'lab/{device}'");
-    assert_eq!(replay(&gateway), [5, 3, 2, 3, 2]);
+    assert_eq!(replay(&gateway), [5, 2, 3, 3, 2]);
     let state = || (gateway.points("a"), gateway.points("b"), gateway.rejects());
     let (a, b, rejects) = state();
     assert_eq!(a[0]["ts"].to_string(), arrival);
     assert_eq!(b[0]["metrics"], json!({"kept": "stored", "fixed": "correction", "other": 1}));
-    assert_eq!([&rejects[0]["code"], &rejects[1]["code"]], ["no_rule", "invalid_json"]);
+    assert_eq!([0, 1, 2].map(|at| &rejects[at]["code"]), ["no_rule", "invalid_json", "conflict"]);
     assert_eq!(rejects[1]["sender"], "probe");
-    assert_eq!(replay(&gateway), [2, 0, 2, 0, 0]);
+    assert_eq!(replay(&gateway), [3, 0, 3, 0, 3]);
     assert_eq!(state(), (a, b, rejects));
 }
 
