@@ -7,6 +7,7 @@ use std::time::Instant;
 use saltline_engine::Engine;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::{Access, Mode};
 use crate::clock::ArrivalClock;
 use crate::fleet::QuerySlots;
 use crate::live::Live;
@@ -20,6 +21,7 @@ use crate::tags::KnownTags;
 pub struct Gateway {
     pub settings: Settings,
     pub engine: Arc<dyn Engine>,
+    pub access: Access,
     pub clock: ArrivalClock,
     pub rejects: RejectLog,
     pub retention: Arc<Retention>,
@@ -37,10 +39,11 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(settings: Settings, retention: Arc<Retention>) -> Self {
+    pub fn new(settings: Settings, retention: Arc<Retention>, mode: Mode) -> Self {
         let engine = retention.hiding_engine();
         let rejects = RejectLog::new(engine.clone(), settings.max_rejects.as_u64());
         Self {
+            access: Access::new(mode, engine.clone()),
             tags: KnownTags::new(engine.is_shared()),
             settings,
             engine,

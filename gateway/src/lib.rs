@@ -3,6 +3,7 @@
 //! This library is the inside of the `saltline` program and promises no stable API. Programs that
 //! write or read points use `saltline-sdk`.
 
+mod access;
 pub mod cli;
 mod clock;
 mod csv_text;
@@ -14,6 +15,7 @@ mod http;
 mod import;
 mod ingest;
 mod limits;
+mod listeners;
 mod live;
 mod metrics;
 mod mqtt;
@@ -25,6 +27,7 @@ mod settings;
 mod subscribe;
 mod tags;
 mod time;
+mod tls;
 
 pub use engine_choice::EngineChoice;
 pub use server::Server;

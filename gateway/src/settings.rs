@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer, de};
 
+use crate::access::Auth;
 use crate::engine_choice::EngineChoice;
 use crate::limits::MESSAGE_BYTES_MAX;
 use crate::retention::Keep;
@@ -21,6 +22,20 @@ pub struct Settings {
     /// Without one, the listener is on its usual port, or off if there is a broker to subscribe to.
     pub mqtt: Option<String>,
     pub http: String,
+    /// The listeners that speak TLS.
+    pub mqtts: Option<String>,
+    pub https: Option<String>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    /// The authorities whose certificates name a device.
+    pub tls_client_ca: Option<PathBuf>,
+    pub tls_client_crl: Option<PathBuf>,
+    pub auth: Auth,
+    /// Whether credentials may leave loopback without TLS, to a listener or to a broker.
+    pub allow_plaintext: bool,
+    /// Further names by which an open gateway may be asked.
+    #[serde(deserialize_with = "crate::entries::one_or_many")]
+    pub allowed_hosts: Vec<String>,
     /// The zone of times that are sent without an offset.
     #[serde(deserialize_with = "zone")]
     pub timezone: Option<TimeZone>,
@@ -53,6 +68,15 @@ impl Default for Settings {
             data: "saltline-data".into(),
             mqtt: None,
             http: "127.0.0.1:8183".into(),
+            mqtts: None,
+            https: None,
+            tls_cert: None,
+            tls_key: None,
+            tls_client_ca: None,
+            tls_client_crl: None,
+            auth: Auth::Auto,
+            allow_plaintext: false,
+            allowed_hosts: Vec::new(),
             timezone: None,
             max_future: Duration::from_secs(600),
             max_message: ByteSize::b(MESSAGE_BYTES_MAX as u64),
@@ -99,6 +123,15 @@ impl Settings {
     /// Where to listen for MQTT, if anywhere. A broker on the same host usually holds the port.
     pub(crate) fn mqtt_listener(&self) -> Option<&str> {
         self.mqtt.as_deref().or(self.subscribe.is_empty().then_some(Self::USUAL_MQTT))
+    }
+
+    /// Certificates that name devices would mean nothing on an open gateway.
+    pub(crate) fn auth(&self) -> Auth {
+        if self.auth == Auth::Auto && self.tls_client_ca.is_some() {
+            Auth::Required
+        } else {
+            self.auth
+        }
     }
 
     pub(crate) fn max_message_bytes(&self) -> usize {

@@ -23,6 +23,7 @@
 //! |---|---|
 //! | `chrono` (default) | Conversions between `chrono::DateTime` and [`Timestamp`] |
 //! | `query` | `Reader` |
+//! | `tls` | `mqtts://` and `https://` addresses, and `Tls` |
 
 #![warn(missing_docs)]
 
@@ -33,6 +34,8 @@ mod model;
 mod reader;
 mod report;
 mod spool;
+#[cfg(feature = "tls")]
+mod tls;
 mod uplink;
 pub mod wire;
 
@@ -45,3 +48,7 @@ pub use model::{check_device_id, check_metric_name};
 #[cfg(feature = "query")]
 pub use reader::{Aggregate, Bucket, Device, Latest, Point, ReadError, Reader, Selection, Series};
 pub use report::{Recovery, RefusedPoint, Stats};
+#[cfg(feature = "tls")]
+pub use tls::Tls;
+#[doc(hidden)]
+pub use uplink::is_loopback_host;

@@ -1,6 +1,7 @@
 // Every request to the gateway goes through this file.
 
 import { queryString } from "./route.js";
+import { savedToken } from "./token.js";
 
 /** @typedef {number | bigint | boolean | string} Value */
 /** @typedef {import("./route.js").Changes} Query */
@@ -10,7 +11,10 @@ import { queryString } from "./route.js";
 /** @typedef {{ id: string, last_seen: string, tags: Record<string, string>, metrics: Record<string, Latest> }} Device */
 /** @typedef {{ ts: string, count: number, avg: number | bigint, min: number | bigint, max: number | bigint, last: Value }} Bucket */
 /** @typedef {{ metric: string, skipped: number, buckets: Bucket[] }} Series */
-/** @typedef {{ version: string, mqtt: string | null, now: string, uptime_seconds: number, points: number }} Status */
+/**
+ * @typedef {{ version: string, mqtt: string | null, now: string, uptime_seconds: number, points: number | null,
+ *   token_kind: "read" | "admin" | null }} Status
+ */
 /** @typedef {{ code: string, count: number, last_at: string }} Cause */
 /**
  * @typedef {{ id: string, at: string, sender: string, topic: string, device: string | null, code: string,
@@ -32,9 +36,23 @@ export function apiUrl(path) {
   return new URL(`api/v1/${path}`, location.href);
 }
 
+/** @type {(value?: unknown) => void} */
+let reportUnauthorized;
+/** Resolves once the gateway asks for a token, or no longer takes the saved one. */
+export const unauthorized = new Promise((resolve) => (reportUnauthorized = resolve));
+
 /** @param {string} path @param {Query} query @param {AbortSignal | null} signal @returns {Promise<Response>} */
-async function request(path, query, signal, method = "GET") {
-  const response = await fetch(apiUrl(path + queryString(query)), { method, signal, cache: "no-store" }).catch(() => {
+function request(path, query, signal, method = "GET") {
+  return send(savedToken(), path + queryString(query), signal, method).catch((error) => {
+    if (error.status === 401) reportUnauthorized();
+    throw error;
+  });
+}
+
+/** @param {string | null} token @param {string} target @param {AbortSignal | null} signal @returns {Promise<Response>} */
+async function send(token, target, signal, method = "GET") {
+  const headers = new Headers(token ? { authorization: `Bearer ${token}` } : {});
+  const response = await fetch(apiUrl(target), { method, headers, signal, cache: "no-store" }).catch(() => {
     throw new ApiError("The gateway cannot be reached.", 0);
   });
   if (response.ok) return response;
@@ -67,6 +85,9 @@ function devicePath(id, part) {
 
 /** @param {AbortSignal} signal @returns {Promise<Status>} */
 export const status = (signal) => json("status", {}, signal);
+
+/** Tries a token. @param {string} token @returns {Promise<Status>} */
+export const statusFor = async (token) => (await send(token, "status", null)).json();
 
 /** @param {Query} query @param {AbortSignal} signal @returns {Promise<{ devices: Device[], next: string | null }>} */
 export const fleet = (query, signal) => json("latest", query, signal);

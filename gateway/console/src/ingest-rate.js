@@ -10,18 +10,20 @@ const SAMPLES = 30;
 /** Senders batch, so a rate is taken over several samples. */
 const SAMPLES_PER_RATE = 5;
 
-/** @returns {HTMLElement} */
-export function ingestRate() {
+/** @param {AbortSignal} signal @returns {HTMLElement} */
+export function ingestRate(signal) {
   const element = h("div", { class: "rate", title: "Points stored by this gateway" });
-  const { signal } = new AbortController();
-  /** @type {api.Status[]} */
+  /** @type {{ points: number, uptime_seconds: number }[]} */
   let totals = [];
   /** @type {number[]} */
   let rates = [];
 
   async function sample() {
-    const status = await api.status(signal);
-    setClock(millis(status.now));
+    const { now, points, uptime_seconds } = await api.status(signal);
+    setClock(millis(now));
+    // A token with a prefix is not told what the others send.
+    if (points === null) return refill(element);
+    const status = { points, uptime_seconds };
     // A restart sets the totals back.
     totals = totals.filter((old) => old.uptime_seconds < status.uptime_seconds && old.points <= status.points);
     const [start = { points: 0, uptime_seconds: 0 }] = totals;

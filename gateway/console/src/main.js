@@ -1,19 +1,24 @@
 // Starts the console, and swaps screens as the address changes.
 
+import * as api from "./api.js";
 import { deviceScreen } from "./device/screen.js";
 import { fill, h } from "./dom.js";
 import { fleetScreen } from "./fleet/screen.js";
 import { ingestRate } from "./ingest-rate.js";
+import { loginForm, signOutButton } from "./login.js";
 import { rejectsScreen } from "./rejects/screen.js";
 import { currentRoute } from "./route.js";
 import { turns } from "./tasks.js";
 import { themeButton } from "./theme.js";
+import { savedToken, switchToken } from "./token.js";
 import { emptyState } from "./widgets.js";
 
 /** @typedef {import("./route.js").Screen} Screen */
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-const nextTurn = turns(new AbortController().signal);
+/** Aborts when the gateway turns out to ask for a token. */
+const admitted = new AbortController();
+const nextTurn = turns(admitted.signal);
 /** @type {{ path: string, screen: Screen } | null} */
 let open = null;
 
@@ -54,6 +59,25 @@ addEventListener("keydown", (event) => {
     search.focus();
   }
 });
-addEventListener("hashchange", navigate);
-document.querySelector(".top")?.append(ingestRate(), themeButton());
+
+const bar = /** @type {HTMLElement} */ (document.querySelector(".top"));
+const rate = ingestRate(admitted.signal);
+bar.append(rate, themeButton());
+addEventListener("hashchange", navigate, { signal: admitted.signal });
 navigate();
+
+api.unauthorized.then(() => {
+  if (savedToken()) return switchToken(null);
+  admitted.abort();
+  document.title = "Sign in · Saltline";
+  rate.remove();
+  bar.querySelector("nav")?.replaceChildren();
+  fill(main, loginForm());
+  main.querySelector("input")?.focus();
+});
+if (savedToken()) {
+  bar.append(signOutButton());
+  // A failure is the screen's to show.
+  const status = await api.status(admitted.signal).catch(() => null);
+  if (status?.token_kind === "read") bar.querySelector('a[href="#/rejects"]')?.remove();
+}

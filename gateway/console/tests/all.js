@@ -5,3 +5,4 @@ import "./device.js";
 import "./charts.js";
 import "./text.js";
 import "./rejects.js";
+import "./login.js";

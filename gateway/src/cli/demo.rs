@@ -4,11 +4,12 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use reqwest::Method;
-use saltline_sdk::{Client, Timestamp, Value};
+use saltline_sdk::{Client, ClientBuilder, Timestamp, Value};
 use serde_json::json;
 
 use super::api::{Api, Connection};
 use super::{query, serve};
+use crate::access::admin_file;
 use crate::{EngineChoice, Server, Settings};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -24,7 +25,11 @@ pub fn run(args: serve::Args) -> anyhow::Result<()> {
         settings.engine == EngineChoice::Embedded && settings.data.starts_with(scratch.path());
     serve::run_beside(settings, async |server| {
         let mqtt = server.mqtt.ok_or_else(|| anyhow::anyhow!("the demo needs --mqtt"))?;
-        let client = Client::open(format!("mqtt://{mqtt}"), scratch.path().join("spool"))?;
+        let token = server.admin_token_folder().map(admin_file::read).transpose()?.flatten();
+        // Whatever the listener's address, it is on this machine.
+        let builder = Client::builder(format!("mqtt://{mqtt}")).allow_plaintext(true);
+        let client =
+            token.iter().fold(builder, ClientBuilder::token).open(scratch.path().join("spool"))?;
         let mut fleet = fleet();
         let mut time = Timestamp::from_secs(Timestamp::now().as_nanos() / 1_000_000_000)
             - SECOND * HISTORY_SECONDS;
@@ -38,7 +43,9 @@ pub fn run(args: serve::Args) -> anyhow::Result<()> {
             }
             client.flush(Duration::from_secs(60)).await?;
             if !std::mem::replace(&mut introduced, true) {
-                tokio::task::block_in_place(|| introduce(server, &fleet, is_temporary))?;
+                tokio::task::block_in_place(|| {
+                    introduce(server, token.clone(), &fleet, is_temporary)
+                })?;
             }
             tokio::time::sleep(SECOND / 2).await;
         }
@@ -50,9 +57,19 @@ fn usual_or_free(usual: &str) -> String {
     if TcpListener::bind(usual).is_ok() { usual } else { "127.0.0.1:0" }.into()
 }
 
-fn introduce(server: &Server, fleet: &[Device], is_temporary: bool) -> anyhow::Result<()> {
+fn introduce(
+    server: &Server,
+    token: Option<String>,
+    fleet: &[Device],
+    is_temporary: bool,
+) -> anyhow::Result<()> {
     let url = format!("http://{}", server.http);
-    let api = Api::new(&Connection { url: url.clone(), token: None })?;
+    let api = Api::new(&Connection {
+        url: url.clone(),
+        token,
+        allow_plaintext: true,
+        ..Connection::default()
+    })?;
     fleet.iter().try_for_each(|device| device.tag(&api))?;
     let devices = fleet.len();
     // As it was started, since `cargo run` puts nothing on the PATH.
@@ -86,6 +103,12 @@ Ctrl-C stops the demo{}.",
         if is_temporary { " and removes its data" } else { "" },
         port = server.mqtt.map_or(0, |address| address.port()),
     );
+    if let Some(folder) = server.admin_token_folder() {
+        println!(
+            "All of these need a token. The admin's is in {}.",
+            admin_file::path(folder).display()
+        );
+    }
     Ok(())
 }
 

@@ -45,9 +45,11 @@ impl Logging {
 
 /// Tells why the program ends, in the log's format, so that a collector does not lose the line that matters most.
 pub fn report_failure(error: &anyhow::Error) {
+    let text = format!("{error:#}");
+    let text = crate::access::secret::mask(&text);
     if IS_JSON.load(Ordering::Relaxed) {
-        tracing::error!("{error:#}");
+        tracing::error!("{text}");
     } else {
-        eprintln!("saltline: {}", printable(&format!("{error:#}")));
+        eprintln!("saltline: {}", printable(&text));
     }
 }

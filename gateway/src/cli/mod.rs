@@ -25,6 +25,7 @@ mod schema;
 mod selection;
 mod serve;
 mod tag;
+mod token;
 mod write;
 
 use std::io::ErrorKind;
@@ -60,6 +61,8 @@ enum Command {
     Aggregate(aggregate::Args),
     /// Print, set or remove a device's tags
     Tag(tag::Args),
+    /// Make, list or revoke access tokens
+    Token(token::Args),
     /// Store the rows of a file
     Import(import::Args),
     /// List the messages that could not be stored, and why, or replay them
@@ -99,6 +102,7 @@ pub fn main() -> ExitCode {
         Command::Devices(args) => devices::run(&args),
         Command::Aggregate(args) => aggregate::run(&args),
         Command::Tag(args) => tag::run(&args),
+        Command::Token(args) => token::run(args),
         Command::Import(args) => import::run(&args),
         Command::Rejects(args) => rejects::run(&args),
         Command::Migrate(args) => migrate::run(&args),

@@ -4,11 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
 use jiff::tz::TimeZone;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::access::Auth;
 use crate::retention::Keep;
+use crate::subscribe::Broker;
 use crate::{EngineChoice, Server, Settings, time};
 
 #[derive(clap::Args)]
@@ -25,9 +28,40 @@ pub struct Args {
     /// Where to listen for HTTP [default: 127.0.0.1:8183]
     #[arg(long, env = "SALTLINE_HTTP", value_name = "HOST:PORT")]
     http: Option<String>,
-    /// A broker to take every message from: mqtt://[USER:PASSWORD@]HOST[:PORT]. Can be repeated
+    /// Where to listen for MQTT over TLS, such as 0.0.0.0:8883
+    #[arg(long, env = "SALTLINE_MQTTS", value_name = "HOST:PORT")]
+    mqtts: Option<String>,
+    /// Where to listen for HTTPS, such as 0.0.0.0:8443
+    #[arg(long, env = "SALTLINE_HTTPS", value_name = "HOST:PORT")]
+    https: Option<String>,
+    /// The certificate chain of those listeners, in PEM. It is read again when it changes
+    #[arg(long, env = "SALTLINE_TLS_CERT", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, env = "SALTLINE_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// Let a certificate from these authorities write the device in its common name
+    #[arg(long, env = "SALTLINE_TLS_CLIENT_CA", value_name = "FILE")]
+    tls_client_ca: Option<PathBuf>,
+    /// Their lists of revoked certificates
+    #[arg(long, env = "SALTLINE_TLS_CLIENT_CRL", value_name = "FILE")]
+    tls_client_crl: Option<PathBuf>,
+    /// Whether clients need tokens [default: auto]
+    #[arg(long, env = "SALTLINE_AUTH", ignore_case = true)]
+    auth: Option<Auth>,
+    /// Let tokens and a broker's password cross the network without TLS
+    #[arg(long, env = "SALTLINE_ALLOW_PLAINTEXT", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    allow_plaintext: Option<bool>,
+    /// Host names by which a gateway without tokens may be asked, besides localhost
+    #[arg(long, env = "SALTLINE_ALLOWED_HOSTS", value_name = "NAME,...", value_delimiter = ',')]
+    allowed_hosts: Vec<String>,
+    /// A broker to take every message from: mqtt[s]://[USER:PASSWORD@]HOST[:PORT]. Can be repeated
     #[arg(long, env = "SALTLINE_SUBSCRIBE", hide_env_values = true, value_name = "URL")]
     subscribe: Vec<String>,
+    /// For mqtts:// brokers, trust the authorities in this PEM file [default: those that the system trusts]
+    #[arg(long, env = "SALTLINE_SUBSCRIBE_CA", value_name = "FILE")]
+    subscribe_ca: Option<PathBuf>,
     /// A TOML file of settings; flags and SALTLINE_* variables override it
     #[arg(long, env = "SALTLINE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -63,14 +97,31 @@ impl Args {
         let file = self.config.as_deref().map_or(Ok(defaults), Settings::read)?;
         // Not by clap, whose message would show the address with its password.
         let brokers =
-            self.subscribe.iter().map(|url| url.parse()).collect::<Result<Vec<_>, String>>();
+            self.subscribe.iter().map(|url| url.parse()).collect::<Result<Vec<Broker>, String>>();
         let brokers = brokers.map_err(|fault| anyhow::anyhow!("--subscribe: {fault}"))?;
+        let mut subscribe = if brokers.is_empty() { file.subscribe } else { brokers };
+        for tls in subscribe.iter_mut().filter_map(|broker| broker.tls.as_mut()) {
+            tls.ca = self.subscribe_ca.clone().or(tls.ca.take());
+        }
         Ok(Settings {
             engine: self.engine.unwrap_or(file.engine),
             data: self.data.unwrap_or(file.data),
             mqtt: self.mqtt.or(file.mqtt),
-            subscribe: if brokers.is_empty() { file.subscribe } else { brokers },
+            subscribe,
             http: self.http.unwrap_or(file.http),
+            mqtts: self.mqtts.or(file.mqtts),
+            https: self.https.or(file.https),
+            tls_cert: self.tls_cert.or(file.tls_cert),
+            tls_key: self.tls_key.or(file.tls_key),
+            tls_client_ca: self.tls_client_ca.or(file.tls_client_ca),
+            tls_client_crl: self.tls_client_crl.or(file.tls_client_crl),
+            auth: self.auth.unwrap_or(file.auth),
+            allow_plaintext: self.allow_plaintext.unwrap_or(file.allow_plaintext),
+            allowed_hosts: if self.allowed_hosts.is_empty() {
+                file.allowed_hosts
+            } else {
+                self.allowed_hosts
+            },
             timezone: self.timezone.or(file.timezone),
             max_future: self.max_future.unwrap_or(file.max_future),
             max_message: self.max_message.unwrap_or(file.max_message),
@@ -104,8 +155,12 @@ pub fn run_beside(
             server = Server::start(settings) => server?,
             () = stop_signal() => return Ok(()),
         };
-        let mqtt = server.mqtt.map(|address| format!("mqtt://{address} and ")).unwrap_or_default();
-        tracing::info!("ready on {mqtt}http://{}", server.http);
+        let listeners = [("mqtts", server.mqtts), ("https", server.https), ("mqtt", server.mqtt)];
+        let others: String = listeners
+            .iter()
+            .filter_map(|&(scheme, address)| Some(format!("{scheme}://{} and ", address?)))
+            .collect();
+        tracing::info!("ready on {others}http://{}", server.http);
         let outcome = tokio::select! {
             outcome = companion(&server) => outcome,
             () = stop_signal() => Ok(()),

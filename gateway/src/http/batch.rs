@@ -3,6 +3,7 @@
 use axum::body::Body;
 use saltline_sdk::wire;
 
+use super::guard::Caller;
 use super::params::Params;
 use super::write::read_body;
 use super::{Problem, Shared};
@@ -19,10 +20,15 @@ use crate::metrics::Source;
         (status = 413, description = "The body is too large"),
     ),
 )]
-pub async fn write(gateway: Shared, params: Params, body: Body) -> Result<Vec<u8>, Problem> {
+pub async fn write(
+    gateway: Shared,
+    caller: Caller,
+    params: Params,
+    body: Body,
+) -> Result<Vec<u8>, Problem> {
     params.finish()?;
     let payload = read_body(body, gateway.settings.max_message_bytes()).await?;
-    let sender = Sender { name: "http".into(), source: Source::Http };
+    let sender = Sender { name: "http".into(), source: Source::Http, pass: caller.0 };
     let mut intake = Intake::new(&gateway, &sender);
     // Under a batch's own topic, a reject is replayed like any other batch.
     let outcome = intake.publish(&wire::batch_topic("http"), &payload);

@@ -7,20 +7,24 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use axum::extract::connect_info::Connected;
+use axum::serve::IncomingStream;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::gateway::Gateway;
 use crate::metrics::Counted;
+use crate::tls::{Certificates, Peer, Stream};
 
 /// How long a stop waits for a client that takes nothing.
 const STALL_TIME_MAX: Duration = Duration::from_secs(1);
 
 pub struct Listener {
     pub listener: TcpListener,
+    pub tls: Option<Arc<Certificates>>,
     pub gateway: Arc<Gateway>,
 }
 
@@ -31,6 +35,7 @@ impl axum::serve::Listener for Listener {
     async fn accept(&mut self) -> (Connection, SocketAddr) {
         let (stream, address) = axum::serve::Listener::accept(&mut self.listener).await;
         let _ = stream.set_nodelay(true);
+        let stream = Stream::new(stream, self.tls.as_deref());
         let _counted = Counted::new(&self.gateway.metrics.http_connections);
         (
             Connection { stream, stopping: self.gateway.stopping.clone(), stall: None, _counted },
@@ -43,8 +48,14 @@ impl axum::serve::Listener for Listener {
     }
 }
 
+impl Connected<IncomingStream<'_, Listener>> for Peer {
+    fn connect_info(connection: IncomingStream<'_, Listener>) -> Self {
+        connection.io().stream.peer.clone()
+    }
+}
+
 pub struct Connection {
-    stream: TcpStream,
+    stream: Stream,
     stopping: CancellationToken,
     /// Ends when the write that is waiting should be given up.
     stall: Option<BoxFuture<'static, ()>>,

@@ -1,5 +1,8 @@
 //! Probes for a supervisor or a load balancer.
 
+use axum::http::StatusCode;
+
+use super::guard::Caller;
 use super::{Problem, Shared};
 
 /// Tell that the process runs
@@ -19,10 +22,16 @@ pub async fn alive() -> &'static str {
         (status = 503, description = "They cannot, and why"),
     ),
 )]
-pub async fn ready(gateway: Shared) -> Result<&'static str, Problem> {
-    gateway.engine.ready().await?;
-    if let Some(fault) = gateway.brokers.fault() {
-        return Err(Problem::new(axum::http::StatusCode::SERVICE_UNAVAILABLE, fault));
+pub async fn ready(gateway: Shared, caller: Option<Caller>) -> Result<&'static str, Problem> {
+    let unavailable = |detail: &str| Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
+    let problem = match (gateway.engine.ready().await, gateway.brokers.fault()) {
+        (Err(error), _) => error.into(),
+        (_, Some(fault)) => unavailable(&fault),
+        _ => return Ok("ready\n"),
+    };
+    // The cause names hosts and files.
+    if caller.is_some_and(|caller| caller.rights.reads_all()) {
+        return Err(problem);
     }
-    Ok("ready\n")
+    Err(unavailable("the gateway is not ready; ask with a read token to see why"))
 }

@@ -10,15 +10,17 @@ use flate2::bufread::MultiGzDecoder;
 use saltline_sdk::NAME_BYTES_MAX;
 use serde_json::{Value, json};
 
+use super::guard::Caller;
 use super::openapi::{param, shapes};
 use super::params::Params;
 use super::write::read_body;
 use super::{Problem, Shared};
 use crate::ingest::line::{Report, Request};
-use crate::ingest::{Failure, Intake, Sender};
+use crate::ingest::{Code, Failure, Intake, Sender};
 use crate::limits::{LINE_BODY_BYTES_MAX, MESSAGE_BYTES_MAX};
 use crate::metrics::Source;
 
+pub const WRITE_PATHS: [&str; 2] = ["/write", "/api/v2/write"];
 /// How many bad lines the message names. `causes` has more.
 const LINES_IN_MESSAGE_MAX: usize = 10;
 
@@ -41,6 +43,8 @@ pub async fn ping() -> impl IntoResponse {
     responses(
         (status = 204, description = "Stored and synced"),
         (status = 400, description = "Lines were rejected and the others stored, or a parameter is invalid", body = shapes::InfluxProblem),
+        (status = 401, description = "The token is missing, unknown or revoked", body = shapes::InfluxProblem),
+        (status = 403, description = "The token may write none of the lines", body = shapes::InfluxProblem),
         (status = 413, description = "The body or a line is too large", body = shapes::InfluxProblem),
         (status = 415, description = "The encoding is not gzip", body = shapes::InfluxProblem),
         (status = 503, description = "Storage is away; try again", body = shapes::InfluxProblem),
@@ -48,6 +52,7 @@ pub async fn ping() -> impl IntoResponse {
 )]
 pub async fn write(
     gateway: Shared,
+    caller: Caller,
     mut params: Params,
     headers: HeaderMap,
     body: Body,
@@ -61,9 +66,9 @@ pub async fn write(
     if body.trim_ascii().is_empty() {
         return Ok(StatusCode::NO_CONTENT);
     }
-    let options = request.options(&gateway).await.map_err(Problem::from)?;
+    let options = request.options(&gateway, &caller.rights).await.map_err(Problem::from)?;
 
-    let sender = Sender { name: "http".into(), source: Source::LineProtocol };
+    let sender = Sender { name: "http".into(), source: Source::LineProtocol, pass: caller.0 };
     let mut intake = Intake::new(&gateway, &sender);
     let report = request.take(&mut intake, &body, options, backfill);
     drop(body);
@@ -84,6 +89,8 @@ pub async fn write(
     responses(
         (status = 204, description = "Stored and synced"),
         (status = 400, description = "Lines were rejected and the others stored, or a parameter is invalid", body = shapes::InfluxProblem),
+        (status = 401, description = "The token is missing, unknown or revoked", body = shapes::InfluxProblem),
+        (status = 403, description = "The token may write none of the lines", body = shapes::InfluxProblem),
         (status = 413, description = "The body or a line is too large", body = shapes::InfluxProblem),
         (status = 415, description = "The encoding is not gzip", body = shapes::InfluxProblem),
         (status = 503, description = "Storage is away; try again", body = shapes::InfluxProblem),
@@ -91,11 +98,12 @@ pub async fn write(
 )]
 pub async fn write_v2(
     gateway: Shared,
+    caller: Caller,
     params: Params,
     headers: HeaderMap,
     body: Body,
 ) -> Result<StatusCode, InfluxError> {
-    write(gateway, params, headers, body).await
+    write(gateway, caller, params, headers, body).await
 }
 
 fn request(params: &mut Params) -> Result<Request, Problem> {
@@ -155,7 +163,9 @@ fn partial(Report { stored, rejected, failures, .. }: &Report) -> Problem {
         message += &format!("; line {}: {}", line(failure), failure.cause.reason);
     }
     let cause = |failure: &Failure| json!({ "line": line(failure), "code": failure.cause.code.as_str(), "reason": failure.cause.reason });
-    Problem::bad_request(message)
+    let is_denied =
+        *stored == 0 && failures.iter().all(|failure| failure.cause.code == Code::NotAuthorized);
+    Problem::new(if is_denied { StatusCode::FORBIDDEN } else { StatusCode::BAD_REQUEST }, message)
         .with("line", failures.first().map(line))
         .with("stored", *stored)
         .with("rejected", *rejected)

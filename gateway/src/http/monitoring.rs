@@ -17,8 +17,10 @@ use http_body::{Frame, SizeHint};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::guard::Caller;
 use super::params::Params;
 use super::{Problem, Shared};
+use crate::access::Kind;
 use crate::metrics::Metrics;
 use crate::time;
 
@@ -64,7 +66,7 @@ fn folder_bytes(folder: &Path) -> u64 {
     folder.read_dir().into_iter().flatten().flatten().filter_map(bytes).sum()
 }
 
-/// This gateway's totals since it started. Two of them give a rate.
+/// This gateway's totals since it started. Two of them give a rate. They are null for a token with a prefix.
 #[derive(Serialize, ToSchema)]
 pub struct Status {
     version: &'static str,
@@ -73,10 +75,12 @@ pub struct Status {
     /// The gateway's clock, as RFC 3339.
     now: String,
     uptime_seconds: f64,
-    points: u64,
-    messages: u64,
-    rejects: u64,
-    mqtt_connections: i64,
+    /// That of the request's token. Null on an open gateway.
+    token_kind: Option<Kind>,
+    points: Option<u64>,
+    messages: Option<u64>,
+    rejects: Option<u64>,
+    mqtt_connections: Option<i64>,
 }
 
 /// Read this gateway's totals
@@ -84,18 +88,23 @@ pub struct Status {
     get, path = "/api/v1/status", operation_id = "status", tag = "gateway",
     responses((status = 200, description = "Since it started", body = Status)),
 )]
-pub async fn status(gateway: Shared, params: Params) -> Result<Json<Status>, Problem> {
+pub async fn status(
+    gateway: Shared,
+    caller: Caller,
+    params: Params,
+) -> Result<Json<Status>, Problem> {
     params.finish()?;
-    let metrics = &gateway.metrics;
+    let metrics = caller.rights.reads_all().then_some(&*gateway.metrics);
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION"),
         mqtt: gateway.mqtt_address.get().map(ToString::to_string),
         now: time::rfc3339(time::now()),
         uptime_seconds: gateway.started.elapsed().as_secs_f64(),
-        points: metrics.point_total(),
-        messages: metrics.message_total(),
-        rejects: metrics.reject_total(),
-        mqtt_connections: metrics.mqtt_connections.get(),
+        token_kind: (!caller.is_open()).then_some(caller.rights.kind),
+        points: metrics.map(Metrics::point_total),
+        messages: metrics.map(Metrics::message_total),
+        rejects: metrics.map(Metrics::reject_total),
+        mqtt_connections: metrics.map(|metrics| metrics.mqtt_connections.get()),
     }))
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
@@ -9,6 +10,7 @@ use clap::ValueEnum;
 use jiff::tz::TimeZone;
 
 use super::Problem;
+use crate::access::Pass;
 use crate::limits::PAGE_MAX;
 use crate::time;
 
@@ -28,24 +30,26 @@ impl<S: Send + Sync> FromRequestParts<S> for DeviceId {
 }
 
 /// The query parameters that have not been taken yet.
-pub struct Params(Vec<(String, String)>);
+pub struct Params {
+    pairs: Vec<(String, String)>,
+    /// Its sender's, which limits what it can select.
+    pub(super) pass: Arc<Pass>,
+}
 
 impl<S: Sync> FromRequestParts<S> for Params {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        Ok(Self(
-            form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
-                .into_owned()
-                .collect(),
-        ))
+        let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let pass = parts.extensions.get::<Arc<Pass>>().cloned().unwrap_or_default();
+        Ok(Self { pairs: query.into_owned().collect(), pass })
     }
 }
 
 impl Params {
     /// Every value of a repeatable parameter.
     pub fn all(&mut self, name: &str) -> Vec<String> {
-        self.0.extract_if(.., |(key, _)| key == name).map(|(_, value)| value).collect()
+        self.pairs.extract_if(.., |(key, _)| key == name).map(|(_, value)| value).collect()
     }
 
     pub fn text(&mut self, name: &str) -> Result<Option<String>, Problem> {
@@ -117,7 +121,7 @@ impl Params {
 
     /// `last` or `from`, for what has no end and no default.
     pub fn start(&mut self, zone: Option<&TimeZone>) -> Result<Option<i64>, Problem> {
-        let has = |name| self.0.iter().any(|(key, _)| key == name);
+        let has = |name| self.pairs.iter().any(|(key, _)| key == name);
         if has("to") {
             return Err(Problem::bad_request("a live stream has no end, so it takes no to"));
         }
@@ -125,11 +129,11 @@ impl Params {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.pairs.is_empty()
     }
 
     pub fn finish(self) -> Result<(), Problem> {
-        self.0.first().map_or(Ok(()), |(name, _)| {
+        self.pairs.first().map_or(Ok(()), |(name, _)| {
             Err(Problem::bad_request(format!("unknown parameter {name:?}")))
         })
     }

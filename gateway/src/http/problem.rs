@@ -4,6 +4,8 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Map, Value};
 
+use crate::access::secret;
+
 #[derive(Debug)]
 pub struct Problem {
     status: StatusCode,
@@ -15,7 +17,7 @@ impl Problem {
         Self { status, members: Map::new() }
             .with("title", status.canonical_reason())
             .with("status", status.as_u16())
-            .with("detail", detail.into())
+            .with("detail", secret::mask(&detail.into()))
     }
 
     pub fn bad_request(detail: impl Into<String>) -> Self {

@@ -29,6 +29,8 @@ struct RejectView {
     id: String,
     at: String,
     sender: String,
+    /// The id of the sender's token, if it had one.
+    token_id: Option<String>,
     topic: String,
     device: Option<String>,
     code: String,
@@ -40,7 +42,7 @@ struct RejectView {
 
 impl From<Reject> for RejectView {
     fn from(reject: Reject) -> Self {
-        let Reject { at, sender, topic, device, code, reason, payload, .. } = reject;
+        let Reject { at, sender, token, topic, device, code, reason, payload, .. } = reject;
         let (payload, payload_encoding) = match String::from_utf8(payload) {
             Ok(text) => (text, "utf8"),
             Err(binary) => (BASE64_STANDARD.encode(binary.as_bytes()), "base64"),
@@ -49,6 +51,7 @@ impl From<Reject> for RejectView {
             id: at.to_string(),
             at: time::rfc3339(at),
             sender,
+            token_id: (!token.is_empty()).then_some(token),
             topic,
             device,
             code,

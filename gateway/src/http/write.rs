@@ -5,6 +5,7 @@ use axum::http::{StatusCode, Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::json;
 
+use super::guard::Caller;
 use super::openapi::{param, shapes};
 use super::params::{DeviceId, Params};
 use super::{Problem, Shared};
@@ -24,6 +25,7 @@ use crate::metrics::Source;
 )]
 pub async fn points(
     gateway: Shared,
+    caller: Caller,
     DeviceId(device): DeviceId,
     mut params: Params,
     uri: Uri,
@@ -33,7 +35,7 @@ pub async fn points(
     params.finish()?;
     let payload = read_body(body, gateway.settings.max_message_bytes()).await?;
 
-    let sender = Sender { name: "http".into(), source: Source::Http };
+    let sender = Sender { name: "http".into(), source: Source::Http, pass: caller.0 };
     let mut intake = Intake::new(&gateway, &sender);
     let verdict = intake.json(&format!("POST {}", uri.path()), &device, &payload, backfill);
     intake.store().await?;
@@ -41,7 +43,9 @@ pub async fn points(
         return Ok(StatusCode::NO_CONTENT);
     }
     let cause = |failure: &Failure| json!({ "index": failure.index, "code": failure.cause.code.as_str(), "reason": failure.cause.reason });
-    Err(Problem::bad_request(verdict.summary())
+    let may_write = sender.pass.rights.may_write(&device);
+    let status = if may_write { StatusCode::BAD_REQUEST } else { StatusCode::FORBIDDEN };
+    Err(Problem::new(status, verdict.summary())
         .with("stored", verdict.admitted)
         .with("rejected", verdict.failed)
         .with("causes", verdict.failures.iter().map(cause).collect::<Vec<_>>()))

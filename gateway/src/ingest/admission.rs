@@ -7,6 +7,7 @@ use saltline_sdk::limits::POINT_METRICS_MAX;
 use saltline_sdk::{NAME_BYTES_MAX, Timestamp, check_device_id};
 
 use super::cause::{Cause, Code, quoted};
+use crate::access::{DeviceSpan, Rights};
 use crate::limits::DECODED_BYTES_MAX;
 use crate::settings::Settings;
 use crate::tags::{self, StagedTags};
@@ -18,6 +19,10 @@ const FAILURES_LISTED_MAX: usize = 100;
 /// Admits the points of one message into a batch.
 pub struct Admission<'a> {
     pub settings: &'a Settings,
+    /// The sender's.
+    pub rights: &'a Rights,
+    /// Where it is set, it gathers every device that the message names, stored or not.
+    pub devices: Option<&'a mut DeviceSpan>,
     /// Whether the sender vouches for times before 2000.
     pub backfill: bool,
     /// Earlier points are past the retention.
@@ -56,6 +61,8 @@ impl<'a> Admission<'a> {
     pub fn new(settings: &'a Settings, batch: &'a mut Batch, arrival: i64) -> Self {
         Self {
             settings,
+            rights: Rights::ALL,
+            devices: None,
             backfill: false,
             oldest_kept: 0,
             start: batch.mark(),
@@ -85,6 +92,7 @@ impl<'a> Admission<'a> {
         cells: &Cells,
     ) -> Result<(), Cause> {
         check_device(device)?;
+        self.check_rights(device)?;
         if shape.names().len() > POINT_METRICS_MAX {
             return Err(too_many_metrics());
         }
@@ -104,6 +112,7 @@ impl<'a> Admission<'a> {
     /// Gives a device a tag, in the same write as its points. It costs a look-up if the device has it.
     #[inline]
     pub fn tag(&mut self, device: &str, key: &str, value: &str) -> Result<(), Cause> {
+        self.check_rights(device)?;
         if !self.tags.as_ref().is_some_and(|(tags, _)| tags.has(device, key, value)) {
             check_device(device)?;
             tags::check(key, Some(value)).map_err(|reason| Cause::new(Code::InvalidTag, reason))?;
@@ -115,6 +124,23 @@ impl<'a> Admission<'a> {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn check_rights(&mut self, device: &str) -> Result<(), Cause> {
+        self.note(device);
+        if self.rights.may_write(device) {
+            Ok(())
+        } else {
+            Err(not_authorized(self.rights, device))
+        }
+    }
+
+    #[inline]
+    fn note(&mut self, device: &str) {
+        if let Some(devices) = &mut self.devices {
+            devices.add(device);
+        }
     }
 
     #[inline]
@@ -190,6 +216,9 @@ impl<'a> Admission<'a> {
 
     fn fail(&mut self, index: Option<usize>, device: Option<&str>, cause: Cause) {
         self.verdict.failed += 1;
+        if let Some(device) = device {
+            self.note(device);
+        }
         if self.verdict.failures.len() < FAILURES_LISTED_MAX {
             let device = device.map(|id| id[..id.floor_char_boundary(NAME_BYTES_MAX)].to_owned());
             self.verdict.failures.push(Failure { index, device, cause });
@@ -206,6 +235,12 @@ fn check_device(id: &str) -> Result<(), Cause> {
     check_device_id(id).map_err(|error| {
         Cause::new(Code::InvalidDevice, format!("the device id {} {error}", quoted(id.as_bytes())))
     })
+}
+
+#[cold]
+fn not_authorized(rights: &Rights, device: &str) -> Cause {
+    let device = quoted(device.as_bytes());
+    Cause::new(Code::NotAuthorized, format!("no right to write {device}: the token may {rights}"))
 }
 
 pub fn too_many_metrics() -> Cause {

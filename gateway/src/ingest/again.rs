@@ -4,6 +4,7 @@ use percent_encoding::percent_decode_str;
 use saltline_engine::{Error, Write};
 
 use super::{Admission, Intake, Verdict, json, line, route, run_decoder};
+use crate::access::Rights;
 use crate::gateway::Gateway;
 use crate::rejects::{Origin, Reject};
 use crate::tags::StagedTags;
@@ -23,11 +24,14 @@ impl Intake<'_> {
         reject: &Reject,
     ) -> Result<Option<Decoded>, Error> {
         let Reject { topic, payload, .. } = reject;
+        // Its sender's, never those of the admin who replays it.
+        let rights = reject.rights.as_ref().unwrap_or(Rights::ALL);
         let decode = |decoder: &dyn Fn(&mut Admission<'_>)| {
             let mut write = Write { arrival: reject.at, ..Write::default() };
             let mut tags = StagedTags::new(&gateway.tags, time::now());
             let mut admission = Admission::new(&gateway.settings, &mut write.points, reject.at)
                 .with_tags(&mut tags);
+            admission.rights = rights;
             admission.backfill = reject.backfill;
             admission.oldest_kept = gateway.retention.oldest_kept(time::now());
             run_decoder(payload, || decoder(&mut admission));
@@ -41,7 +45,7 @@ impl Intake<'_> {
             }
             Origin::Http => match line::Request::from_topic(topic) {
                 Some(request) => {
-                    let options = request.options(gateway).await?;
+                    let options = request.options(gateway, rights).await?;
                     Some(decode(&|admission| line::decode(payload, options.clone(), admission)))
                 }
                 None => device_in_request(topic)

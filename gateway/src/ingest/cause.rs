@@ -2,12 +2,14 @@
 
 use saltline_engine::ShapeError;
 
+use crate::access::secret;
 use crate::time::TimeError;
 
 /// The kind of cause, for programs. `docs/mqtt.md` lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     NoRule,
+    NotAuthorized,
     InvalidJson,
     InvalidLine,
     SecondDatabase,
@@ -29,6 +31,7 @@ impl Code {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NoRule => "no_rule",
+            Self::NotAuthorized => "not_authorized",
             Self::InvalidJson => "invalid_json",
             Self::InvalidLine => "invalid_line",
             Self::SecondDatabase => "second_database",
@@ -49,7 +52,7 @@ impl Code {
 
     /// False where the fault may be the gateway's, so that an SDK device keeps the point and tries again.
     pub fn is_permanent(self) -> bool {
-        !matches!(self, Self::UnknownVersion | Self::TimeInFuture)
+        !matches!(self, Self::NotAuthorized | Self::UnknownVersion | Self::TimeInFuture)
     }
 }
 
@@ -61,7 +64,7 @@ pub struct Cause {
 
 impl Cause {
     pub fn new(code: Code, reason: impl Into<String>) -> Self {
-        Self { code, reason: reason.into() }
+        Self { code, reason: secret::mask(&reason.into()).into() }
     }
 
     pub fn bad_time(text: &[u8], error: TimeError) -> Self {

@@ -19,7 +19,8 @@ pub use self::again::Decoded;
 pub use self::cause::{Cause, Code, quoted};
 pub use self::fields::Fields;
 use self::route::Route;
-pub use self::route::{Trial, try_out};
+pub use self::route::{THINGSBOARD_TOPICS, Trial, topic_device, try_out};
+use crate::access::{DeviceSpan, Pass};
 use crate::gateway::Gateway;
 use crate::metrics::Source;
 use crate::rejects::{Origin, Reject};
@@ -35,6 +36,7 @@ pub struct Sender {
     /// An MQTT client id, or `http`.
     pub name: Arc<str>,
     pub source: Source,
+    pub pass: Arc<Pass>,
 }
 
 /// What to do about a published message once its write is stored.
@@ -44,6 +46,8 @@ pub struct Outcome {
     pub rejected: Option<Cause>,
     /// An SDK receipt to publish: topic and payload.
     pub receipt: Option<(String, Vec<u8>)>,
+    /// How many of its points were admitted.
+    pub admitted: usize,
 }
 
 /// Gathers the messages that one sender has delivered together.
@@ -55,6 +59,8 @@ pub struct Intake<'a> {
     tags: StagedTags,
     reject_bytes: u64,
     messages: u64,
+    /// Where it is set, it gathers the devices that messages name.
+    pub devices: Option<DeviceSpan>,
 }
 
 impl<'a> Intake<'a> {
@@ -68,6 +74,7 @@ impl<'a> Intake<'a> {
             tags: StagedTags::new(&gateway.tags, now),
             reject_bytes: 0,
             messages: 0,
+            devices: None,
         }
     }
 
@@ -79,7 +86,7 @@ impl<'a> Intake<'a> {
                 receipt = Some((topic, payload));
             }
         });
-        Outcome { rejected: verdict.into_first_cause(), receipt }
+        Outcome { admitted: verdict.admitted, rejected: verdict.into_first_cause(), receipt }
     }
 
     /// Takes the JSON points of one device.
@@ -119,6 +126,7 @@ impl<'a> Intake<'a> {
         let arrival = self.gateway.clock.reserve(self.now, 1 + payload.len() / 2);
         let mut admission = Admission::new(&self.gateway.settings, &mut self.write.points, arrival)
             .with_tags(&mut self.tags);
+        (admission.rights, admission.devices) = (&self.sender.pass.rights, self.devices.as_mut());
         admission.oldest_kept = self.gateway.retention.oldest_kept(self.now);
         run_decoder(payload, || decode(&mut admission));
         let backfill = admission.backfill;
@@ -133,12 +141,14 @@ impl<'a> Intake<'a> {
                 device: first.device.clone(),
                 code: first.cause.code.as_str().into(),
                 reason: verdict.summary(),
+                token: self.sender.pass.id.clone(),
+                rights: Some(&self.sender.pass.rights).filter(|rights| !rights.is_admin()).cloned(),
                 backfill,
                 origin,
                 stored: verdict.admitted,
                 payload: payload.into(),
             };
-            self.reject_bytes += reject.add_to(&mut self.write.catalog);
+            self.reject_bytes += reject.masked().add_to(&mut self.write.catalog);
         }
         verdict
     }

@@ -4,11 +4,16 @@ use saltline_engine::Batch;
 use saltline_sdk::wire;
 
 use super::{Admission, Cause, Code, Verdict, json, sdk_batch};
+use crate::access::Kind;
 use crate::rules::{self, BUILT_IN};
 use crate::settings::Settings;
 use crate::tags::{KnownTags, StagedTags};
 
 const TELEMETRY: &str = "devices/{device}/telemetry";
+/// Every ThingsBoard device publishes here, and its token says which it is.
+pub const THINGSBOARD_TOPICS: [&str; 2] = ["v1/devices/me/telemetry", "v2/t"];
+const NO_DEVICE_TOKEN: &str =
+    "this topic names no device, so it needs a gateway with tokens, and a token for one device";
 const NO_RULE: &str =
     "no rule matches; send JSON to devices/{device}/telemetry, or add a rule and replay";
 
@@ -43,6 +48,15 @@ pub fn decode<'a>(topic: &str, payload: &[u8], admission: &mut Admission<'a>) ->
         json::decode(device, payload, admission);
         return Route::Rule(TELEMETRY);
     }
+    if THINGSBOARD_TOPICS.contains(&topic) {
+        match admission.rights {
+            rights if rights.kind == Kind::Device => {
+                json::decode(&rights.scope, payload, admission)
+            }
+            _ => admission.fail_message(None, Cause::new(Code::NoRule, NO_DEVICE_TOKEN)),
+        }
+        return Route::Rule("ThingsBoard device");
+    }
     if settings.built_in_rules
         && let Some(rule) = rules::apply(&BUILT_IN, topic, payload, admission)
     {
@@ -50,6 +64,13 @@ pub fn decode<'a>(topic: &str, payload: &[u8], admission: &mut Admission<'a>) ->
     }
     admission.fail_message(None, Cause::new(Code::NoRule, NO_RULE));
     Route::None
+}
+
+/// The device that a topic belongs to, whatever is sent on it.
+pub fn topic_device(settings: &Settings, topic: &str) -> Option<String> {
+    let own = || Some(Some(topic.strip_prefix("devices/")?.rsplit_once('/')?.0.to_owned()));
+    let built_in = || rules::topic_device(&BUILT_IN, topic).filter(|_| settings.built_in_rules);
+    rules::topic_device(&settings.rule, topic).or_else(own).or_else(built_in).flatten()
 }
 
 /// What a message would become.

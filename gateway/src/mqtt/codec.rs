@@ -35,6 +35,8 @@ pub enum Incoming {
 
 pub struct Connect {
     pub client_id: ByteString,
+    pub username: Option<ByteString>,
+    pub password: Option<Bytes>,
     pub keep_alive_secs: u16,
     pub will: Option<(ByteString, Bytes)>,
     pub wants_extended_auth: bool,
@@ -89,6 +91,8 @@ fn from_v3(packet: v3::Packet) -> Incoming {
     match packet {
         v3::Packet::Connect(connect) => Incoming::Connect(Box::new(Connect {
             client_id: connect.client_id,
+            username: connect.username,
+            password: connect.password,
             keep_alive_secs: connect.keep_alive,
             will: connect.last_will.map(|will| (will.topic, will.message)),
             wants_extended_auth: false,
@@ -113,6 +117,8 @@ fn from_v5(packet: v5::Packet) -> Incoming {
     match packet {
         v5::Packet::Connect(connect) => Incoming::Connect(Box::new(Connect {
             client_id: connect.client_id,
+            username: connect.username,
+            password: connect.password,
             keep_alive_secs: connect.keep_alive,
             will: connect.last_will.map(|will| (will.topic, will.message)),
             wants_extended_auth: connect.auth_method.is_some(),
@@ -149,6 +155,10 @@ fn to_v3(packet: v5::Packet) -> Option<v3::Packet> {
                 v5::ConnectAckReason::ClientIdentifierNotValid => {
                     v3::ConnectAckReason::IdentifierRejected
                 }
+                v5::ConnectAckReason::BadUserNameOrPassword => {
+                    v3::ConnectAckReason::BadUserNameOrPassword
+                }
+                v5::ConnectAckReason::NotAuthorized => v3::ConnectAckReason::NotAuthorized,
                 _ => v3::ConnectAckReason::ServiceUnavailable,
             };
             v3::Packet::ConnectAck(v3::ConnectAck { return_code, session_present: false })

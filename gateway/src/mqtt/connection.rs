@@ -22,10 +22,12 @@ use tokio_util::sync::CancellationToken;
 use super::handshake;
 use super::mailbox::Mailbox;
 use super::session::{Deferred, End, Session};
+use crate::access::secret;
 use crate::gateway::Gateway;
 use crate::ingest::{Intake, Sender};
 use crate::limits::CONNECT_TIME_MAX;
 use crate::metrics::{Counted, Source};
+use crate::tls::Stream;
 
 /// The read buffer starts small, for fleets of idle clients, and doubles while reads fill it.
 const READ_BYTES_MIN: usize = 1 << 10;
@@ -38,15 +40,12 @@ const LAST_READ_TIME: Duration = Duration::from_millis(50);
 const LAST_WRITE_TIME: Duration = Duration::from_secs(2);
 const NO_KEEP_ALIVE: Duration = Duration::from_secs(365 * 86_400);
 
-pub async fn run(
-    mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    gateway: Arc<Gateway>,
-    stopping: CancellationToken,
-) {
+pub async fn run(mut stream: Stream, gateway: Arc<Gateway>, stopping: CancellationToken) {
     let _counted = Counted::new(&gateway.metrics.mqtt_connections);
     let mut input = BytesMut::with_capacity(READ_BYTES_MIN);
-    let connect = timeout(CONNECT_TIME_MAX, handshake::read_connect(&mut stream, &mut input));
-    let Some(Ok(Some((mut codec, connect)))) =
+    let connect =
+        timeout(CONNECT_TIME_MAX, handshake::accept(&mut stream, &mut input, &gateway.access));
+    let Some(Ok(Some((mut codec, connect, pass)))) =
         Box::pin(stopping.run_until_cancelled(connect)).await
     else {
         return;
@@ -54,19 +53,19 @@ pub async fn run(
 
     let assigned_id =
         connect.client_id.is_empty().then(|| format!("anonymous-{:016x}", fastrand::u64(..)));
-    let sender = Sender {
-        name: assigned_id.as_deref().unwrap_or(&connect.client_id).into(),
-        source: Source::Mqtt,
-    };
+    let client_id = assigned_id.as_deref().unwrap_or(&connect.client_id);
+    // Each token has client ids of its own, so that none can take over another's connection.
+    let hub_id: Arc<str> = format!("{}\0{client_id}", pass.id).into();
+    let sender = Sender { name: secret::mask(client_id).into(), source: Source::Mqtt, pass };
     let max_packet_bytes = gateway.settings.max_message_bytes() as u32;
     let mut out = BytesMut::new();
     codec.set_max_incoming(max_packet_bytes);
     codec.encode(handshake::acceptance(assigned_id.as_deref(), max_packet_bytes), &mut out);
 
-    let mailbox = Arc::new(Mailbox::default());
+    let mailbox = Arc::new(Mailbox::new(sender.pass.clone()));
     let submitting = mailbox.submitting.lock().await;
-    let previous = gateway.hub.join(sender.name.clone(), &mailbox);
-    let mut session = Session::new(codec, &gateway.hub, sender.name.clone(), &mailbox);
+    let previous = gateway.hub.join(hub_id.clone(), &mailbox);
+    let mut session = Session::new(codec, &gateway, hub_id, &mailbox);
     if let Some(previous) = previous {
         // Or a value still in the old connection could land on top of its correction from this one.
         drop(previous.submitting.lock().await);
@@ -124,6 +123,9 @@ impl<'a> Connection<'a> {
         let mut last_heard = Instant::now();
         let mut alarm = pin!(sleep_until(last_heard + keep_alive));
         let (mut dismissal, mut has_input) = (None, !self.input.is_empty());
+        let sender = self.sender;
+        let pass = &*sender.pass;
+        let mut revoked = pin!(pass.revoked.cancelled());
         while self.end.is_none() {
             let engine_has_room =
                 self.queueing.is_none() && self.in_flight.len() < WRITES_IN_FLIGHT_MAX;
@@ -148,6 +150,10 @@ impl<'a> Connection<'a> {
                 read = read_into(&mut reader, &mut self.input, &mut self.read_bytes), if may_read => {
                     (last_heard, has_input) = (Instant::now(), read);
                     self.end = (!read).then_some(End::ByClient);
+                }
+                () = &mut revoked, if !pass.is_open() => {
+                    let reason = "its token or certificate is no longer trusted".into();
+                    self.end = Some(End::ByServer(DisconnectReasonCode::NotAuthorized, reason));
                 }
                 () = self.mailbox.changed() => {
                     if dismissal.is_none() && let Some(reason) = self.mailbox.dismissal() {
@@ -216,7 +222,9 @@ impl<'a> Connection<'a> {
 
     /// Queues the last of what was read, and the will.
     async fn submit_the_rest(&mut self) {
-        if matches!(self.end, Some(End::ByServer(DisconnectReasonCode::ServerShuttingDown, _))) {
+        if matches!(self.end, Some(End::ByServer(DisconnectReasonCode::ServerShuttingDown, _)))
+            || self.sender.pass.revoked.is_cancelled()
+        {
             self.session.will = None;
         }
         self.in_flight.extend(OptionFuture::from(self.queueing.take()).await);

@@ -73,12 +73,14 @@ impl Hub {
         found
     }
 
-    /// Gives the message to each subscriber once, however many of its filters match.
+    /// Gives the message to each subscriber in its audience once, however many of its filters match.
     pub(super) fn publish(&self, message: Live, publisher: &Arc<Mailbox>) {
         let subscriptions = self.subscriptions.read();
         let mut receivers = Vec::new();
         subscriptions.matches(&message.topic, &mut |receiver, subscriber| {
-            if !(subscriber.no_local && receiver == number(publisher)) {
+            if !(subscriber.no_local && receiver == number(publisher))
+                && message.audience.has(&subscriber.mailbox.pass)
+            {
                 receivers.push(&subscriber.mailbox);
             }
         });

@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use rmqtt_codec::v5::{DisconnectReasonCode, PublishProperties};
 use tokio::sync::Notify;
 
+use super::audience::Audience;
+use crate::access::Pass;
 use crate::limits::SUBSCRIBER_BACKLOG_BYTES_MAX;
 
 /// A message for subscribers.
@@ -19,10 +21,13 @@ pub struct Live {
     pub properties: Option<PublishProperties>,
     /// The size of the packet that it came in, or about that.
     pub bytes: usize,
+    pub audience: Audience,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Mailbox {
+    /// Its client's.
+    pub pass: Arc<Pass>,
     contents: Mutex<Contents>,
     changed: Notify,
     /// Locked for as long as the connection may still submit writes.
@@ -37,6 +42,15 @@ struct Contents {
 }
 
 impl Mailbox {
+    pub fn new(pass: Arc<Pass>) -> Self {
+        Self {
+            pass,
+            contents: Mutex::default(),
+            changed: Notify::new(),
+            submitting: Default::default(),
+        }
+    }
+
     /// Never waits: a subscriber that is too far behind misses the message, as QoS 0 allows.
     pub fn deliver(&self, message: &Arc<Live>) {
         let mut contents = self.contents.lock();

@@ -9,13 +9,14 @@ use foldhash::HashSet;
 use rmqtt_codec::error::DecodeError;
 use rmqtt_codec::types::{Publish, QoS};
 use rmqtt_codec::v5::{self, DisconnectReasonCode, Packet, PublishAckReason, SubscribeAckReason};
-use saltline_sdk::wire::RECEIPT_TOPIC_PREFIX;
 
+use super::audience::{self, Audience};
 use super::codec::{self, Codec, Incoming};
-use super::hub::Hub;
 use super::mailbox::{Live, Mailbox};
 use super::subscriptions::{is_valid_filter, is_valid_topic};
-use crate::ingest::{Cause, Code, Intake};
+use crate::access::DeviceSpan;
+use crate::gateway::Gateway;
+use crate::ingest::{Cause, Code, Intake, THINGSBOARD_TOPICS};
 use crate::limits::{FILTERS_PER_CLIENT_MAX, OVERSIZED_HEAD_BYTES};
 
 /// What may go out only after a write is stored.
@@ -36,7 +37,8 @@ pub enum End {
 pub struct Session<'a> {
     pub codec: Codec,
     pub will: Option<(ByteString, Bytes)>,
-    hub: &'a Hub,
+    gateway: &'a Gateway,
+    /// What the hub knows it by.
     client_id: Arc<str>,
     mailbox: &'a Arc<Mailbox>,
     filters: HashSet<Box<str>>,
@@ -46,11 +48,16 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// The caller has joined the hub; dropping the session leaves it.
-    pub fn new(codec: Codec, hub: &'a Hub, client_id: Arc<str>, mailbox: &'a Arc<Mailbox>) -> Self {
+    pub fn new(
+        codec: Codec,
+        gateway: &'a Gateway,
+        client_id: Arc<str>,
+        mailbox: &'a Arc<Mailbox>,
+    ) -> Self {
         Self {
             codec,
             will: None,
-            hub,
+            gateway,
             client_id,
             mailbox,
             filters: HashSet::default(),
@@ -159,6 +166,7 @@ impl<'a> Session<'a> {
         let reason_code = match rejected.as_ref().map(|cause| cause.code) {
             None => PublishAckReason::Success,
             Some(Code::NoRule | Code::InvalidDevice) => PublishAckReason::TopicNameInvalid,
+            Some(Code::NotAuthorized) => PublishAckReason::NotAuthorized,
             Some(_) => PublishAckReason::PayloadFormatInvalid,
         };
         // In MQTT 5 a failure ends the exchange, and frees its packet id.
@@ -191,9 +199,18 @@ impl<'a> Session<'a> {
         intake: &mut Intake<'_>,
         deferred: &mut Deferred,
     ) -> Option<Cause> {
+        let (settings, pass) = (&self.gateway.settings, &self.mailbox.pass);
+        let is_heard = self.gateway.hub.has_subscribers(topic);
+        intake.devices = (is_heard && !pass.is_open()).then(DeviceSpan::default);
         let outcome = intake.publish(topic, payload);
-        // A receipt frees a device's spool, so only the gateway may send one.
-        if self.hub.has_subscribers(topic) && !topic.starts_with(RECEIPT_TOPIC_PREFIX) {
+        if is_heard
+            && let Some(audience) = Audience::of_message(
+                settings,
+                pass,
+                topic,
+                intake.devices.take().unwrap_or_default(),
+            )
+        {
             let bytes = packet_bytes.max(topic.len() + payload.len());
             // Copied, or a slow subscriber would keep whole read buffers alive.
             deferred.live.push(Live {
@@ -201,6 +218,7 @@ impl<'a> Session<'a> {
                 payload: Bytes::copy_from_slice(payload),
                 properties,
                 bytes,
+                audience,
             });
         }
         if let Some((topic, receipt)) = outcome.receipt {
@@ -209,7 +227,16 @@ impl<'a> Session<'a> {
                 topic: topic.into(),
                 payload: receipt.into(),
                 properties: None,
+                audience: Audience::Holders(pass.clone()),
             });
+        } else if outcome.admitted == 0
+            && outcome.rejected.is_none()
+            && !pass.rights.is_admin()
+            && !THINGSBOARD_TOPICS.contains(&topic)
+            && !audience::is_own_topic(settings, &pass.rights, topic)
+        {
+            // Such as a command for another device: it holds nothing to keep, and went nowhere.
+            return Some(Cause::new(Code::NotAuthorized, format!("the token may {}", pass.rights)));
         }
         outcome.rejected
     }
@@ -221,11 +248,14 @@ impl<'a> Session<'a> {
         if filter.starts_with("$share/") {
             return SubscribeAckReason::SharedSubscriptionNotSupported;
         }
+        if !audience::may_subscribe(&self.gateway.settings, &self.mailbox.pass.rights, filter) {
+            return SubscribeAckReason::NotAuthorized;
+        }
         if self.filters.len() >= FILTERS_PER_CLIENT_MAX && !self.filters.contains(filter) {
             return SubscribeAckReason::QuotaExceeded;
         }
         self.filters.insert(filter.into());
-        self.hub.subscribe(filter, self.mailbox, no_local);
+        self.gateway.hub.subscribe(filter, self.mailbox, no_local);
         SubscribeAckReason::GrantedQos0
     }
 
@@ -233,7 +263,7 @@ impl<'a> Session<'a> {
         if !self.filters.remove(filter) {
             return v5::UnsubscribeAckReason::NoSubscriptionExisted;
         }
-        self.hub.unsubscribe(filter, self.mailbox);
+        self.gateway.hub.unsubscribe(filter, self.mailbox);
         v5::UnsubscribeAckReason::Success
     }
 
@@ -261,8 +291,8 @@ impl<'a> Session<'a> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.filters.iter().for_each(|filter| self.hub.unsubscribe(filter, self.mailbox));
-        self.hub.leave(&self.client_id, self.mailbox);
+        self.filters.iter().for_each(|filter| self.gateway.hub.unsubscribe(filter, self.mailbox));
+        self.gateway.hub.leave(&self.client_id, self.mailbox);
     }
 }
 

@@ -1,11 +1,14 @@
 //! A reject as two catalog entries, both keyed by its arrival time: the record, and a small index entry.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use saltline_engine::encoding::{Malformed, Put, Reader};
 use saltline_engine::{CatalogChange, CatalogEntry, Engine, Error, Order};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::access::{Rights, secret};
 
 const VERSION: u8 = 1;
 const RECORD_PREFIX: &[u8] = b"reject/";
@@ -24,6 +27,12 @@ pub struct Reject {
     pub device: Option<String>,
     pub code: String,
     pub reason: String,
+    /// The id of its sender's token, if it had one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub token: String,
+    /// What a replay may store. `None` is everything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rights: Option<Rights>,
     pub backfill: bool,
     pub origin: Origin,
     /// How many of its points are stored.
@@ -58,6 +67,17 @@ pub(super) struct IndexEntry {
 }
 
 impl Reject {
+    /// Without the tokens that its sender put where they do not belong.
+    pub fn masked(mut self) -> Self {
+        for text in [&mut self.sender, &mut self.topic].into_iter().chain(&mut self.device) {
+            *text = secret::mask(text).into();
+        }
+        if let Ok(Cow::Owned(masked)) = str::from_utf8(&self.payload).map(secret::mask) {
+            self.payload = masked.into();
+        }
+        self
+    }
+
     /// Returns the bytes that it counts for.
     pub fn add_to(&self, changes: &mut Vec<CatalogChange>) -> u64 {
         let mut record = vec![VERSION];
@@ -75,7 +95,9 @@ impl Reject {
     }
 
     fn groups(&self) -> [u16; GROUPINGS] {
-        let (topic, sender) = (self.topic.as_bytes(), xxh3_64(self.sender.as_bytes()));
+        // A client chooses its own name, so with many names it could push out the rejects of others.
+        let sender = if self.rights.is_some() { &self.token } else { &self.sender };
+        let (topic, sender) = (self.topic.as_bytes(), xxh3_64(sender.as_bytes()));
         let branch = |levels: usize| {
             let end =
                 self.topic.match_indices('/').nth(levels - 1).map_or(topic.len(), |(end, _)| end);

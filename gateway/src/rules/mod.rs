@@ -50,6 +50,15 @@ pub fn apply<'r>(
     Some(rule)
 }
 
+/// The device that `rules` read from a topic alone. `Some(None)` if one takes all its messages and names none.
+pub fn topic_device(rules: &[Rule], topic: &str) -> Option<Option<String>> {
+    rules.iter().find_map(|rule| {
+        let captures = rule.topics.iter().find_map(|pattern| pattern.captures(topic))?;
+        let device = rule.device(&Scope::of_topic(captures)).ok();
+        (device.is_some() || (rule.payload.is_empty() && rule.when.is_empty())).then_some(device)
+    })
+}
+
 struct Message<'a> {
     payload: &'a [u8],
     tree: OnceCell<Result<Node, Cause>>,

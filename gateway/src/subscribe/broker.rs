@@ -1,16 +1,19 @@
 //! A `[[subscribe]]` entry of the configuration, or a `--subscribe` address.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
+use saltline_sdk::{Tls, is_loopback_host};
 use serde::Deserialize;
 
 use crate::entries::{Entry, one_or_many};
 use crate::mqtt::is_valid_filter;
 
 const DEFAULT_PORT: u16 = 1883;
+const DEFAULT_TLS_PORT: u16 = 8883;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum Version {
@@ -31,6 +34,11 @@ pub struct Written {
     group: Option<String>,
     client_id: Option<String>,
     version: Option<Version>,
+    ca: Option<PathBuf>,
+    cert: Option<PathBuf>,
+    key: Option<PathBuf>,
+    #[serde(default)]
+    allow_plaintext: bool,
 }
 
 /// `docs/broker.md` explains the fields.
@@ -44,6 +52,31 @@ pub struct Broker {
     pub(super) group: Option<String>,
     pub(super) client_id: Option<String>,
     pub(super) version: Option<Version>,
+    /// `None` for plain TCP.
+    pub(crate) tls: Option<TlsFiles>,
+    allow_plaintext: bool,
+}
+
+#[derive(Clone)]
+pub struct TlsFiles {
+    pub ca: Option<PathBuf>,
+    cert: Option<PathBuf>,
+    key: Option<PathBuf>,
+}
+
+impl Broker {
+    /// Whether a password would leave this machine unencrypted, with no leave from its own entry.
+    pub(super) fn exposes_credentials(&self) -> bool {
+        let is_safe = self.tls.is_some() || is_loopback_host(&self.host);
+        self.credentials.is_some() && !is_safe && !self.allow_plaintext
+    }
+
+    /// Reads the files anew, so that a renewed certificate is used from the next connection on.
+    pub(super) async fn load_tls(&self) -> anyhow::Result<Option<Tls>> {
+        let Some(TlsFiles { ca, cert, key }) = self.tls.clone() else { return Ok(None) };
+        let load = move || crate::tls::client(ca.as_deref(), cert.as_deref(), key.as_deref());
+        tokio::task::spawn_blocking(load).await?.map(Some)
+    }
 }
 
 impl Entry for Broker {
@@ -56,16 +89,21 @@ impl TryFrom<Written> for Broker {
 
     // No message repeats the address, which may hold a password.
     fn try_from(written: Written) -> Result<Self, String> {
-        const EXPECTED: &str = "a broker's address must look like mqtt://HOST:1883";
+        const EXPECTED: &str =
+            "a broker's address must look like mqtt://HOST:1883 or mqtts://HOST:8883";
         let text = written.url.trim();
         let url =
             if text.contains("://") { text.parse() } else { format!("mqtt://{text}").parse() };
         let url: Url = url.map_err(|error| format!("{EXPECTED}: {error}"))?;
-        match url.scheme() {
-            "mqtt" | "tcp" if matches!(url.path(), "" | "/") && url.query().is_none() => {}
-            "mqtts" | "ssl" => return Err("this release cannot reach a broker over TLS".into()),
+        let is_tls = match url.scheme() {
+            _ if !matches!(url.path(), "" | "/") || url.query().is_some() => {
+                return Err(EXPECTED.into());
+            }
+            "mqtt" | "tcp" => false,
+            "mqtts" | "ssl" => true,
             _ => return Err(EXPECTED.into()),
-        }
+        };
+        let files = TlsFiles { ca: written.ca, cert: written.cert, key: written.key };
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let username = written.username.unwrap_or_else(|| decoded(url.username()));
         let password = written.password.or(url.password().map(decoded));
@@ -75,6 +113,8 @@ impl TryFrom<Written> for Broker {
         let is_name = |name: &String| saltline_sdk::wire::is_client_id(name);
         let fault = if username.is_empty() && password.is_some() {
             "a password needs a username"
+        } else if !is_tls && [&files.ca, &files.cert, &files.key].into_iter().any(Option::is_some) {
+            "ca, cert and key need an mqtts:// address"
         } else if written.topics.iter().any(|topic| topic.starts_with("$share/")) {
             "a shared subscription is set with the key group, not with $share/ in a topic"
         } else if !written.group.iter().chain(&written.client_id).all(is_name) {
@@ -82,13 +122,15 @@ impl TryFrom<Written> for Broker {
         } else {
             return Ok(Self {
                 host: url.host_str().filter(|host| !host.is_empty()).ok_or(EXPECTED)?.into(),
-                port: url.port().unwrap_or(DEFAULT_PORT),
+                port: url.port().unwrap_or(if is_tls { DEFAULT_TLS_PORT } else { DEFAULT_PORT }),
                 credentials: (!username.is_empty())
                     .then(|| (username, password.unwrap_or_default())),
                 topics: if written.topics.is_empty() { vec!["#".into()] } else { written.topics },
                 group: written.group,
                 client_id: written.client_id,
                 version: written.version,
+                tls: is_tls.then_some(files),
+                allow_plaintext: written.allow_plaintext,
             });
         };
         Err(fault.into())
@@ -106,7 +148,8 @@ impl FromStr for Broker {
 /// Without the credentials.
 impl fmt::Display for Broker {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "mqtt://{}:{}", self.host, self.port)
+        let scheme = if self.tls.is_some() { "mqtts" } else { "mqtt" };
+        write!(formatter, "{scheme}://{}:{}", self.host, self.port)
     }
 }
 
@@ -126,7 +169,10 @@ mod tests {
             |url: &str| url.parse::<Broker>().map_or_else(|error| error, |ok| format!("{ok:?}"));
         assert_eq!(read("MQTT://me:secret@a/"), r##"mqtt://a:1883 ["#"]"##);
         assert_eq!(read("[::1]:2"), r##"mqtt://[::1]:2 ["#"]"##);
-        assert!(read("mqtts://a").contains("TLS"));
+        assert_eq!(read("mqtts://a"), r##"mqtts://a:8883 ["#"]"##);
+        let exposes = |url: &str| url.parse::<Broker>().unwrap().exposes_credentials();
+        assert!(exposes("mqtt://me:secret@a") && exposes("mqtt://me@192.0.2.1"));
+        assert!(!["mqtts://me:x@a", "mqtt://me:x@[::1]", "mqtt://a"].into_iter().any(exposes));
         for url in ["http://me:secret@a", "mqtt://me:secret@a:70000", "mqtt://", "mqtt://a/topic"] {
             assert!(read(url).contains("must look like") && !read(url).contains("secret"), "{url}");
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rumqttc::v5::mqttbytes::v5 as packets5;
-use rumqttc::{self as v3, NetworkOptions, v5};
+use rumqttc::{self as v3, NetworkOptions, TlsConfiguration, Transport, v5};
 
 use super::broker::{Broker, Version};
 
@@ -60,8 +60,11 @@ pub async fn connect(broker: &Broker, client_id: &str) -> Result<(Requests, Even
     use packets5::ConnectReturnCode::{RefusedProtocolVersion, UnsupportedProtocolVersion};
     use v5::ConnectionError::{ConnectionRefused, MqttState};
 
+    let tls = broker.load_tls().await.map_err(|error| format!("{error:#}"))?;
+    let transport =
+        tls.map_or(Transport::Tcp, |tls| Transport::Tls(TlsConfiguration::Rustls(tls.config())));
     if broker.version != Some(Version::V311) {
-        match connect_v5(broker, client_id).await {
+        match connect_v5(broker, client_id, transport.clone()).await {
             Ok(link) => return Ok(link),
             // An older broker hangs up, or answers in a form that MQTT 5 cannot read.
             Err(
@@ -71,7 +74,12 @@ pub async fn connect(broker: &Broker, client_id: &str) -> Result<(Requests, Even
             Err(error) => return Err(error.to_string()),
         }
     }
-    connect_v3(broker, client_id).await.map_err(|error| error.to_string())
+    connect_v3(broker, client_id, transport).await.map_err(|error| error.to_string())
+}
+
+/// A certificate names an IPv6 address without its brackets.
+fn host(broker: &Broker) -> &str {
+    if broker.tls.is_some() { broker.host.trim_matches(['[', ']']) } else { &broker.host }
 }
 
 fn network_options() -> NetworkOptions {
@@ -84,9 +92,11 @@ fn network_options() -> NetworkOptions {
 async fn connect_v5(
     broker: &Broker,
     client_id: &str,
+    transport: Transport,
 ) -> Result<(Requests, Events), v5::ConnectionError> {
-    let mut options = v5::MqttOptions::new(client_id, &broker.host, broker.port);
+    let mut options = v5::MqttOptions::new(client_id, host(broker), broker.port);
     options
+        .set_transport(transport)
         .set_network_options(network_options())
         .set_connection_timeout(CONNECT_SECS_MAX)
         .set_keep_alive(KEEP_ALIVE)
@@ -113,10 +123,12 @@ async fn connect_v5(
 async fn connect_v3(
     broker: &Broker,
     client_id: &str,
+    transport: Transport,
 ) -> Result<(Requests, Events), v3::ConnectionError> {
     let packet_bytes_max = PACKET_BYTES_MAX as usize;
-    let mut options = v3::MqttOptions::new(client_id, &broker.host, broker.port);
+    let mut options = v3::MqttOptions::new(client_id, host(broker), broker.port);
     options
+        .set_transport(transport)
         .set_keep_alive(KEEP_ALIVE)
         .set_clean_session(false)
         .set_max_packet_size(packet_bytes_max, packet_bytes_max)

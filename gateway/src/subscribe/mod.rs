@@ -60,6 +60,12 @@ pub async fn start(
     for broker in brokers {
         let is_new = sessions.insert((broker.to_string(), client_id(broker)));
         ensure!(is_new, "{broker} is subscribed to twice; list all its topics in one entry");
+        ensure!(
+            gateway.settings.allow_plaintext || !broker.exposes_credentials(),
+            "the credentials for {broker} would cross the network unencrypted; \
+             use mqtts://, or accept that with --allow-plaintext"
+        );
+        broker.load_tls().await.with_context(|| format!("TLS for {broker}"))?;
     }
     for (index, broker) in brokers.iter().enumerate() {
         gateway.brokers.0.lock().insert(index, format!("the broker {broker} has not answered yet"));

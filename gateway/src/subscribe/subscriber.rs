@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::link::{self, Event, Events, Message, Requests};
 use super::{Broker, filters, identity};
+use crate::access::Pass;
 use crate::gateway::Gateway;
 use crate::ingest::{Cause, Code, Intake, Outcome, Sender};
 use crate::limits::OVERSIZED_HEAD_BYTES;
@@ -47,7 +48,8 @@ impl Subscriber {
         let filters = filters.iter().map(|filter| format!("{share}{filter}")).collect();
         let mut wanted = FilterTree::default();
         broker.topics.iter().for_each(|topic| wanted.insert(topic, 0, ()));
-        let sender = Sender { name: broker.to_string().into(), source: Source::Broker };
+        let sender =
+            Sender { name: broker.to_string().into(), source: Source::Broker, pass: Pass::open() };
         Self { gateway, index, broker, client_id, sender, filters, wanted }
     }
 

@@ -54,11 +54,14 @@ fn every_screen_works_in_a_browser() {
     gateway.arguments = vec!["--timezone".into(), "UTC".into()];
     gateway.run();
 
+    let guarded = Gateway::start_with(&["--auth", "required"]);
     let output = Command::new("node")
         .args(["--test-reporter=spec", "tests/all.js"])
         .current_dir(console_folder())
         .env("SALTLINE_URL", gateway.url())
         .env("SALTLINE_TEST_EMPTY_URL", empty.url())
+        .env("SALTLINE_TEST_GUARDED_URL", guarded.url())
+        .env("SALTLINE_TEST_ADMIN_TOKEN", guarded.admin_token().unwrap())
         .env("SALTLINE_TEST_PROGRAM", env!("CARGO_BIN_EXE_saltline"))
         .output()
         .unwrap();

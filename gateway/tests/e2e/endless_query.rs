@@ -15,7 +15,7 @@ use saltline_engine::{
 };
 use tokio::runtime::Runtime;
 
-use crate::harness::{PATIENCE, wait_until};
+use crate::harness::{http_client, wait_until};
 
 /// The embedded engine, but for its scans. Each holds a share of `scans` while it lasts.
 struct Endless {
@@ -103,7 +103,7 @@ fn a_query_stops_when_its_client_goes_or_at_a_limit() {
         Ok(Arc::new(Endless { real, scans: scans.clone() }) as Arc<dyn Engine>)
     };
     let server = runtime.block_on(Server::start_with(settings, open)).unwrap();
-    let client = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+    let client = http_client();
     let api = format!("http://{}/api/v1", server.http);
     client.post(format!("{api}/devices/a/points")).body(r#"{"on":true}"#).send().unwrap();
     // The test and the engine hold a share each.

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
 use rustix::process::{Pid, Signal, kill_process};
+use saltline_sdk::Tls;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -76,6 +77,16 @@ pub fn saltline() -> Command {
     command
 }
 
+/// reqwest's own default would want a TLS provider and the system's authorities.
+pub fn http_client() -> Client {
+    http_client_trusting(&Tls::trusting_no_one().unwrap())
+}
+
+pub fn http_client_trusting(tls: &Tls) -> Client {
+    let builder = Client::builder().no_proxy().timeout(PATIENCE).pool_max_idle_per_host(0);
+    builder.tls_backend_preconfigured(rustls::ClientConfig::clone(&tls.config())).build().unwrap()
+}
+
 /// The address of a new table, if `SALTLINE_TEST_HBASE` holds what `cluster.sh start` printed.
 pub fn fresh_hbase_table() -> Option<String> {
     let cluster = std::env::var("SALTLINE_TEST_HBASE").ok()?;
@@ -115,12 +126,7 @@ impl Gateway {
             folder: tempfile::tempdir().unwrap(),
             engine: fresh_hbase_table().unwrap_or_else(|| "embedded".into()),
             arguments: arguments.iter().map(ToString::to_string).collect(),
-            client: Client::builder()
-                .no_proxy()
-                .timeout(PATIENCE)
-                .pool_max_idle_per_host(0)
-                .build()
-                .unwrap(),
+            client: http_client(),
         }
     }
 
@@ -194,10 +200,16 @@ impl Gateway {
         self.client.request(method, format!("{}{path}", self.url()))
     }
 
-    /// The status and body of a request for a path under `/api/v1`.
+    /// `None` until it has run with tokens on.
+    pub fn admin_token(&self) -> Option<String> {
+        Some(fs::read_to_string(self.data().join("admin-token")).ok()?.trim().into())
+    }
+
+    /// The status and body of an admin's request for a path under `/api/v1`.
     pub fn call(&self, method: Method, path: &str, body: &str) -> (u16, String) {
+        let request = self.request(method, &format!("/api/v1{path}")).body(body.to_owned());
         let response =
-            self.request(method, &format!("/api/v1{path}")).body(body.to_owned()).send().unwrap();
+            self.admin_token().iter().fold(request, RequestBuilder::bearer_auth).send().unwrap();
         (response.status().as_u16(), response.text().unwrap())
     }
 

@@ -4,10 +4,12 @@ mod harness;
 mod mosquitto;
 mod mqtt_client;
 
+mod access;
 mod aggregates;
 mod broker;
 mod cli;
 mod console;
+mod deploy;
 mod durability;
 mod endless_query;
 mod export;

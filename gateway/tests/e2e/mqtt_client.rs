@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use rumqttc::v5::mqttbytes::v5::{
-    Connect, Filter, LastWill, Packet, PingReq, PubAck, Publish, Subscribe,
+    Connect, ConnectReturnCode, Filter, LastWill, Login, Packet, PingReq, PubAck, Publish,
+    Subscribe, SubscribeReasonCode,
 };
 use rumqttc::v5::mqttbytes::{Error, QoS};
 
@@ -28,6 +29,28 @@ impl MqttClient {
         keep_alive: u16,
         will: Option<(&str, &str)>,
     ) -> Self {
+        let (client, code) = Self::open(address, client_id, keep_alive, will, None);
+        assert_eq!(code, ConnectReturnCode::Success);
+        client
+    }
+
+    /// Connects with a user name and a password. An empty one is left out.
+    pub fn log_in(
+        address: &str,
+        client_id: &str,
+        (user, password): (&str, &str),
+        will: Option<(&str, &str)>,
+    ) -> (Self, ConnectReturnCode) {
+        Self::open(address, client_id, 0, will, Some(Login::new(user, password)))
+    }
+
+    fn open(
+        address: &str,
+        client_id: &str,
+        keep_alive: u16,
+        will: Option<(&str, &str)>,
+        login: Option<Login>,
+    ) -> (Self, ConnectReturnCode) {
         let mut client =
             Self { stream: TcpStream::connect(address).unwrap(), input: BytesMut::new() };
         client.stream.set_nodelay(true).unwrap();
@@ -39,9 +62,9 @@ impl MqttClient {
         };
         let will = will
             .map(|(topic, payload)| LastWill::new(topic, payload, QoS::AtLeastOnce, false, None));
-        client.send(&Packet::Connect(connect, will, None));
-        assert!(matches!(client.receive(), Some(Packet::ConnAck(_))));
-        client
+        client.send(&Packet::Connect(connect, will, login));
+        let Some(Packet::ConnAck(ack)) = client.receive() else { panic!("expected a CONNACK") };
+        (client, ack.code)
     }
 
     pub fn send(&mut self, packet: &Packet) {
@@ -54,11 +77,17 @@ impl MqttClient {
     }
 
     pub fn subscribe(&mut self, filter: &str) {
+        assert!(self.try_subscribe(filter), "{filter} is refused");
+    }
+
+    /// Returns whether it was granted.
+    pub fn try_subscribe(&mut self, filter: &str) -> bool {
         self.send(&Packet::Subscribe(Subscribe {
             pkid: 1,
             ..Subscribe::new(Filter::new(filter, QoS::AtLeastOnce), None)
         }));
-        assert!(matches!(self.receive(), Some(Packet::SubAck(_))));
+        let Some(Packet::SubAck(ack)) = self.receive() else { panic!("expected a SUBACK") };
+        matches!(ack.return_codes[..], [SubscribeReasonCode::Success(_)])
     }
 
     /// Fails unless the answer is the next packet, which shows that nothing else was sent before it.

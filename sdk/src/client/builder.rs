@@ -50,6 +50,9 @@ pub struct ClientBuilder {
     url: String,
     client_id: Option<String>,
     credentials: Option<(String, String)>,
+    allow_plaintext: bool,
+    #[cfg(feature = "tls")]
+    tls: Option<crate::Tls>,
     pub(super) syncer: Syncer,
     settings: Settings,
 }
@@ -71,6 +74,9 @@ impl ClientBuilder {
             url: url.to_owned(),
             client_id: None,
             credentials: None,
+            allow_plaintext: false,
+            #[cfg(feature = "tls")]
+            tls: None,
             syncer: Syncer::default(),
             settings: Settings {
                 backfill: false,
@@ -86,12 +92,26 @@ impl ClientBuilder {
 
     /// The access token, which is sent as the MQTT password.
     pub fn token(self, token: impl Into<String>) -> Self {
-        self.credentials("saltline", token)
+        self.credentials("saltline", token.into().trim())
     }
 
     /// The user name and password for a broker.
     pub fn credentials(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
         self.credentials = Some((user.into(), password.into()));
+        self
+    }
+
+    /// Lets a token or password go to another machine over `mqtt://`, where others can read it.
+    pub fn allow_plaintext(mut self, allow: bool) -> Self {
+        self.allow_plaintext = allow;
+        self
+    }
+
+    /// Whom to trust at `mqtts://` addresses, in place of the system's authorities, and the
+    /// certificate to show. Needs the feature `tls`.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, tls: crate::Tls) -> Self {
+        self.tls = Some(tls);
         self
     }
 
@@ -194,6 +214,19 @@ impl ClientBuilder {
             settings.spool_bytes_max >= SPOOL_BYTES_MIN,
             "spool_bytes_max must be at least 4096",
         )?;
+        require(
+            self.credentials.is_none()
+                || self.allow_plaintext
+                || !addresses.iter().any(Address::is_exposed),
+            "the token or password would cross the network unencrypted; use mqtts://, or accept that with allow_plaintext",
+        )?;
+        #[cfg(feature = "tls")]
+        let tls = if addresses.iter().any(|address| address.is_tls) {
+            Some(self.tls.map_or_else(crate::Tls::with_system_roots, Ok)?)
+        } else {
+            require(self.tls.is_none(), "TLS settings need an mqtts:// address")?;
+            None
+        };
 
         // A small spool is filled and freed in small steps.
         settings.batch.bytes =
@@ -202,7 +235,12 @@ impl ClientBuilder {
             settings.sync_interval = std::mem::take(&mut settings.send_interval);
         }
         let (spool, recovery) = open_spool()?;
-        let login = Login { client_id, credentials: self.credentials };
+        let login = Login {
+            client_id,
+            credentials: self.credentials,
+            #[cfg(feature = "tls")]
+            tls,
+        };
         Client::start(settings, addresses, login, spool, recovery)
     }
 }

@@ -57,7 +57,7 @@ struct Running {
 impl Client {
     /// Opens a client with the default settings. It works while the gateway is down.
     ///
-    /// `url` is `mqtt://HOST:PORT`, for a gateway or for a broker that one subscribes to. With several,
+    /// `url` is `mqtt://HOST:PORT`, or `mqtts://` with the feature `tls`, for a gateway or for a broker that one subscribes to. With several,
     /// as in `mqtt://a:1883,b:1883`, the client moves to the next when one fails.
     pub fn open(url: impl AsRef<str>, spool_folder: impl AsRef<Path>) -> Result<Self, Error> {
         Self::builder(url).open(spool_folder)

@@ -179,3 +179,13 @@ fn the_async_calls_need_no_runtime() {
         matches!(outcome, std::task::Poll::Ready((Ok(()), Err(Error::Timeout { .. }))))
     });
 }
+
+#[test]
+fn a_token_leaves_loopback_unencrypted_only_when_allowed() {
+    // With nothing to send, a client makes no connection.
+    let builder = |url| Client::builder(url).token("secret");
+    let error = builder("mqtt://localhost,gateway").open_in_memory().unwrap_err().to_string();
+    assert!(error.contains("allow_plaintext") && !error.contains("secret"), "{error}");
+    assert!(builder("mqtt://gateway").allow_plaintext(true).open_in_memory().is_ok());
+    assert!(builder("mqtt://localhost,[::1],127.0.0.2").open_in_memory().is_ok());
+}

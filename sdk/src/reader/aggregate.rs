@@ -171,15 +171,18 @@ impl TryFrom<JsonBucket> for Bucket {
 impl Reader {
     /// A series for each device or group and each metric that has values in the range.
     pub async fn aggregate(&self, query: &Aggregate) -> Result<Vec<Series>, ReadError> {
-        Ok(self.http.get::<Answer>(self.aggregate_request(query)).await?.series)
+        Ok(self.http.get::<Answer>(self.aggregate_request(query)?).await?.series)
     }
 
     /// [`aggregate`](Self::aggregate), for programs that are not async.
     pub fn aggregate_blocking(&self, query: &Aggregate) -> Result<Vec<Series>, ReadError> {
-        Ok(self.http.get_blocking::<Answer>(self.aggregate_request(query))?.series)
+        Ok(self.http.get_blocking::<Answer>(self.aggregate_request(query)?)?.series)
     }
 
-    fn aggregate_request(&self, aggregate: &Aggregate) -> reqwest::RequestBuilder {
+    fn aggregate_request(
+        &self,
+        aggregate: &Aggregate,
+    ) -> Result<reqwest::RequestBuilder, ReadError> {
         let increase = if aggregate.has_increase { ",increase" } else { "" };
         let functions = format!("count,sum,min,max,avg,first,last{increase}");
         self.select("aggregate", &aggregate.query.clone().with("fn", functions))

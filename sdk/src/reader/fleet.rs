@@ -144,14 +144,14 @@ impl Reader {
         tags: &[(&str, &str)],
     ) -> Result<impl Future<Output = Result<(), ReadError>> + use<>, ReadError> {
         let body = serde_json::Value::from_iter(tags.iter().copied()).to_string();
-        let request = self.call(Method::PUT, &super::device_path(device_id, "tags")?).body(body);
+        let request = self.call(Method::PUT, &super::device_path(device_id, "tags")?)?.body(body);
         Ok(async { send(request).await.map(drop) })
     }
 
     async fn list(self, path: &str, selection: Selection) -> Result<Vec<Device>, ReadError> {
         let (mut devices, mut query) = (Vec::new(), selection.clone());
         loop {
-            let page: Page = fetch(self.select(path, &query)).await?;
+            let page: Page = fetch(self.select(path, &query)?).await?;
             devices.extend(page.devices.into_iter().map(|device| Device {
                 id: device.id,
                 last_seen: Timestamp::from_nanos(device.last_seen),

@@ -1,12 +1,11 @@
 //! HTTP requests, on a thread of their own so that callers need no particular runtime.
 
 use std::error::Error;
-use std::net::IpAddr;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use reqwest::{RequestBuilder, Url};
+use reqwest::{ClientBuilder, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
@@ -24,14 +23,8 @@ pub(super) struct Http {
 }
 
 impl Http {
-    pub(super) fn start(url: &Url) -> Result<Self, ReadError> {
-        let mut builder = reqwest::Client::builder()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_TIMEOUT);
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
-            builder = builder.no_proxy();
-        }
+    pub(super) fn start(builder: ClientBuilder) -> Result<Self, ReadError> {
+        let builder = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE_TIMEOUT);
         let (keep_running, stopped) = oneshot::channel::<()>();
         let (sender, started) = mpsc::sync_channel(1);
         let run = move || match runtime::Builder::new_current_thread().enable_all().build() {

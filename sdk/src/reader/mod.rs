@@ -13,7 +13,9 @@ use std::sync::Arc;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, Url};
 
-use crate::{InvalidName, Timestamp, Value, check_device_id};
+#[cfg(feature = "tls")]
+use crate::Tls;
+use crate::{InvalidName, Timestamp, Value, check_device_id, is_loopback_host};
 pub use aggregate::{Aggregate, Bucket, Series};
 use answers::{LatestValues, Points};
 pub use fleet::{Device, Selection};
@@ -80,29 +82,63 @@ pub enum ReadError {
 pub struct Reader {
     base: String,
     token: Option<String>,
+    /// Whether others on the network could read the queries.
+    is_exposed: bool,
+    allow_plaintext: bool,
     http: Arc<Http>,
 }
 
 impl Reader {
-    /// A reader for the gateway at `http://HOST:PORT`. It connects at the first query.
+    /// A reader for the gateway at `http://HOST:PORT`, or `https://` with the feature `tls`. It
+    /// connects at the first query.
     pub fn new(url: impl AsRef<str>) -> Result<Self, ReadError> {
-        let url = match Url::parse(url.as_ref()) {
-            Ok(url) if url.scheme() == "http" && url.query().or(url.fragment()).is_none() => url,
-            Ok(url) if url.scheme() == "https" => {
-                return Err(ReadError::Address(
-                    "asks for TLS, which this release does not support",
-                ));
-            }
-            _ => return Err(ReadError::Address("must look like http://localhost:8183")),
+        let url = parse_url(url.as_ref())?;
+        let client = reqwest::Client::builder();
+        #[cfg(feature = "tls")]
+        let client = {
+            let tls = match url.scheme() {
+                "https" => Tls::with_system_roots(),
+                _ => Tls::trusting_no_one(),
+            };
+            trusting(client, &tls.map_err(|error| ReadError::Connection(error.to_string()))?)
         };
-        let base = url.as_str().trim_end_matches('/').to_owned();
-        Ok(Self { base, token: None, http: Arc::new(Http::start(&url)?) })
+        Self::start(&url, client)
+    }
+
+    /// A reader for `https://HOST:PORT` that trusts as `tls` says. Needs the feature `tls`.
+    #[cfg(feature = "tls")]
+    pub fn with_tls(url: impl AsRef<str>, tls: &Tls) -> Result<Self, ReadError> {
+        match parse_url(url.as_ref())? {
+            url if url.scheme() == "https" => {
+                Self::start(&url, trusting(reqwest::Client::builder(), tls))
+            }
+            _ => Err(ReadError::Address("must start with https:// to use TLS")),
+        }
+    }
+
+    fn start(url: &Url, client: reqwest::ClientBuilder) -> Result<Self, ReadError> {
+        let is_local = url.host_str().is_some_and(is_loopback_host);
+        Ok(Self {
+            base: url.as_str().trim_end_matches('/').to_owned(),
+            token: None,
+            is_exposed: !is_local && url.scheme() == "http",
+            allow_plaintext: false,
+            http: Arc::new(Http::start(if is_local { client.no_proxy() } else { client })?),
+        })
     }
 
     /// Sends this access token with each query, as a bearer token.
     #[must_use]
     pub fn with_token(mut self, token: impl Into<String>) -> Self {
-        self.token = Some(token.into());
+        self.token = Some(token.into().trim().into());
+        self
+    }
+
+    /// Lets the token go to another machine over `http://`, where others can read it. Without this,
+    /// such a query fails with [`ReadError::Address`].
+    #[must_use]
+    pub fn allow_plaintext(mut self, allow: bool) -> Self {
+        self.allow_plaintext = allow;
         self
     }
 
@@ -148,11 +184,11 @@ impl Reader {
     }
 
     fn request(&self, device_id: &str, query: &str) -> Result<RequestBuilder, ReadError> {
-        Ok(self.call(Method::GET, &device_path(device_id, query)?))
+        self.call(Method::GET, &device_path(device_id, query)?)
     }
 
     /// A request to a path that takes a selection.
-    fn select(&self, path: &str, selection: &Selection) -> RequestBuilder {
+    fn select(&self, path: &str, selection: &Selection) -> Result<RequestBuilder, ReadError> {
         let parameter = |(name, value): &(&str, String)| {
             format!("&{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))
         };
@@ -160,10 +196,35 @@ impl Reader {
         self.call(Method::GET, &format!("{path}?epoch=ns{query}"))
     }
 
-    fn call(&self, method: Method, path: &str) -> RequestBuilder {
+    fn call(&self, method: Method, path: &str) -> Result<RequestBuilder, ReadError> {
+        if self.token.is_some() && self.is_exposed && !self.allow_plaintext {
+            return Err(ReadError::Address(
+                "would carry the token unencrypted; use https://, or accept that with allow_plaintext",
+            ));
+        }
         let request = self.http.client.request(method, format!("{}/api/v1/{path}", self.base));
-        self.token.iter().fold(request, RequestBuilder::bearer_auth)
+        Ok(self.token.iter().fold(request, RequestBuilder::bearer_auth))
     }
+}
+
+fn parse_url(text: &str) -> Result<Url, ReadError> {
+    const EXPECTED: &str = "must look like http://localhost:8183";
+    let url = Url::parse(text).map_err(|_| ReadError::Address(EXPECTED))?;
+    let fault = match url.scheme() {
+        _ if url.query().or(url.fragment()).is_some() => EXPECTED,
+        _ if !url.username().is_empty() || url.password().is_some() => {
+            "cannot hold credentials; give the token to `with_token`"
+        }
+        "https" if !cfg!(feature = "tls") => "asks for TLS, which needs the SDK's feature `tls`",
+        "http" | "https" => return Ok(url),
+        _ => EXPECTED,
+    };
+    Err(ReadError::Address(fault))
+}
+
+#[cfg(feature = "tls")]
+fn trusting(client: reqwest::ClientBuilder, tls: &Tls) -> reqwest::ClientBuilder {
+    client.tls_backend_preconfigured(rustls::ClientConfig::clone(&tls.config()))
 }
 
 fn device_path(device_id: &str, rest: &str) -> Result<String, ReadError> {
@@ -194,5 +255,21 @@ fn range_bounds(times: Range<impl Into<Timestamp>>) -> Option<(String, Option<St
 impl fmt::Debug for Reader {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Reader").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_leaves_loopback_unencrypted_only_when_allowed() {
+        let is_built = |reader: Reader| reader.request("a", LATEST).is_ok();
+        let reader = |url| Reader::new(url).unwrap();
+        assert!(!is_built(reader("http://gateway:8183").with_token("t")));
+        assert!(is_built(reader("http://gateway:8183").with_token("t").allow_plaintext(true)));
+        assert!(is_built(reader("http://gateway:8183")));
+        assert!(is_built(reader("http://localhost:8183").with_token("t")));
+        assert!(!Reader::new("http://me:secret@a").unwrap_err().to_string().contains("secret"));
     }
 }

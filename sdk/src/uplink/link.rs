@@ -27,6 +27,9 @@ pub(crate) struct Login {
     pub(crate) client_id: String,
     /// A user name and a password.
     pub(crate) credentials: Option<(String, String)>,
+    /// There whenever an address asks for TLS.
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<crate::Tls>,
 }
 
 pub(crate) enum Event {
@@ -106,7 +109,15 @@ impl Link {
 fn options(address: &Address, login: &Login) -> MqttOptions {
     let mut network = NetworkOptions::new();
     network.set_tcp_nodelay(true);
-    let mut options = MqttOptions::new(&login.client_id, &address.host, address.port);
+    // A certificate names an IPv6 address without its brackets.
+    let host = if address.is_tls { address.host.trim_matches(['[', ']']) } else { &address.host };
+    let mut options = MqttOptions::new(&login.client_id, host, address.port);
+    #[cfg(feature = "tls")]
+    if let Some(tls) = login.tls.as_ref().filter(|_| address.is_tls) {
+        options.set_transport(rumqttc::Transport::Tls(rumqttc::TlsConfiguration::Rustls(
+            tls.config(),
+        )));
+    }
     options
         .set_network_options(network)
         .set_connection_timeout(HANDSHAKE_TIMEOUT.as_secs())

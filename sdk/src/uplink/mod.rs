@@ -14,6 +14,7 @@ mod simulation;
 mod window;
 
 pub(crate) use address::Address;
+pub use address::is_loopback_host;
 pub(crate) use courier::Courier;
 pub(crate) use link::{Event, Link, Login};
 pub(crate) use parcel::BatchLimits;

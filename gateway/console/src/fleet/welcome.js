@@ -2,12 +2,17 @@
 
 import { apiUrl } from "../api.js";
 import { h } from "../dom.js";
-import { copyButton } from "../widgets.js";
+import { copyButton, emptyState } from "../widgets.js";
 
 const POINT = `'{"temp":21.5}'`;
 
 /** @param {import("../api.js").Status} status @returns {HTMLElement} */
-export function welcome({ mqtt }) {
+export function welcome({ mqtt, token_kind }) {
+  if (token_kind === "read")
+    return emptyState("No devices yet", h("p", {}, "None that this token may read has sent a point."));
+  const [header, login, flag] = token_kind
+    ? [' -H "Authorization: Bearer $TOKEN"', ' -u device -P "$TOKEN"', ' --token "$TOKEN"']
+    : ["", "", ""];
   const port = mqtt?.split(":").at(-1);
   const host = location.hostname.replaceAll(/[[\]]/g, "");
   return h(
@@ -15,9 +20,12 @@ export function welcome({ mqtt }) {
     { class: "welcome" },
     h("h2", {}, "Send your first point"),
     h("p", {}, "This gateway is running, and has no devices yet. Run one of these, and the device appears here."),
-    command("HTTP", `curl ${apiUrl("devices/my-sensor/points")} -d ${POINT}`),
-    port ? command("MQTT", `mosquitto_pub -h ${host} -p ${port} -t devices/my-sensor/telemetry -m ${POINT}`) : null,
-    command("Command line", `saltline write my-sensor temp=21.5 --url ${apiUrl("../..")}`),
+    token_kind && command("First, a token", "TOKEN=$(saltline token create --device my-sensor)"),
+    command("HTTP", `curl ${apiUrl("devices/my-sensor/points")}${header} -d ${POINT}`),
+    port
+      ? command("MQTT", `mosquitto_pub -h ${host} -p ${port}${login} -t devices/my-sensor/telemetry -m ${POINT}`)
+      : null,
+    command("Command line", `saltline write my-sensor temp=21.5 --url ${apiUrl("../..")}${flag}`),
     h(
       "p",
       {},

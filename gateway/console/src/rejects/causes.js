@@ -6,6 +6,10 @@ import { linkWith } from "../route.js";
 /** @type {Map<string, [title: string, advice: string]>} */
 const CAUSES = new Map([
   ["no_rule", ["No rule for the topic", "Add a rule that reads these topics, then replay."]],
+  [
+    "not_authorized",
+    ["Not authorized", "The sender's token does not cover these devices. A replay will not store them."],
+  ],
   ["invalid_json", ["Invalid JSON", "Fix the sender, or add a rule for its format and replay."]],
   [
     "invalid_batch",

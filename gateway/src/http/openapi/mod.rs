@@ -6,14 +6,16 @@ pub mod shapes;
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::http::header;
+use axum::http::{Method, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Router};
 use utoipa::OpenApi;
-use utoipa::openapi::path::Operation;
+use utoipa::openapi::path::{Operation, PathItem};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Ref, RefOr, Response};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
+use super::guard::{Need, Needs};
 use crate::gateway::Gateway;
 
 #[derive(OpenApi)]
@@ -23,23 +25,58 @@ struct Outline;
 #[derive(Clone)]
 pub struct Description(Bytes);
 
-/// Splits `routes` into a router and its description. It takes only `routes!(…)`, so none can go undescribed.
+/// Splits `routes` into a router and their needs. It takes only `routes!(…)`, so none can go undescribed.
 pub fn router(
-    routes: impl IntoIterator<Item = UtoipaMethodRouter<Arc<Gateway>>>,
-) -> Router<Arc<Gateway>> {
-    let outline = OpenApiRouter::with_openapi(Outline::openapi());
-    let (router, mut description) =
-        routes.into_iter().fold(outline, OpenApiRouter::routes).split_for_parts();
-    for (path, mut item) in std::mem::take(&mut description.paths.paths) {
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete]
-        {
-            operation.iter_mut().for_each(|operation| add_problems(&path, operation));
+    routes: impl IntoIterator<Item = (Need, UtoipaMethodRouter<Arc<Gateway>>)>,
+) -> (Router<Arc<Gateway>>, Needs) {
+    let (mut router, mut needs) = (OpenApiRouter::with_openapi(Outline::openapi()), Needs::new());
+    for (need, mut route) in routes {
+        for (path, item) in &mut route.1.paths {
+            for (method, operation) in operations(item) {
+                add_need(need, operation);
+                add_problems(path, operation);
+                needs.push((method, path.clone(), need));
+            }
         }
+        router = router.routes(route);
+    }
+    let (router, mut description) = router.split_for_parts();
+    for (path, item) in std::mem::take(&mut description.paths.paths) {
         // OpenAPI has no spelling for a parameter that spans slashes.
         description.paths.paths.insert(path.replace("{*", "{"), item);
     }
-    router.layer(Extension(Description(description.to_json().unwrap_or_default().into())))
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    description.components.get_or_insert_default().add_security_scheme("token", bearer);
+    (router.layer(Extension(Description(description.to_json().unwrap_or_default().into()))), needs)
+}
+
+fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
+    let all = [
+        (Method::GET, &mut item.get),
+        (Method::POST, &mut item.post),
+        (Method::PUT, &mut item.put),
+        (Method::PATCH, &mut item.patch),
+        (Method::DELETE, &mut item.delete),
+    ];
+    all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
+}
+
+fn add_need(need: Need, operation: &mut Operation) {
+    let lacking = match need {
+        Need::Nothing => return,
+        Need::Write | Need::WriteDevice => "The token may not write this device",
+        Need::Read | Need::ReadDevice => "The token may not read this device",
+        Need::ReadAll => "The token may not read every device",
+        Need::Admin => "The token is not an admin's",
+    };
+    // The empty requirement stands for an open gateway.
+    let token = SecurityRequirement::new("token", [""; 0]);
+    operation.security = Some(vec![token, SecurityRequirement::default()]);
+    for (status, meaning) in [("401", "The token is missing, unknown or revoked"), ("403", lacking)]
+    {
+        let responses = &mut operation.responses.responses;
+        responses.entry(status.into()).or_insert_with(|| Response::new(meaning).into());
+    }
 }
 
 /// Adds the errors that all routes share, and gives a problem to each error that names no body of its own.

@@ -7,6 +7,7 @@ use saltline_engine::Error;
 use saltline_sdk::NAME_BYTES_MAX;
 
 use super::{BadLine, Options, Precision, database, decode_each};
+use crate::access::Rights;
 use crate::gateway::Gateway;
 use crate::ingest::cause::Cause;
 use crate::ingest::{Failure, Intake};
@@ -66,9 +67,13 @@ impl Request {
     }
 
     /// How its lines are read today.
-    pub async fn options<'a>(&'a self, gateway: &'a Gateway) -> Result<Options<'a>, Error> {
+    pub async fn options<'a>(
+        &'a self,
+        gateway: &'a Gateway,
+        rights: &Rights,
+    ) -> Result<Options<'a>, Error> {
         let prefix = match &self.database {
-            Some(name) => database::device_prefix(gateway, name).await?,
+            Some(name) => database::device_prefix(gateway, name, rights).await?,
             None => Ok(""),
         };
         let (precision, device) = (self.precision, self.device.as_deref());
