@@ -6,12 +6,15 @@ use jiff::tz::Offset;
 
 const MONTHS: &str =
     "january february march april may june july august september october november december";
+const BEFORE_CLOCK: &str = " ,T_-日";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Spelled {
     /// With the day first, and with the month first. They are equal where the spelling leaves no doubt.
     pub dates: [Option<Date>; 2],
+    /// Those who write dots put the day first, unless another date shows otherwise.
+    pub is_dotted: bool,
     pub clock: Option<Time>,
     pub offset: Option<Offset>,
 }
@@ -22,25 +25,53 @@ pub fn parse(text: &str) -> Option<Spelled> {
         && (pieces.offset().is_some() || pieces.time_zone_annotation().is_none())
     {
         let dates = [Some(pieces.date()); 2];
-        return Some(Spelled { dates, clock: pieces.time(), offset: pieces.to_numeric_offset() });
+        let (clock, offset) = (pieces.time(), pieces.to_numeric_offset());
+        return Some(Spelled { dates, is_dotted: false, clock, offset });
     }
     let mut scanner = Scanner(text);
-    let mut dates = scanner.dates()?;
-    scanner.skip(" ,T_-日");
+    let (mut dates, is_dotted) = scanner.dates()?;
+    scanner.skip(BEFORE_CLOCK);
     if scanner.0.is_empty() {
-        return Some(Spelled { dates, clock: None, offset: None });
+        return Some(Spelled { dates, is_dotted, clock: None, offset: None });
     }
     let (clock, is_next_day) = scanner.clock()?;
     if is_next_day {
         dates = dates.map(|date| date?.tomorrow().ok());
     }
     let offset = if scanner.0.is_empty() { None } else { Some(scanner.offset()?) };
-    scanner.0.is_empty().then_some(Spelled { dates, clock: Some(clock), offset })
+    scanner.0.is_empty().then_some(Spelled { dates, is_dotted, clock: Some(clock), offset })
 }
 
-/// Whether it is a time of day with no date, such as `9:30` or `21:15:07.5`.
+/// Whether it is a time of day with no date, such as `9:30`, `21:15:07.5` or `9 AM`.
 pub fn is_clock(text: &str) -> bool {
-    text.contains(':') && Scanner(text).clock().is_some()
+    let mut scanner = Scanner(text);
+    scanner.digits();
+    (scanner.0.starts_with(':') || is_half_day(scanner.0.trim_start()))
+        && Scanner(text).clock().is_some()
+}
+
+/// Whether it is just `AM` or `PM`.
+pub fn is_half_day(text: &str) -> bool {
+    let mut scanner = Scanner(text);
+    scanner.half_day().is_some() && scanner.0.is_empty()
+}
+
+/// Splits a date and two like times of day, such as `2024-01-13 10:00-11:00`, at their dash.
+/// The second could also be an offset, as it always is after ISO's `T`.
+pub fn split_interval(text: &str) -> Option<(&str, &str)> {
+    let is_whole_clock = |text: &str| {
+        let mut scanner = Scanner(text.trim());
+        (scanner.0.len() == 4 && scanner.0.bytes().all(|byte| byte.is_ascii_digit()))
+            || (scanner.clock().is_some() && scanner.0.is_empty())
+    };
+    let (start, end) = text.rsplit_once(['-', '–']).filter(|(_, end)| is_whole_clock(end))?;
+    let mut scanner = Scanner(start);
+    scanner.dates()?;
+    let is_interval = !scanner.skip(BEFORE_CLOCK).contains('T')
+        && is_whole_clock(scanner.0)
+        && scanner.0.matches(':').count() == end.matches(':').count()
+        && start.ends_with(' ') == end.starts_with(' ');
+    is_interval.then(|| (start.trim_end(), end.trim_start()))
 }
 
 #[derive(Clone, Copy)]
@@ -93,7 +124,8 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn dates(&mut self) -> Option<[Option<Date>; 2]> {
+    /// The two readings of the date, and whether it has dots.
+    fn dates(&mut self) -> Option<([Option<Date>; 2], bool)> {
         use Part::{Month, Small, Year};
         const SEPARATORS: &str = "-/.,年月";
         self.name(WEEKDAYS);
@@ -105,16 +137,12 @@ impl<'a> Scanner<'a> {
             (Year(year), Small(month) | Month(month), Small(day))
             | (Small(day), Month(month), Year(year))
             | (Month(month), Small(day), Year(year)) => [date(year, month, day); 2],
-            // Those who write dots put the day first.
-            (Small(day), Small(month), Year(year)) if separator.starts_with('.') => {
-                [date(year, month, day); 2]
-            }
             (Small(one), Small(other), Year(year)) => {
                 [date(year, other, one), date(year, one, other)]
             }
             _ => return None,
         };
-        dates.iter().any(Option::is_some).then_some(dates)
+        dates.iter().any(Option::is_some).then_some((dates, separator.starts_with('.')))
     }
 
     /// The time of day, and whether it was 24:00.
@@ -127,8 +155,8 @@ impl<'a> Scanner<'a> {
             nanos = digits.take(9).fold(0, |nanos, digit| nanos * 10 + i32::from(digit - b'0'));
         }
         self.skip("");
-        if let Some(half) = ["am", "pm"].iter().position(|half| self.eat(half)) {
-            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as i8)?;
+        if let Some(half) = self.half_day() {
+            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half)?;
             self.skip("");
         }
         let (minute, second) = (minute.unwrap_or(0), second.unwrap_or(0));
@@ -136,6 +164,12 @@ impl<'a> Scanner<'a> {
             return Some((Time::midnight(), true));
         }
         Some((Time::new(hour, minute, second, nanos).ok()?, false))
+    }
+
+    /// 0 before noon, and 1 after.
+    fn half_day(&mut self) -> Option<i8> {
+        let spellings = [("am", 0), ("a.m.", 0), ("pm", 1), ("p.m.", 1)];
+        spellings.into_iter().find(|(word, _)| self.eat(word)).map(|(_, half)| half)
     }
 
     /// Minutes or seconds. A space comes before them where they have a column of their own.

@@ -7,6 +7,7 @@ mod clashes;
 mod dates;
 mod distinct;
 mod evidence;
+mod folds;
 mod json;
 mod lines;
 mod names;
@@ -49,7 +50,7 @@ pub struct Options {
     /// The column or key that holds the time; several are joined with a space
     #[arg(long = "time-column", value_name = "NAME")]
     time_columns: Vec<String>,
-    /// A pattern such as '%d/%m/%Y %H:%M', an epoch unit (s, ms, us, ns), or excel
+    /// A pattern such as '%d/%m/%Y %H:%M', an epoch unit (s, ms, us, ns), excel or interval
     #[arg(long, value_name = "FMT")]
     time_format: Option<TimeFormat>,
     /// The zone of times that have no offset, such as UTC, Europe/Berlin or +08:00
@@ -58,6 +59,9 @@ pub struct Options {
     /// The decimal mark, where the file leaves it open
     #[arg(long, value_name = "MARK")]
     decimal: Option<DecimalMark>,
+    /// A column or key whose digits are numbers, although they look like ids (090) or are in quotes
+    #[arg(long, value_name = "NAME")]
+    numbers: Vec<String>,
     /// The encoding of a file that is not UTF-8 and has no byte-order mark, such as windows-1252
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     encoding: Option<&'static Encoding>,
@@ -119,6 +123,7 @@ pub fn run(
         Input::Csv => Box::new(table::Table::new(&source, options, &mut tally.report.notes)?),
         Input::Json => Box::new(json::Json::new(&source, options)),
         Input::Line => {
+            anyhow::ensure!(options.numbers.is_empty(), "--numbers is for tables and JSON only");
             lines::import(&source, options, destination, &mut tally, preview)?;
             return tally.finish();
         }

@@ -34,6 +34,23 @@ pub fn time_part(name: &str) -> Option<usize> {
     ["year", "month", "day", "hour", "minute", "second"].iter().position(|part| *part == name)
 }
 
+/// Beside a date, such a column may hold the time of day: `Hr`, `obs_time`, but not `uptime`.
+pub fn hints_at_clock(name: &str) -> bool {
+    is_time(name)
+        || is_among(name, "hr hh hhmm hhmmss stunde timeofday localtime")
+        || name.split([' ', '_', '-', '.']).any(|word| word.eq_ignore_ascii_case("time"))
+}
+
+/// The minute, or else a minimum.
+pub fn hints_at_minute(name: &str) -> bool {
+    is_among(name, "min mins minutes mn")
+}
+
+/// Of a column that holds AM and PM. It often has no name.
+pub fn is_half_day(name: &str) -> bool {
+    name.is_empty() || is_among(name, "ampm meridiem meridian")
+}
+
 pub fn is_device(name: &str) -> bool {
     is_among(name, "device deviceid")
 }

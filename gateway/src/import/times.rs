@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use anyhow::bail;
-use foldhash::HashMap;
 use jiff::civil::{self, DateTime};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
@@ -11,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::dates;
 use super::evidence::{Evidence, Finding};
+use super::folds::Folds;
 use super::point::{Fault, shown};
 use crate::time::{self, TimeError, Unit};
 
@@ -24,6 +24,8 @@ pub enum TimeFormat {
     Epoch(Unit),
     /// Days since 1900, with a fraction.
     Spreadsheet,
+    /// The start of `10:00-11:00`.
+    Interval,
     Pattern(String),
 }
 
@@ -34,8 +36,11 @@ impl FromStr for TimeFormat {
         match clap::ValueEnum::from_str(text, true) {
             Ok(unit) => Ok(Self::Epoch(unit)),
             _ if text.eq_ignore_ascii_case("excel") => Ok(Self::Spreadsheet),
+            _ if text.eq_ignore_ascii_case("interval") => Ok(Self::Interval),
             _ if text.contains('%') => Ok(Self::Pattern(text.into())),
-            _ => Err("expected a pattern such as '%d/%m/%Y %H:%M', or s, ms, us, ns or excel"),
+            _ => Err(
+                "expected a pattern such as '%d/%m/%Y %H:%M', or s, ms, us, ns, excel or interval",
+            ),
         }
     }
 }
@@ -46,20 +51,11 @@ pub struct Times {
     format: Option<TimeFormat>,
     zone: Option<TimeZone>,
     order: Evidence,
-    is_month_first: bool,
     /// How many more rows were later than the one before them than were earlier.
     trend: i64,
     previous: Option<DateTime>,
-    is_newest_first: bool,
-    folds: HashMap<String, Fold>,
+    folds: Folds,
     fold_rows: u64,
-}
-
-/// A device's way through the hour that repeats when clocks go back.
-struct Fold {
-    first: DateTime,
-    last: DateTime,
-    is_second_round: bool,
 }
 
 impl Times {
@@ -87,10 +83,18 @@ impl Times {
                 });
             }
             Some(TimeFormat::Spreadsheet) => (spreadsheet(text)?, None),
+            Some(TimeFormat::Interval) => self.by_spelling(interval_start(text)?, line)?,
             Some(TimeFormat::Pattern(pattern)) => by_pattern(pattern, text)
                 .map_err(|error| Fault::Row(format!("does not fit --time-format: {error}")))?,
             None => match epoch(text, None) {
                 Ok(time @ EPOCH_NANOS_MIN..) => return Ok(time),
+                Err(TimeError::Syntax) if dates::split_interval(text).is_some() => {
+                    return Err(Fault::File(
+                        "may end in the end of an interval or in an offset; --time-format interval \
+                         reads its start, and a pattern such as '%Y-%m-%d %H:%M%:z' an offset"
+                            .into(),
+                    ));
+                }
                 Err(TimeError::Syntax) => self.by_spelling(text, line)?,
                 _ => {
                     return Err(Fault::Row(
@@ -115,9 +119,14 @@ impl Times {
             Fault::Row(fault.into())
         };
         let spelled = dates::parse(text).ok_or_else(unreadable)?;
-        self.order.note(line, text, &spelled.dates);
         let [day_first, month_first] = spelled.dates;
-        let date = if self.is_month_first { month_first } else { day_first.or(month_first) };
+        if !(spelled.is_dotted && day_first.is_some() && month_first.is_some()) {
+            self.order.note(line, text, &spelled.dates);
+        }
+        let date = match self.order.finding() {
+            Finding::Second => month_first,
+            _ => day_first.or(month_first),
+        };
         let local = date.ok_or_else(unreadable)?.to_datetime(spelled.clock.unwrap_or_default());
         // A day on which the clocks skip midnight still has a start.
         let day_start = self.zone.as_ref().filter(|_| spelled.clock.is_none());
@@ -135,57 +144,39 @@ impl Times {
         self.trend +=
             self.previous.replace(local).map_or(0, |previous| local.cmp(&previous) as i64);
         match zone.to_ambiguous_timestamp(local).offset() {
-            AmbiguousOffset::Unambiguous { offset } => Ok(offset),
+            AmbiguousOffset::Unambiguous { offset } => {
+                self.folds.is_later(device, local, None);
+                Ok(offset)
+            }
             AmbiguousOffset::Gap { .. } => Err(Fault::Row(
                 "was skipped when the clocks went forward; for a clock that is never changed, \
                  give --timezone an offset such as +01:00"
                     .into(),
             )),
             AmbiguousOffset::Fold { before, after } => {
-                let is_later = self.is_second_round(local, device)? != self.is_newest_first;
-                self.fold_rows += 1;
-                Ok(if is_later { after } else { before })
-            }
-        }
-    }
-
-    /// The second round of a repeated hour starts where the device's clock steps back.
-    fn is_second_round(&mut self, local: DateTime, device: &str) -> Result<bool, Fault> {
-        let is_near = |fold: &&mut Fold| fold.last.duration_until(local).as_hours().abs() < 24;
-        let Some(fold) = self.folds.get_mut(device).filter(is_near) else {
-            self.folds
-                .insert(device.into(), Fold { first: local, last: local, is_second_round: false });
-            return Ok(false);
-        };
-        let goes_on = if self.is_newest_first { local < fold.last } else { local > fold.last };
-        if !goes_on {
-            // Hourly rows repeat their one time. Any other repeat is not the clock's doing.
-            if fold.is_second_round || (local == fold.last && local != fold.first) {
                 let fault = "occurs twice as the clocks go back, and the order of the rows does not say which is meant";
-                return Err(Fault::Row(fault.into()));
+                let is_later =
+                    self.folds.is_later(device, local, Some(before.duration_since(after)));
+                self.fold_rows += 1;
+                Ok(if is_later.ok_or_else(|| Fault::Row(fault.into()))? { after } else { before })
             }
-            fold.is_second_round = true;
         }
-        fold.last = local;
-        Ok(fold.is_second_round)
     }
 
     /// Ends the first pass.
     pub fn settle(&mut self, notes: &mut Vec<String>) -> anyhow::Result<()> {
         const FIX: &str =
             "say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'";
-        self.is_month_first = match self.order.finding() {
-            Finding::First => false,
-            Finding::Second => true,
+        match self.order.finding() {
+            Finding::First | Finding::Second => {}
             Finding::Open(date) => {
                 bail!("the date {date} may have its day or its month first; {FIX}")
             }
             Finding::Mixed(day, month) => {
                 bail!("the date {day} has its day first, but {month} its month; {FIX}")
             }
-        };
-        self.is_newest_first = self.trend < 0;
-        self.folds.clear();
+        }
+        self.folds.rewind(self.trend < 0);
         if self.fold_rows > 0 {
             notes.push(
                 "times in an hour that the clocks repeated are placed by the order of the rows"
@@ -206,6 +197,15 @@ fn epoch(text: &str, unit: Option<Unit>) -> Result<i64, TimeError> {
         return time::parse_epoch(text.replace(',', ".").as_bytes(), unit);
     }
     time::parse_epoch(text.as_bytes(), unit)
+}
+
+fn interval_start(text: &str) -> Result<&str, Fault> {
+    let has_half_day = |clock: &str| clock.ends_with(['m', 'M', '.']);
+    match dates::split_interval(text) {
+        Some((start, end)) if has_half_day(start) == has_half_day(end) => Ok(start),
+        Some(_) => Err(Fault::Row("has AM or PM at only one of its ends".into())),
+        None => Err(Fault::Row("is not a date and an interval such as 10:00-11:00".into())),
+    }
 }
 
 fn out_of_range() -> Fault {

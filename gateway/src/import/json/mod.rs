@@ -65,12 +65,14 @@ impl<'a> Json<'a> {
             row.members().enumerate().filter(|(index, _)| !self.used.contains(index))
         {
             let cell = match kind {
-                Kind::Text => {
-                    if Cell::<&str>::parse_number(value.as_bytes()).is_ok() {
+                Kind::Text => match Cell::parse_number(value.as_bytes()) {
+                    Ok(number) if self.options.numbers.iter().any(|key| key == name) => number,
+                    Ok(_) => {
                         Witness::keep_first(&mut self.quoted_number, line, value);
+                        Cell::Text(value)
                     }
-                    Cell::Text(value)
-                }
+                    Err(_) => Cell::Text(value),
+                },
                 Kind::Bool => Cell::Bool(value == "true"),
                 // NaN and the infinities.
                 Kind::Number if !value.ends_with(|last: char| last.is_ascii_digit()) => continue,
@@ -169,7 +171,11 @@ impl Rows for Json<'_> {
     }
 
     fn settle(&mut self, notes: &mut Vec<String>) -> anyhow::Result<()> {
-        let note = |first| format!("numbers in quotes are kept as text, first {first}");
+        let note = |first| {
+            format!(
+                "numbers in quotes are kept as text, first {first}; --numbers NAME reads them as numbers"
+            )
+        };
         notes.extend(self.quoted_number.as_ref().map(note));
         self.times.settle(notes)
     }

@@ -1,10 +1,12 @@
 //! Which columns hold the time, the device and the metrics.
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, bail};
 use itertools::Itertools;
+use jiff::civil::Time;
 use saltline_engine::Shape;
 
 use super::header::{Head, is_number};
+use super::time_columns;
 use crate::csv_text;
 use crate::import::point::shown;
 use crate::import::{Options, dates, names, times};
@@ -18,21 +20,27 @@ pub struct Columns {
     pub time: Vec<usize>,
     pub device: Option<usize>,
     pub metrics: Vec<(usize, String)>,
+    /// The metrics' columns that `--numbers` names.
+    pub numbers: Vec<usize>,
     /// How many fields a row has at least, and how many may hold something.
     pub width: std::ops::RangeInclusive<usize>,
 }
 
-struct Column<'a> {
-    index: usize,
+pub struct Column<'a> {
+    pub index: usize,
     /// As the header has it. One with an apostrophe is always a metric.
-    title: &'a str,
-    kind: Kind,
+    pub title: &'a str,
+    pub kind: Kind,
+    /// Whether it holds dates that all have the time 00:00.
+    pub is_midnight: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Kind {
+pub enum Kind {
     Other,
     Text,
+    /// AM or PM.
+    HalfDay,
     Clock,
     Date,
     Epoch,
@@ -66,7 +74,7 @@ impl Columns {
         };
         columns.retain(|column| Some(column.index) != device);
         let time: Vec<_> = match &options.time_columns[..] {
-            [] => time_columns(&columns)?,
+            [] => time_columns::find(&columns)?,
             given => given.iter().map(|name| named(&columns, name)).try_collect()?,
         };
         columns.retain(|column| !time.contains(&column.index));
@@ -76,8 +84,9 @@ impl Columns {
         let metrics: Vec<_> = columns.iter().map(|column| (column.index, column.name())).collect();
         Shape::new(metrics.iter().map(|(_, name)| name))
             .map_err(|error| anyhow!("line {}: {error}; rename that column", head.header.line))?;
+        let numbers = options.numbers.iter().map(|name| named(&columns, name)).try_collect()?;
         let last_named = titles.iter().rposition(|title| !title.is_empty()).unwrap_or(0);
-        Ok(Self { time, device, metrics, width: last_named + 1..=titles.len() })
+        Ok(Self { time, device, metrics, numbers, width: last_named + 1..=titles.len() })
     }
 }
 
@@ -90,7 +99,7 @@ impl Column<'_> {
         }
     }
 
-    fn is_named(&self, test: impl Fn(&str) -> bool) -> bool {
+    pub fn is_named(&self, test: impl Fn(&str) -> bool) -> bool {
         !self.title.starts_with('\'') && test(self.title)
     }
 }
@@ -102,13 +111,17 @@ fn describe<'a>(head: &Head, titles: &[&'a str]) -> Vec<Column<'a>> {
         Some(spelled) if spelled.clock.is_some() => Kind::DateTime,
         Some(_) => Kind::Date,
         None if dates::is_clock(field) => Kind::Clock,
+        None if dates::is_half_day(field) => Kind::HalfDay,
         None => Kind::Text,
     };
     let column = |(index, &title)| {
         let fields = head.rows.iter().take(JUDGED_ROWS).map(|row| row.field(index));
-        let kinds = fields.filter(|field| !field.is_empty()).map(kind).counts();
+        let kinds = fields.clone().filter(|field| !field.is_empty()).map(kind).counts();
         let commonest = kinds.into_iter().max_by_key(|&(kind, count)| (count, kind));
-        Column { index, title, kind: commonest.map_or(Kind::Other, |(kind, _)| kind) }
+        let kind = commonest.map_or(Kind::Other, |(kind, _)| kind);
+        let mut clocks = fields.filter_map(|field| dates::parse(field)?.clock);
+        let is_midnight = kind == Kind::DateTime && clocks.all(|clock| clock == Time::midnight());
+        Column { index, title, kind, is_midnight }
     };
     titles.iter().enumerate().map(column).collect()
 }
@@ -119,7 +132,7 @@ fn has_row_numbers(head: &Head) -> bool {
     numbers.is_some_and(|numbers| !numbers.is_empty() && numbers.iter().all_unique())
 }
 
-fn listed<'a>(columns: impl IntoIterator<Item = &'a Column<'a>>) -> String {
+pub fn listed<'a>(columns: impl IntoIterator<Item = &'a Column<'a>>) -> String {
     columns.into_iter().take(NAMES_LISTED_MAX).map(|column| shown(&column.name())).join(", ")
 }
 
@@ -144,64 +157,4 @@ fn device_column(columns: &[Column<'_>]) -> anyhow::Result<usize> {
     let likely = listed(columns.iter().filter(is_likely));
     let hint = if likely.is_empty() { likely } else { format!(" (perhaps {likely})") };
     bail!("say whose rows these are, with --device ID or with --device-column NAME{hint}")
-}
-
-/// Goes from the surest sign to the weakest, and stops where two columns have an equal claim.
-fn time_columns(columns: &[Column<'_>]) -> anyhow::Result<Vec<usize>> {
-    let only = |test: &dyn Fn(&Column<'_>) -> bool| {
-        let found: Vec<_> = columns.iter().filter(|column| test(column)).collect();
-        ensure!(
-            found.len() < 2,
-            "several columns could hold the time ({}); name one with --time-column",
-            listed(found)
-        );
-        Ok(found.first().map(|column| column.index))
-    };
-    if let Some(index) = only(&|column| column.title == "ts" && column.kind != Kind::Clock)? {
-        return Ok(vec![index]);
-    }
-    let parts = |range: std::ops::Range<usize>| -> Vec<usize> {
-        let is_part = |title: &str, part| names::time_part(title) == Some(part);
-        let find =
-            |part| columns.iter().find(|column| column.is_named(|title| is_part(title, part)));
-        range.map_while(find).map(|column| column.index).collect()
-    };
-    // What goes with a date. A time of day under any other name may be a sunrise or a duration.
-    let clock = || {
-        let named = only(&|column| column.kind == Kind::Clock && names::is_time(column.title))?;
-        let found = named.map_or_else(|| parts(3..6), |index| vec![index]);
-        let others = listed(columns.iter().filter(|column| column.kind == Kind::Clock));
-        ensure!(
-            !found.is_empty() || others.is_empty(),
-            "{others} may belong to the date; name each column of the time with a --time-column"
-        );
-        Ok(found)
-    };
-    let signs: [fn(&str) -> bool; 3] = [names::is_time, names::hints_at_time, |_| true];
-    for (strength, sign) in signs.into_iter().enumerate() {
-        let is_last = strength == signs.len() - 1;
-        if is_last && parts(0..3).len() == 3 {
-            return Ok([parts(0..3), clock()?].concat());
-        }
-        // Any large number looks like an epoch time, so there the name must agree.
-        let is_instant = |kind| kind == Kind::DateTime || (kind == Kind::Epoch && !is_last);
-        if let Some(index) = only(&|column| is_instant(column.kind) && column.is_named(sign))? {
-            return Ok(vec![index]);
-        }
-        if let Some(index) = only(&|column| column.kind == Kind::Date && column.is_named(sign))? {
-            return Ok([vec![index], clock()?].concat());
-        }
-        // Its name leaves no doubt, so its cells say what is wrong with them, or fit `--time-format`.
-        let is_unread = |column: &Column<'_>| column.kind != Kind::Clock && column.is_named(sign);
-        if strength == 0
-            && let Some(index) = only(&is_unread)?
-        {
-            let named_clock = only(&|column| column.kind == Kind::Clock && column.is_named(sign))?;
-            return Ok([index].into_iter().chain(named_clock).collect());
-        }
-    }
-    bail!(
-        "no column clearly holds the time; name it with --time-column. There are {}",
-        listed(columns)
-    )
 }

@@ -110,6 +110,6 @@ fn is_time(field: &str) -> bool {
 }
 
 /// Also in spellings that only `--time-format` can read. Units such as `m3/h` have fewer digits.
-fn has_date(field: &str) -> bool {
+pub fn has_date(field: &str) -> bool {
     field.bytes().filter(u8::is_ascii_digit).count() >= 4
 }

@@ -4,6 +4,7 @@ mod columns;
 mod header;
 mod numbers;
 mod records;
+mod time_columns;
 mod values;
 
 use self::columns::Columns;
@@ -24,6 +25,8 @@ pub struct Table<'a> {
     times: Times,
     values: Values,
     time_text: String,
+    comments: u64,
+    first_comment_line: Option<u64>,
 }
 
 impl<'a> Table<'a> {
@@ -43,7 +46,8 @@ impl<'a> Table<'a> {
             |line| format!("line {line} has no data, like a row of units, and is left out");
         notes.extend(head.unit_lines.iter().map(unit_note));
         let columns = Columns::find(&head, options, notes)?;
-        let values = Values::new(columns.metrics.len(), options.decimal);
+        let are_numeric = columns.metrics.iter().map(|(index, _)| columns.numbers.contains(index));
+        let values = Values::new(are_numeric, options.decimal);
         Ok(Self {
             options,
             head,
@@ -51,6 +55,8 @@ impl<'a> Table<'a> {
             times: options.times(),
             values,
             time_text: String::new(),
+            comments: 0,
+            first_comment_line: None,
         })
     }
 
@@ -65,14 +71,35 @@ impl<'a> Table<'a> {
         };
         // A device id or a text such as `#ff0000` can start like a comment, and then its row has a time.
         if record.field(0).starts_with("# ") && self.columns.device != Some(0) {
+            self.count_comment(record);
             return Ok(None);
         }
         match self.check_width(record).and_then(|()| self.time(record, device)) {
             Ok(time) => Ok(Some((device, time))),
-            Err(Fault::Row(_)) if record.is_comment() => Ok(None),
+            Err(Fault::Row(_)) if record.is_comment() && !self.is_like_data(record) => {
+                self.count_comment(record);
+                Ok(None)
+            }
             Err(Fault::Row(_)) if self.repeats_header(record)? => Ok(None),
             Err(fault) => Err(fault),
         }
+    }
+
+    /// Whether a faulty row that starts like a comment is rather that of a device such as `#2`.
+    fn is_like_data(&self, record: &Record) -> bool {
+        let Columns { time, device, width, .. } = &self.columns;
+        let has_time = time.iter().any(|&index| header::has_date(record.field(index)));
+        let is_full = record.width() >= *width.start()
+            && !record.field(0).starts_with("# ")
+            && !record.fields().any(super::names::is_time);
+        record.field(0).starts_with('#')
+            && !time.contains(&0)
+            && (has_time || (is_full && *device == Some(0)))
+    }
+
+    fn count_comment(&mut self, record: &Record) {
+        self.comments += 1;
+        self.first_comment_line.get_or_insert(record.line);
     }
 
     fn check_width(&self, record: &Record) -> Result<(), Fault> {
@@ -145,6 +172,9 @@ impl Rows for Table<'_> {
 
     fn settle(&mut self, notes: &mut Vec<String>) -> anyhow::Result<()> {
         self.times.settle(notes)?;
+        notes.extend(self.first_comment_line.map(|line| {
+            format!("rows left out as comments: {}, first line {line}", self.comments)
+        }));
         let names = self.columns.metrics.iter().map(|(_, name)| name.as_str());
         self.values.settle(self.head.separator, names, notes)
     }

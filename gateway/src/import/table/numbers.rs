@@ -28,12 +28,28 @@ pub fn meanings(text: &str, scratch: &mut String) -> [Option<Number>; 2] {
     }
 }
 
-/// Digits that a number would not keep: `0042`, or a SIM card's twenty.
+/// Digits that a number would not keep, such as `0042`.
 #[inline]
-pub fn is_identifier(text: &str) -> bool {
-    let is_long = || Number::parse_number(text.as_bytes()) == Err(NumberError::IntegerRange);
-    (matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) || (text.len() >= 20 && is_long()))
-        && text.bytes().all(|byte| byte.is_ascii_digit())
+pub fn is_padded(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) && is_digits(text)
+}
+
+/// Digits that no number holds, such as a SIM card's twenty.
+#[inline]
+pub fn is_too_long(text: &str) -> bool {
+    text.len() >= 20
+        && is_digits(text)
+        && Number::parse_number(text.as_bytes()) == Err(NumberError::IntegerRange)
+}
+
+#[inline]
+pub fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether a number has a mark or a sign, as no id has.
+pub fn is_quantity(text: &str) -> bool {
+    text.contains(['.', ',']) || text.starts_with(['-', '+', '−'])
 }
 
 /// Reads a number with the decimal `mark`, thousands separators and any kind of minus.

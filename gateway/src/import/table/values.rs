@@ -3,7 +3,7 @@
 use anyhow::bail;
 use saltline_engine::Cell;
 
-use super::numbers::{self, DecimalMark};
+use super::numbers::{self, DecimalMark, Number};
 use crate::csv_text;
 use crate::import::evidence::{Evidence, Finding, Witness};
 use crate::import::point::shown;
@@ -12,27 +12,66 @@ pub struct Values {
     /// `None` until the flag or the first pass has said.
     mark: Option<DecimalMark>,
     marks: Evidence,
-    has_commas: bool,
     columns: Vec<Column>,
     is_settled: bool,
     scratch: String,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Column {
     numbers: u64,
     texts: u64,
     first_text: Option<Witness>,
     first_identifier: Option<Witness>,
+    first_too_long: Option<Witness>,
+    /// By `--numbers`, or since a cell has a fraction or a sign. Its digits are then no ids.
+    is_numeric: bool,
+    /// Whether one of its own cells fits only one decimal mark.
+    shows_mark: bool,
+    /// The first cell like `1.234`, and the first like `1,234`.
+    ambiguous: [Option<Witness>; 2],
+}
+
+impl Column {
+    #[inline]
+    fn note_marks(&mut self, line: u64, text: &str, meanings: &[Option<Number>; 2]) {
+        match meanings {
+            [point, comma] if point == comma => {}
+            [Some(_), Some(_)] => {
+                Witness::keep_first(
+                    &mut self.ambiguous[usize::from(text.contains(','))],
+                    line,
+                    text,
+                );
+            }
+            _ => self.shows_mark = true,
+        }
+    }
+
+    /// The cell that the file's `mark` cannot be trusted to read. Another column never makes
+    /// thousands of a cell, since its own may be a list or a version.
+    fn open_cell(&self, mark: Option<DecimalMark>, separator: u8) -> Option<&Witness> {
+        let is_settled = |own| match (separator, own) {
+            // Where commas part the fields, a point is a decimal point unless the file casts doubt on it.
+            (b',', DecimalMark::Point) => mark != Some(DecimalMark::Comma),
+            (b',', DecimalMark::Comma) => self.shows_mark,
+            _ => self.shows_mark || mark == Some(own),
+        };
+        let open =
+            [DecimalMark::Point, DecimalMark::Comma].into_iter().filter(|&own| !is_settled(own));
+        open.filter_map(|own| self.ambiguous[own as usize].as_ref()).min_by_key(|cell| cell.line)
+    }
 }
 
 impl Values {
-    pub fn new(columns: usize, mark: Option<DecimalMark>) -> Self {
+    /// `are_numeric` says of each column whether the user has declared it so.
+    pub fn new(are_numeric: impl Iterator<Item = bool>, mark: Option<DecimalMark>) -> Self {
         Self {
             mark,
             marks: Evidence::default(),
-            has_commas: false,
-            columns: vec![Column::default(); columns],
+            columns: are_numeric
+                .map(|is_numeric| Column { is_numeric, ..Column::default() })
+                .collect(),
             is_settled: false,
             scratch: String::new(),
         }
@@ -45,24 +84,31 @@ impl Values {
         if text.is_empty() {
             return None;
         }
-        if numbers::is_identifier(text) {
+        if numbers::is_too_long(text) {
+            Witness::keep_first(&mut column.first_too_long, line, text);
             Witness::keep_first(&mut column.first_identifier, line, text);
             return Some(Cell::Text(text));
         }
-        if column.first_identifier.is_some() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Some(Cell::Text(text));
+        if !column.is_numeric {
+            if numbers::is_padded(text) {
+                Witness::keep_first(&mut column.first_identifier, line, text);
+            }
+            if column.first_identifier.is_some() && numbers::is_digits(text) {
+                return Some(Cell::Text(text));
+            }
         }
         let meanings = numbers::meanings(text, &mut self.scratch);
         let number = match self.mark {
             Some(mark) => meanings[mark as usize],
             None => {
                 self.marks.note(line, text, &meanings);
-                self.has_commas |= meanings[1].is_some() && text.contains(',');
+                column.note_marks(line, text, &meanings);
                 meanings[0].or(meanings[1])
             }
         };
         if number.is_some() {
             column.numbers += u64::from(!self.is_settled);
+            column.is_numeric = column.is_numeric || numbers::is_quantity(text);
             return number;
         }
         if text.starts_with('\'') {
@@ -95,27 +141,33 @@ impl Values {
     ) -> anyhow::Result<()> {
         const FIX: &str = "say which the file uses with --decimal point or --decimal comma";
         let found = match self.marks.finding() {
-            Finding::First => DecimalMark::Point,
-            Finding::Second => DecimalMark::Comma,
-            // Where commas part the fields and no number has one, a point is a decimal point.
-            Finding::Open(_) if separator == b',' && !self.has_commas => DecimalMark::Point,
-            Finding::Open(number) => {
-                bail!("the number {number} may have a decimal mark or a thousands separator; {FIX}")
-            }
+            Finding::First => Some(DecimalMark::Point),
+            Finding::Second => Some(DecimalMark::Comma),
+            Finding::Open(_) => None,
             Finding::Mixed(point, comma) => {
                 bail!("the number {point} has a decimal point, but {comma} a decimal comma; {FIX}")
             }
         };
-        self.mark.get_or_insert(found);
+        self.mark.get_or_insert(found.unwrap_or(DecimalMark::Point));
         self.is_settled = true;
         for (column, name) in self.columns.iter().zip(names) {
-            if let Some(first) = &column.first_identifier {
-                let name = shown(name);
-                notes
-                    .push(format!("the digits in {name} are kept as text, since it holds {first}"));
+            let name = shown(name);
+            if let Some(number) = column.open_cell(found, separator) {
+                bail!(
+                    "the number {number}, in {name}, may have a decimal mark or a thousands separator; {FIX}"
+                );
+            }
+            match (column.is_numeric, &column.first_identifier, &column.first_too_long) {
+                (false, Some(first), _) => notes.push(format!(
+                    "the digits in {name} are kept as text, since it holds {first}; --numbers {name} reads them as numbers"
+                )),
+                (true, _, Some(first)) => notes.push(format!(
+                    "integers beyond 64 bits in {name} are kept as text, first {first}"
+                )),
+                _ => {}
             }
             if let Some(first) = column.first_text.as_ref().filter(|_| column.numbers > 0) {
-                let (name, count) = (shown(name), column.texts);
+                let count = column.texts;
                 notes.push(format!(
                     "{name} holds numbers, but {count} of its cells are not and are kept as text, first {first}"
                 ));

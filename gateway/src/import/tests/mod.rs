@@ -1,3 +1,5 @@
+mod doubts;
+
 use clap::Parser;
 
 use super::*;
