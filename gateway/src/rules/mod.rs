@@ -38,7 +38,8 @@ pub fn apply<'r>(
     let message = Message { payload, tree: OnceCell::new() };
     let (rule, captures) = rules.iter().find_map(|rule| {
         let captures = rule.topics.iter().find_map(|pattern| pattern.captures(topic))?;
-        rule.accepts(&message).then_some((rule, captures))
+        let is_excepted = rule.except.iter().any(|pattern| pattern.captures(topic).is_some());
+        (!is_excepted && rule.accepts(&message)).then_some((rule, captures))
     })?;
     // An empty message deletes a retained one, and is no reading.
     if !payload.is_empty()
@@ -69,12 +70,16 @@ impl Message<'_> {
         self.tree.get_or_init(|| Node::parse(self.payload)).as_ref().map_err(Cause::clone)
     }
 
+    fn text(&self) -> Result<&str, Cause> {
+        str::from_utf8(self.payload)
+            .map_err(|_| Cause::new(Code::InvalidValue, "the value is not UTF-8 text"))
+    }
+
     /// The payload as one value: JSON if it is JSON, else text.
     fn value(&self) -> Result<Node, Cause> {
-        let text = str::from_utf8(self.payload).map(str::trim);
-        match (Node::parse(self.payload), text) {
+        match (Node::parse(self.payload), self.text().map(str::trim)) {
             (Ok(node), _) => Ok(node),
-            (_, Err(_)) => Err(Cause::new(Code::InvalidValue, "the value is not UTF-8 text")),
+            (_, Err(cause)) => Err(cause),
             (Err(cause), Ok(text)) if text.starts_with("{\"") => Err(cause),
             (_, Ok("")) => Ok(Node::Null),
             (_, Ok(text)) => Ok(Node::Text(text.into())),
@@ -116,6 +121,9 @@ impl Rule {
             }
             Format::Json => points::read_json(self, captures, message.tree()?, admission)?,
             Format::Value => points::read_value(self, captures, &message.value()?, admission),
+            Format::Text => {
+                points::read_value(self, captures, &Node::Text(message.text()?.into()), admission);
+            }
             Format::Senml => {
                 for device in senml::read(device()?.as_deref(), message.tree()?, admission)? {
                     self.tag(&device, &scope, admission)?;

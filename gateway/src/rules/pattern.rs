@@ -42,8 +42,8 @@ pub struct Pattern(Vec<Level>);
 enum Level {
     /// Text, then captures that are each followed by text. A plain level has no captures.
     Parts(String, Vec<(usize, String)>),
-    /// `(a|b)`
-    OneOf(Vec<String>),
+    /// `(a|b)`, or with a capture `{name:a|b}`
+    OneOf(Vec<String>, Option<usize>),
     /// `+`
     Any,
     /// `{name...}`
@@ -60,7 +60,7 @@ impl Pattern {
         for level in &levels {
             match level {
                 Level::Parts(_, parts) => slots.extend(parts.iter().map(|(slot, _)| *slot)),
-                Level::Several(slot) => slots.push(*slot),
+                Level::Several(slot) | Level::OneOf(_, Some(slot)) => slots.push(*slot),
                 _ => {}
             }
         }
@@ -99,7 +99,10 @@ fn descend<'a>(levels: &[Level], mut rest: Option<&'a str>, captures: &mut Captu
         let fits = match level {
             Level::Rest => return true,
             Level::Any => true,
-            Level::OneOf(words) => words.iter().any(|known| known == word),
+            Level::OneOf(words, slot) => {
+                slot.iter().for_each(|&slot| captures[slot] = Some(word));
+                words.iter().any(|known| known == word)
+            }
             Level::Parts(start, parts) => capture_parts(word, start, parts, captures).is_some(),
             Level::Several(slot) => {
                 let mut ends = text.match_indices('/').map(|(end, _)| end).chain([text.len()]);
@@ -151,8 +154,13 @@ impl Level {
         if let Some(name) = between("{", "...}") {
             return names.add(name).map(Self::Several);
         }
+        let split = |words: &str| words.split('|').map(String::from).collect();
         if let Some(words) = between("(", ")").filter(|words| words.contains('|')) {
-            return Ok(Self::OneOf(words.split('|').map(String::from).collect()));
+            return Ok(Self::OneOf(split(words), None));
+        }
+        let braced = between("{", "}").filter(|inner| !inner.contains(['{', '}']));
+        if let Some((name, words)) = braced.and_then(|inner| inner.split_once(':')) {
+            return Ok(Self::OneOf(split(words), Some(names.add(name)?)));
         }
         let (start, parts) = split_braces(text)?;
         if parts.iter().rev().skip(1).any(|(_, after)| after.is_empty()) {
@@ -209,6 +217,8 @@ mod tests {
             ("node-{device}_{metric}.raw", "node-7_t_max.raw", Some("7,t_max")),
             ("(up|down)/{device}", "down/a", Some("a")),
             ("(up|down)/{device}", "left/a", None),
+            ("{device...}/{way:up|down}/x", "a/up/down/x", Some("a/up,down")),
+            ("{way:up|down}/{device}", "left/a", None),
         ] {
             assert_eq!(captured(pattern, topic).as_deref(), expected, "{pattern} on {topic}");
         }

@@ -1,4 +1,4 @@
-//! The formats `json` and `value`: finding a message's points, and the parts of each.
+//! The formats `json`, `value` and `text`: finding a message's points, and the parts of each.
 
 use super::flatten::Flattener;
 use super::pattern::Captures;
@@ -157,7 +157,10 @@ fn add_metrics(metrics: &mut Flattener<'_>, point: &Node) -> Result<(), Cause> {
 fn add_record(metrics: &mut Flattener<'_>, records: &Records, record: &Node) -> Result<(), Cause> {
     let lacks = |path: &str| Cause::new(Code::InvalidMetric, format!("a record has no {path:?}"));
     let name = record.at(&records.name).and_then(Node::spelled);
-    let value = record.at(&records.value).ok_or_else(|| lacks(&records.value))?;
+    let value = match &records.value {
+        Some(path) => record.at(path).ok_or_else(|| lacks(path))?,
+        None => &Node::Bool(true),
+    };
     metrics.add(&name.ok_or_else(|| lacks(&records.name))?, value);
     Ok(())
 }

@@ -18,6 +18,7 @@ pub enum Format {
     #[default]
     Json,
     Value,
+    Text,
     Senml,
     Line,
     Ignore,
@@ -29,6 +30,8 @@ pub struct Written {
     name: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     topic: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    except: Vec<String>,
     #[serde(deserialize_with = "one_or_many")]
     payload: Vec<String>,
     when: toml::Table,
@@ -62,7 +65,8 @@ pub struct Records {
     #[serde(default)]
     pub path: String,
     pub name: String,
-    pub value: String,
+    /// Without it, each record says that something happened, and is `true`.
+    pub value: Option<String>,
 }
 
 /// One step from the message to its points.
@@ -79,6 +83,7 @@ pub struct Rule {
     pub name: String,
     pub format: Format,
     pub(super) topics: Vec<Pattern>,
+    pub(super) except: Vec<Pattern>,
     pub(super) payload: Vec<String>,
     pub(super) when: Vec<(String, Vec<String>)>,
     pub(super) points: Option<Vec<Step>>,
@@ -146,14 +151,14 @@ impl Written {
         let reads_json = reads_json.into_iter().any(Template::reads_json);
         let fault = match self.format {
             _ if topics.is_empty() => Some("it needs a topic"),
-            Format::Json | Format::Value if device.is_empty() => {
+            Format::Json | Format::Value | Format::Text if device.is_empty() => {
                 Some("it needs {device} in its topic, or the key device")
             }
-            Format::Value if metric.is_none() => {
+            Format::Value | Format::Text if metric.is_none() => {
                 Some("it needs {metric} in its topic, or the key metric")
             }
             Format::Line if device.is_empty() && !tags.is_empty() => Some("its tags need a device"),
-            Format::Value | Format::Senml | Format::Line if reads_json => {
+            Format::Value | Format::Text | Format::Senml | Format::Line if reads_json => {
                 Some("only the format json has JSON paths")
             }
             _ => None,
@@ -166,6 +171,7 @@ impl Written {
             name,
             format: self.format,
             topics,
+            except: each(&self.except, |topic| Pattern::parse(topic, &mut Names::default()))?,
             payload: self.payload,
             when: each(&self.when, |(key, values)| Ok((path(key), texts("when", values)?)))?,
             points,
@@ -175,7 +181,7 @@ impl Written {
             records: self.records.map(|records| Records {
                 path: path(&records.path),
                 name: path(&records.name),
-                value: path(&records.value),
+                value: records.value.as_deref().map(path),
             }),
             time,
             time_unit: self.time_unit,
@@ -192,9 +198,10 @@ impl Written {
     /// The keys about reading that are set, each with the formats that have it.
     fn keys_given(&self) -> Vec<(&'static str, &'static [Format])> {
         const JSON: &[Format] = &[Format::Json];
-        const VALUES: &[Format] = &[Format::Json, Format::Value];
-        const TIMED: &[Format] = &[Format::Json, Format::Value, Format::Line];
-        const READ: &[Format] = &[Format::Json, Format::Value, Format::Senml, Format::Line];
+        const VALUES: &[Format] = &[Format::Json, Format::Value, Format::Text];
+        const TIMED: &[Format] = &[Format::Json, Format::Value, Format::Text, Format::Line];
+        const READ: &[Format] =
+            &[Format::Json, Format::Value, Format::Text, Format::Senml, Format::Line];
         [
             ("device", !self.device.is_empty(), READ),
             ("tags", !self.tags.is_empty(), READ),

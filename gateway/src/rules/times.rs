@@ -26,20 +26,24 @@ pub fn find<'a>(
     } else {
         ["timestamp", "time"].iter().find_map(|key| {
             let node = scope.point.at(key)?;
-            let time = read(&node.spelled()?).ok()?;
+            let time = read(&node.spelled()?);
+            // What is no time at all is a metric. A real time that cannot be kept rejects its point.
+            if time.as_ref().is_err_and(is_no_real_time) {
+                return None;
+            }
             used.push(node);
-            Some(Ok(time))
+            Some(time)
         })
     };
     match stated {
         // A clock that is ahead was set, though wrongly, and its owner should hear of it.
-        Some(Err(cause))
-            if rule.time_fallback && matches!(cause.code, Code::InvalidTime | Code::TimeTooOld) =>
-        {
-            Ok(None)
-        }
+        Some(Err(cause)) if rule.time_fallback && is_no_real_time(&cause) => Ok(None),
         stated => stated.transpose(),
     }
+}
+
+fn is_no_real_time(cause: &Cause) -> bool {
+    matches!(cause.code, Code::InvalidTime | Code::TimeTooOld)
 }
 
 fn read(rule: &Rule, text: &str, admission: &Admission<'_>) -> Result<i64, Cause> {

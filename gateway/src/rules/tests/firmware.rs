@@ -56,6 +56,7 @@ fn zigbee2mqtt() {
     zigbee2mqtt/remote/action | single |
     zigbee2mqtt/bridge/response/device/rename | {"status":"ok"} |
     zigbee2mqtt/plug/power | 3 | !no_rule
+    zigbee2mqtt/hall/light/left/state | ON | !no_rule
     "#,
     );
 }
@@ -69,9 +70,13 @@ fn esphome() {
     well/sensor/depth/state | NaN |
     well/sensor/depth/state | None |
     well/sensor/version/state | 2025.6.1 | well now version="2025.6.1"
-    farm/well/switch/pump/state | ON | farm/well now pump=true
-    well/light/lamp/state | {"state":"ON","brightness":80} | well now lamp.state="ON" lamp.brightness=80
-    well/climate/hut/target_temperature/state | 5 | well now hut.target_temperature=5
+    farm/well/switch/pump/state | ON | farm/well now switch.pump=true
+    farm/well/sensor/pump/state | 4 | farm/well now pump=4
+    well/select/mode/state | None | well now select.mode="None"
+    well/text/label/state | 1.10 | well now text.label="1.10"
+    well/number/limit/state | 1.10 | well now number.limit=1.1
+    well/light/lamp/state | {"state":"ON","brightness":80} | well now light.lamp.state="ON" light.lamp.brightness=80
+    well/climate/hut/target_temperature/state | 5 | well now climate.hut.target_temperature=5
     well/switch/pump/command | TOGGLE |
     well/status | offline |
     well/debug | [D][sensor:094]: 'depth': Sending state |
@@ -98,13 +103,16 @@ fn shelly() {
     shellies/command | announce |
     hall/em/events/rpc | {"method":"NotifyStatus","params":{"ts":1748772000.05,"em1:0":{"id":0,"act_power":9}}} | hall/em 2025-06-01T10:00:00.05Z em1:0.act_power=9
     ht/events/rpc | {"method":"NotifyFullStatus","params":{"ts":1.92,"temperature:0":{"id":0,"tC":null,"tF":50}}} | ht now temperature:0.tF=50
-    i4/events/rpc | {"method":"NotifyEvent","params":{"events":[{"component":"input:1","event":"long_push","ts":1748772000}]}} | i4 2025-06-01T10:00:00Z input:1.event="long_push"
+    i4/events/rpc | {"method":"NotifyEvent","params":{"events":[{"component":"input:1","event":"long_push","ts":1748772000}]}} | i4 2025-06-01T10:00:00Z input:1.event.long_push=true
+    i4/events/rpc | {"method":"NotifyEvent","params":{"events":[{"component":"input:1","event":"btn_up","ts":1748772000},{"component":"input:1","event":"single_push","ts":1748772000}]}} | i4 2025-06-01T10:00:00Z input:1.event.btn_up=true; i4 2025-06-01T10:00:00Z input:1.event.single_push=true
     shellies/plus/status/cover:0 | {"id":0,"current_pos":40} | shellies/plus now cover:0.current_pos=40
     ht/status/wifi | {"sta_ip":null,"rssi":-60} | ht now wifi.rssi=-60
     ht/status/cloud | {"connected":false} |
     ht/rpc | {"id":1,"src":"app","method":"Switch.Set"} |
     ht/command/switch:0 | on |
-    hall/em/online | true |
+    shellyproem50-0a/online | true |
+    hall/shellyproem50-0a/online | false |
+    plant/pump/online | true | !no_rule
     boiler/status/flow | {"litres":3} | !no_rule
     "#,
     );
@@ -120,6 +128,7 @@ fn rtl_433() {
     rtl_433/pi/events | {"time":"@0.26s","model":"Acme-R","channel":1,"rain_mm":4} | Acme-R-1 now rain_mm=4
     rtl_433/pi/events | {"rain_mm":4} | !invalid_device
     rtl_433/pi/devices/Acme-T/B/9/temperature_C | 1.5 |
+    rtl_433/pi/events | {"time":"2025-06-01 12:00:00","src":"SDR","lvl":4,"msg":"Tuned"} |
     rtl_433/pi/availability | online |
     rtl_433/pi/states | {"frames":{"count":3}} |
     "#,

@@ -73,6 +73,8 @@ fn json_paths() {
     d/m | [{"n":"a","v":1},{"n":"b","v":2}] | m now a=1 b=2
     e | {"id":"m","list":[{"n":"a","v":1,"at":1748772000},{"n":"a","v":2,"at":1748772001}]} | m 2025-06-01T10:00:00Z a=1; m 2025-06-01T10:00:01Z a=2
     f/m/temp | {"value":4,"timestamp":1748772000,"unit":"C"} | m 2025-06-01T10:00:00Z temp=4
+    f/m/temp | {"value":4,"timestamp":"2031-01-01T00:00:00Z"} | !time_in_future
+    f/m/temp | {"value":4,"time":12.5} | m now temp=4
     "#,
     );
     check(rules, &format!("b | {} | !too_large", "[".repeat(10_000)));

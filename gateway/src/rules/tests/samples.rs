@@ -51,7 +51,15 @@ const EXPECTED: &[(&str, &[&str])] = &[
             "",
         ],
     ),
-    ("esphome", &["greenhouse-1 now soil_temperature=14.6", "", "greenhouse-1 now door=false", ""]),
+    (
+        "esphome",
+        &[
+            "greenhouse-1 now soil_temperature=14.6",
+            "",
+            "greenhouse-1 now binary_sensor.door=false",
+            "",
+        ],
+    ),
     (
         "rtl_433",
         &[
