@@ -11,6 +11,8 @@ use crate::time;
 
 const SECOND: i64 = 1_000_000_000;
 const DAY: i64 = 86_400 * SECOND;
+/// In days since 1970 began, on a Thursday.
+const FIRST_MONDAY: i64 = 4;
 
 /// The length of a bucket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +66,9 @@ impl Buckets {
             }
             (Some(Every::Nanos(length)), Some(zone)) => {
                 let today = local(zone, time).div_euclid(DAY.into()) as i64;
-                on_calendar(zone, time, today, length / DAY, |days| Span::new().try_days(days))
+                let first = if length % (7 * DAY) == 0 { FIRST_MONDAY } else { 0 };
+                let span = |days: i64| Span::new().try_days(first + days);
+                on_calendar(zone, time, today - first, length / DAY, span)
             }
             (Some(Every::Months(length)), zone) => {
                 let zone = &zone.clone().unwrap_or(TimeZone::UTC);
@@ -195,6 +199,7 @@ mod tests {
         has("1h", "Asia/Kathmandu", "2025-01-01T05:00+05:45", 60);
         has("1d", "America/Sao_Paulo", "2018-11-04T01:00-02:00", 23 * 60);
         has("1d", "America/Havana", "2024-11-03T00:00-04:00", 25 * 60);
+        has("1w", "Europe/Berlin", "2025-03-24T00:00+01:00", (7 * 24 - 1) * 60);
         has("1mo", "Europe/Berlin", "2025-03-01T00:00+01:00", (31 * 24 - 1) * 60);
         has("1y", "UTC", "2024-01-01T00:00Z", 366 * 24 * 60);
     }
