@@ -7,6 +7,7 @@ use std::process::Command;
 use reqwest::Method;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Packet, Publish};
+use rustix::process::Signal;
 use saltline_sdk::{Client, Timestamp};
 
 use crate::harness::{Gateway, PATIENCE, Port, Process, saltline, wait_until};
@@ -68,12 +69,16 @@ fn sdk_points_arrive_once_through_a_broker_that_overflows_and_dies() {
     write(0..POINTS / 10);
     wait_until("receipts come back", || queued() == 0);
     gateway.stop();
-    write(POINTS / 10..POINTS);
+    write(POINTS / 10..POINTS * 9 / 10);
     wait_until("the broker's queue overflows", || broker.log().contains("being dropped"));
     gateway.run();
-    wait_until("the gateway is catching up", || queued() < POINTS as u64 * 8 / 10);
+    wait_until("the gateway is catching up", || queued() < POINTS as u64 * 7 / 10);
+    // However far it has got, a frozen gateway cannot confirm the last tenth before the broker dies.
+    gateway.signal(Signal::STOP);
+    write(POINTS * 9 / 10..POINTS);
     broker.kill();
-    assert!(queued() > 0, "the broker was killed too late to matter");
+    assert!(queued() > 0);
+    gateway.signal(Signal::CONT);
     broker.run("allow_anonymous true");
     clients.iter().for_each(|client| client.flush_blocking(PATIENCE).unwrap());
 

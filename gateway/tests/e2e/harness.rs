@@ -173,6 +173,10 @@ impl Gateway {
         self.process = None;
     }
 
+    pub fn signal(&self, signal: Signal) {
+        self.process.as_ref().unwrap().signal(signal);
+    }
+
     /// SIGTERM, and a clean end.
     pub fn stop(&mut self) {
         let mut process = self.process.take().unwrap();
