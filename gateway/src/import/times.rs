@@ -90,7 +90,7 @@ impl Times {
                 Ok(time @ EPOCH_NANOS_MIN..) => return Ok(time),
                 Err(TimeError::Syntax) if dates::split_interval(text).is_some() => {
                     return Err(Fault::File(
-                        "may end in the end of an interval or in an offset; --time-format interval \
+                        "may be an interval, or have an offset; --time-format interval \
                          reads its start, and a pattern such as '%Y-%m-%d %H:%M%:z' an offset"
                             .into(),
                     ));

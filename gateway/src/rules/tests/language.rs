@@ -1,6 +1,9 @@
 //! Users' own rules.
 
-use super::check;
+use saltline_engine::Batch;
+
+use super::{ARRIVAL, check};
+use crate::ingest::Admission;
 use crate::settings::Settings;
 
 #[test]
@@ -78,6 +81,20 @@ fn json_paths() {
     "#,
     );
     check(rules, &format!("b | {} | !too_large", "[".repeat(10_000)));
+}
+
+#[test]
+fn an_expired_time_does_not_become_arrival_time() {
+    let settings: Settings =
+        toml::from_str("rule = [{ topic = '{device}', exclude = 'debug' }]").unwrap();
+    let mut points = Batch::default();
+    let mut admission = Admission::new(&settings, &mut points, ARRIVAL);
+    admission.oldest_kept = ARRIVAL;
+    crate::rules::apply(&settings.rule, "m", br#"{"time":1748772000,"a":1}"#, &mut admission);
+    let verdict = admission.finish();
+    let codes: Vec<_> =
+        verdict.failures.iter().map(|failure| failure.cause.code.as_str()).collect();
+    assert_eq!((verdict.admitted, codes), (0, vec!["expired"]));
 }
 
 #[test]
