@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lsm_tree::compaction::Leveled;
-use lsm_tree::{AbstractTree, AnyTree, Config, Guard, SeqNo, SequenceNumberCounter};
+use lsm_tree::{AbstractTree, AnyTree, Cache, Config, Guard, SeqNo, SequenceNumberCounter};
 use parking_lot::RwLock;
 use saltline_log::Error as FileError;
 
 use super::catalog_manifest::Manifest;
 use crate::{CatalogChange, CatalogEntry, Error, Order};
 
+/// Blocks of tables that are long gone stay until it is full, and the system caches the files anyway.
+const CACHE_BYTES: u64 = 1 << 20;
 const SALVAGE_FLUSH_BYTES: u64 = 32 << 20;
 
 pub(super) struct Catalog {
@@ -34,8 +36,12 @@ impl Tree {
         saltline_log::create_folder(folder)?;
         let manifest = Manifest::check(folder)?;
         let sequence = SequenceNumberCounter::default();
-        let open =
-            || Config::new(folder, sequence.clone(), SequenceNumberCounter::default()).open();
+        let cache = Arc::new(Cache::with_capacity_bytes(CACHE_BYTES));
+        let open = || {
+            Config::new(folder, sequence.clone(), SequenceNumberCounter::default())
+                .use_cache(cache)
+                .open()
+        };
         // The tree asserts on some bytes that no checksum covers.
         let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(open));
         let entries = opened

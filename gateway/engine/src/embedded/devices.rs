@@ -20,7 +20,7 @@ use crate::{Batch, Device, Error, Row};
 
 const DEVICES_PER_RECORD: usize = 4096;
 const KIND_DEVICES: u8 = 1;
-/// Always the last record, so that a file cut between records is noticed.
+/// Always at the end, so that a file cut between records is noticed.
 const KIND_TOMBSTONES: u8 = 2;
 
 pub(super) const COST: &str = "latest values are worked out from the points, some devices count as last seen at their \
@@ -138,10 +138,13 @@ pub(super) fn save(store: &Store) -> Result<(), Error> {
         file.append(|out| out.extend([KIND_DEVICES].iter().chain(&record)))?;
     }
     let tombstones = store.state.read().tombstones.clone();
-    file.append(|out| {
-        out.push(KIND_TOMBSTONES);
-        tombstones.iter().for_each(|tombstone| tombstone.encode(out));
-    })?;
+    // Twice, since unlike the rest they cannot be worked out again.
+    for _ in 0..2 {
+        file.append(|out| {
+            out.push(KIND_TOMBSTONES);
+            tombstones.iter().for_each(|tombstone| tombstone.encode(out));
+        })?;
+    }
     file.publish()?;
     // Only this thread adds tombstones, so there is none that the file lacks.
     store.state.write().tombstones.iter_mut().for_each(|tombstone| tombstone.is_saved = true);
@@ -193,7 +196,11 @@ fn read_record(record: &[u8], saved: &mut Saved) -> Result<(), Malformed> {
 pub(super) fn load(store: &Store) -> Result<(), Error> {
     let path = store.folder.devices();
     if path.exists() {
-        let Saved { table, tombstones, fault } = read(&path)?;
+        let Saved { mut table, tombstones, fault } = read(&path)?;
+        if tombstones.is_none() {
+            // Points that are back may be newer than the latest values.
+            table.entries.iter_mut().for_each(|entry| entry.latest = Box::default());
+        }
         store.state.write().devices = table;
         store.state.write().tombstones = tombstones.unwrap_or_default();
         let Some(recovery) = fault else { return Ok(()) };

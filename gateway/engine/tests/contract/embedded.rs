@@ -172,20 +172,44 @@ async fn any_flipped_bit_in_the_catalog_is_harmless_or_reported_and_needs_no_rep
 }
 
 #[tokio::test]
-async fn no_flipped_bit_in_the_catalogs_list_of_tables_drops_one_quietly() {
+async fn no_flipped_bit_in_the_catalogs_list_of_tables_quietly_brings_back_an_old_value() {
     let local = Local::create().await;
-    local.engine.write(Write::to_catalog(vec![CatalogChange::put("k", "v")])).await.unwrap();
+    for value in ["old", "new"] {
+        local.engine.write(Write::to_catalog(vec![CatalogChange::put("k", value)])).await.unwrap();
+        local.checkpoint().await;
+    }
     let mut archive = Vec::new();
     local.engine.backup().await.unwrap().write_to(&mut archive).unwrap();
-    // The counts of levels, runs and tables are at the start.
-    for at in 0..16 {
+    // The list is at the start of the file, and its numbers have eight bytes.
+    for at in (0..104).step_by(6) {
         let folder = tempfile::tempdir().unwrap();
         restore(&archive[..], folder.path()).unwrap();
-        edit(&folder.path().join("catalog/v1"), |version| version[at] ^= 1);
+        let newest_version = files(&folder.path().join("catalog")).pop().unwrap();
+        edit(&newest_version, |version| version[at] ^= 4);
         let engine = open(folder.path()).await.unwrap();
-        let is_kept = engine.catalog_get(b"k").await.unwrap().is_some();
+        let is_kept = engine.catalog_get(b"k").await.unwrap().is_some_and(|value| value == b"new");
         assert!(is_kept || !engine.damage().is_empty(), "byte {at}");
         engine.close().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_delete_outlasts_one_flipped_bit_and_latest_values_follow_if_it_is_lost() {
+    for (flips, points) in [(1, 2), (40, 3)] {
+        let mut local = Local::with_points(3).await;
+        local.checkpoint().await;
+        let segment = files(&local.folder.path().join("segments")).remove(0);
+        let unpurged = fs::read(&segment).unwrap();
+        local.engine.delete("a", START + 2 * SECOND..START + 3 * SECOND).await.unwrap();
+        let damage = |root: &Path| {
+            fs::write(&segment, unpurged).unwrap();
+            edit(&root.join("devices"), |file| {
+                file.iter_mut().rev().take(flips).for_each(|byte| *byte ^= 1)
+            });
+        };
+        local.stop_and_open(true, damage).await;
+        let latest = local.engine.latest(vec!["a".into()]).await.unwrap()[0][0].time;
+        assert_eq!((local.count().await as i64, latest), (points, START + (points - 1) * SECOND));
     }
 }
 
