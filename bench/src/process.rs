@@ -94,6 +94,11 @@ impl Process {
         Ok(proc_number(&self.proc().join("status"), "VmRSS")? / 1024.0)
     }
 
+    /// The resident memory that is not mapped files, which the system may take back at any time.
+    pub fn anonymous_mib(&self) -> Result<f64> {
+        Ok(proc_number(&self.proc().join("status"), "RssAnon")? / 1024.0)
+    }
+
     pub fn open_files(&self) -> Result<usize> {
         Ok(fs::read_dir(self.proc().join("fd"))?.count())
     }

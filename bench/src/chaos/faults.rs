@@ -41,7 +41,7 @@ pub struct Fault {
 }
 
 impl Site<'_> {
-    pub fn inject(&mut self) -> Result<()> {
+    pub fn inject(&mut self, faults_left: u64) -> Result<()> {
         let random = &mut self.random;
         let end = if random.u8(..3) == 0 { End::Device(random.usize(..2)) } else { End::Gateway };
         let kind = match random.u8(..100) {
@@ -70,6 +70,12 @@ impl Site<'_> {
         if has_struck {
             self.tally.count(fault);
         }
+        // What a failed sync has dropped shows only if the power goes before the next checkpoint.
+        if has_struck && kind == Kind::FailedSync && faults_left > 1 && self.random.bool() {
+            self.tally.note(format!("PowerCutDiscarding at {end:?}"));
+            self.crash(end, Kind::PowerCutDiscarding)?;
+            self.tally.count(Fault { kind: Kind::PowerCutDiscarding, stage: None, ..fault });
+        }
         Ok(())
     }
 
@@ -94,13 +100,18 @@ impl Site<'_> {
             self.spring(end, trap)?
         };
         if has_struck && effect == Effect::Kill {
-            self.kill(end);
-            if fault.kind != Kind::Kill {
-                let mut random = self.random.fork();
-                self.host(end).disk.cut_power(fault.kind == Kind::PowerCutTearing, &mut random)?;
-            }
+            self.crash(end, fault.kind)?;
         }
         Ok(has_struck)
+    }
+
+    fn crash(&mut self, end: End, kind: Kind) -> Result<()> {
+        self.kill(end);
+        if kind == Kind::Kill {
+            return Ok(());
+        }
+        let mut random = self.random.fork();
+        self.host(end).disk.cut_power(kind == Kind::PowerCutTearing, &mut random)
     }
 
     fn choose_trap(&mut self, end: End, effect: Effect) -> Trap {

@@ -122,7 +122,7 @@ fn run_site(
 fn torment(site: &mut Site<'_>, faults: u64) -> Result<Tally> {
     while site.tally.faults() < faults {
         ensure!(!is_interrupted(), "interrupted");
-        site.inject()?;
+        site.inject(faults - site.tally.faults())?;
         // Otherwise the next fault strikes what this one has left.
         if site.random.u8(..4) == 0 {
             site.check(Excuse::None)?;

@@ -34,8 +34,12 @@ pub fn run(lab: &Lab, options: &Soak) -> Result<()> {
     })?;
     let spool = lab.scratch()?;
     let mut fleet = Fleet::connect(gateway.endpoint, spool.path(), retention)?;
-    let mut gauges =
-        [Gauge::new("memory, MiB", 0.05), Gauge::new("disk, MiB", 0.1), Gauge::new("files", 0.05)];
+    let mut gauges = [
+        Gauge::new("memory, MiB", 0.05),
+        Gauge::new("its heap, MiB", 0.05),
+        Gauge::new("disk, MiB", 0.1),
+        Gauge::new("files", 0.05),
+    ];
 
     let started = Instant::now();
     let mut reported_minute = 0;
@@ -47,13 +51,20 @@ pub fn run(lab: &Lab, options: &Soak) -> Result<()> {
         // A file can vanish while the folder is weighed.
         let Ok(disk) = disk_bytes(&gateway.data_folder()) else { continue };
         let process = &gateway.process;
-        let readings = [process.resident_mib()?, disk as f64 / MIB, process.open_files()? as f64];
+        let readings = [
+            process.resident_mib()?,
+            process.anonymous_mib()?,
+            disk as f64 / MIB,
+            process.open_files()? as f64,
+        ];
         let progress = started.elapsed().div_duration_f64(length);
         gauges.iter_mut().zip(readings).for_each(|(gauge, value)| gauge.record(progress, value));
         let minute = started.elapsed().as_secs() / 60;
         if std::mem::replace(&mut reported_minute, minute) < minute {
-            let [memory, disk, files] = readings;
-            eprintln!("minute {minute}: memory {memory:.1} MiB, disk {disk:.2} MiB, {files} files");
+            let [memory, heap, disk, files] = readings;
+            eprintln!(
+                "minute {minute}: memory {memory:.1} MiB, heap {heap:.1}, disk {disk:.2} MiB, {files} files"
+            );
         }
     }
     fleet.check_all()?;
