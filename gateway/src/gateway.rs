@@ -8,11 +8,13 @@ use saltline_engine::Engine;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::{Access, Mode};
+use crate::capacity::{Capacity, Doors};
 use crate::clock::ArrivalClock;
 use crate::fleet::QuerySlots;
 use crate::live::Live;
 use crate::metrics::Metrics;
 use crate::mqtt::Hub;
+use crate::quota::Quotas;
 use crate::rejects::RejectLog;
 use crate::retention::Retention;
 use crate::settings::Settings;
@@ -22,6 +24,9 @@ pub struct Gateway {
     pub settings: Settings,
     pub engine: Arc<dyn Engine>,
     pub access: Access,
+    pub capacity: Capacity,
+    pub doors: Arc<Doors>,
+    pub quotas: Quotas,
     pub clock: ArrivalClock,
     pub rejects: RejectLog,
     pub retention: Arc<Retention>,
@@ -45,6 +50,9 @@ impl Gateway {
         Self {
             access: Access::new(mode, engine.clone()),
             tags: KnownTags::new(engine.is_shared()),
+            capacity: Capacity::new(&settings),
+            doors: Arc::new(Doors::new(&settings)),
+            quotas: Quotas::new(&settings),
             settings,
             engine,
             clock: ArrivalClock::default(),

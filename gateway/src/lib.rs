@@ -4,12 +4,15 @@
 //! write or read points use `saltline-sdk`.
 
 mod access;
+mod capacity;
 pub mod cli;
 mod clock;
 mod csv_text;
 mod engine_choice;
 mod entries;
 mod fleet;
+#[doc(hidden)]
+pub mod fuzz;
 mod gateway;
 mod http;
 mod import;
@@ -19,6 +22,7 @@ mod listeners;
 mod live;
 mod metrics;
 mod mqtt;
+mod quota;
 mod rejects;
 mod retention;
 mod rules;

@@ -1,9 +1,13 @@
 //! Fixed limits on input. `docs/limits.md` lists them all, with those that are settings.
 
+use std::time::Duration;
+
 /// The largest MQTT packet or JSON body that a setting can allow: a reject keeps it whole, in one catalog value.
 pub const MESSAGE_BYTES_MAX: usize = 8 << 20;
 /// What one message may grow to once its names are spelled out.
 pub const DECODED_BYTES_MAX: usize = 64 << 20;
+/// Above this size, decoding takes long enough to hold up other connections.
+pub const LARGE_MESSAGE_BYTES: usize = 1 << 20;
 pub const JSON_DEPTH_MAX: usize = 32;
 /// Values in a message that a rule holds as a tree, to pick from it.
 pub const RULE_JSON_VALUES_MAX: usize = 1 << 20;
@@ -19,7 +23,10 @@ pub const IMPORT_ROW_BYTES_MAX: usize = 4 << 20;
 
 /// What a client may send before it is accepted: a will, a name and a password fit.
 pub const CONNECT_BYTES_MAX: u32 = 80 << 10;
-pub const CONNECT_TIME_MAX: std::time::Duration = std::time::Duration::from_secs(10);
+/// How long a CONNECT or a request's headers may take.
+pub const GREETING_TIME_MAX: Duration = Duration::from_secs(10);
+/// Longer than the usual clients keep an unused connection, so that it is they who close it.
+pub const HTTP_IDLE_TIME_MAX: Duration = Duration::from_secs(120);
 pub const FILTERS_PER_CLIENT_MAX: usize = 1000;
 pub const FILTER_BYTES_MAX: usize = 1024;
 pub const FILTER_LEVELS_MAX: usize = 64;
@@ -28,6 +35,8 @@ pub const SUBSCRIBER_BACKLOG_BYTES_MAX: usize = 16 << 20;
 
 /// Entries in one page of a list.
 pub const PAGE_MAX: usize = 10_000;
+/// A page of latest values ends early once it holds about this much.
+pub const LATEST_PAGE_BYTES_MAX: usize = 16 << 20;
 
 pub const LIVE_READERS_MAX: usize = 1000;
 /// Stored points that may wait for one live reader. It is told of those that it misses beyond.
@@ -42,5 +51,13 @@ pub const BUCKETS_MAX: usize = 1_000_000;
 pub const AGGREGATES_MAX: usize = 256;
 /// The others wait for their turn.
 pub const AGGREGATES_COMPUTING_MAX: usize = 8;
-/// How long the client of an aggregate may take nothing of an answer that is waiting.
-pub const READER_STALL_MAX: std::time::Duration = std::time::Duration::from_secs(60);
+/// Queries of points and lists. The others wait for their turn.
+pub const QUERIES_MAX: usize = 64;
+/// How long a request waits for its turn, or for room for its body.
+pub const TURN_WAIT_MAX: Duration = Duration::from_secs(30);
+
+/// While others wait for memory, a client that holds some must send this much in each period.
+pub const PACE_BYTES_MIN: usize = 64 << 10;
+pub const PACE_PERIOD: Duration = Duration::from_secs(2);
+/// While queries wait for their turn, how long an HTTP client may take nothing of its answer.
+pub const STALL_IN_THE_WAY_MAX: Duration = Duration::from_secs(5);

@@ -66,6 +66,11 @@ impl Server {
             tasks: TaskTracker::new(),
         };
         let Self { gateway, stopping, tasks, .. } = &server;
+        let (watched, until_stopped) = (gateway.clone(), stopping.clone());
+        tasks.spawn(until_stopped.run_until_cancelled_owned(async move {
+            tokio::join!(watched.doors.sweep(), watched.quotas.follow(&*watched.engine))
+        }));
+        gateway.quotas.give_the_survey_a_start().await;
         subscribe::start(gateway, tasks, stopping).await?;
         for (listener, tls) in [(mqtt, None), (mqtts, certificates.clone())] {
             if let Some(listener) = listener {

@@ -46,6 +46,16 @@ pub struct Settings {
     pub max_message: ByteSize,
     /// The size of the reject log.
     pub max_rejects: ByteSize,
+    pub max_devices: usize,
+    /// Distinct metrics of one device.
+    pub max_metrics: usize,
+    pub max_mqtt_connections: usize,
+    pub max_http_requests: usize,
+    /// The memory for messages that are on their way in or out.
+    pub max_buffers: ByteSize,
+    /// How long a client may send nothing of a message that it has begun, or read nothing that waits for it.
+    #[serde(deserialize_with = "duration")]
+    pub max_stall: Duration,
     /// How long points are kept. `None` leaves it as the store has it.
     pub retention: Option<Keep>,
     /// A shorter retention that the operator has agreed to.
@@ -81,6 +91,12 @@ impl Default for Settings {
             max_future: Duration::from_secs(600),
             max_message: ByteSize::b(MESSAGE_BYTES_MAX as u64),
             max_rejects: ByteSize::gib(1),
+            max_devices: 5_000_000,
+            max_metrics: 20_000,
+            max_mqtt_connections: 50_000,
+            max_http_requests: 20_000,
+            max_buffers: ByteSize::mib(256),
+            max_stall: Duration::from_secs(60),
             retention: None,
             confirm_retention: None,
             min_free: None,
@@ -117,6 +133,17 @@ impl Settings {
             allowed.start(),
             allowed.end()
         );
+        // The largest body must fit in its share.
+        ensure!(self.max_buffers >= ByteSize::mib(128), "max_buffers must be at least 128 MiB");
+        ensure!(self.max_stall >= Duration::from_secs(1), "max_stall must be at least 1s");
+        for (name, count) in [
+            ("max_devices", self.max_devices),
+            ("max_metrics", self.max_metrics),
+            ("max_mqtt_connections", self.max_mqtt_connections),
+            ("max_http_requests", self.max_http_requests),
+        ] {
+            ensure!(count > 0, "{name} must be at least 1");
+        }
         Ok(())
     }
 

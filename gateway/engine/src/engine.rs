@@ -97,6 +97,12 @@ pub trait Engine: Send + Sync + 'static {
         reads.buffered(READS_IN_FLIGHT).try_collect().await
     }
 
+    /// For each id, the names of its metrics, sorted. Those whose points are all gone may be among them.
+    async fn metric_names(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Arc<str>>>, Error> {
+        let names = |latest: Vec<Latest>| latest.into_iter().map(|one| one.metric).collect();
+        Ok(self.latest(devices).await?.into_iter().map(names).collect())
+    }
+
     /// All catalog entries of each range, in byte order.
     async fn catalog_scan_each(
         &self,

@@ -1,8 +1,8 @@
 //! The metric names of a point. Points repeat them, so they are checked and stored once.
 
 use std::cell::RefCell;
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock};
 
 use foldhash::{HashMap, HashSet};
 use saltline_sdk::{InvalidName, check_metric_name};
@@ -14,6 +14,7 @@ use crate::encoding::{Malformed, Put, Reader};
 pub struct Shape {
     encoded: Box<[u8]>,
     names: Vec<Arc<str>>,
+    digests: Arc<Vec<u32>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +35,8 @@ struct Recent {
 }
 
 const RECENT_BYTES_MAX: usize = 4 << 20;
+
+static NAME_HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
 
 thread_local! {
     static RECENT: RefCell<Recent> = RefCell::default();
@@ -81,7 +84,10 @@ impl Shape {
             }
             names.push(name.into());
         }
-        Ok(Self { encoded: encoded.into(), names })
+        let mut digests: Vec<_> =
+            seen.iter().map(|name| NAME_HASHER.hash_one(name) as u32).collect();
+        digests.sort_unstable();
+        Ok(Self { encoded: encoded.into(), names, digests: digests.into() })
     }
 
     #[inline]
@@ -89,9 +95,15 @@ impl Shape {
         &self.names
     }
 
+    /// A hash of each name, sorted. They differ from one process to the next.
+    #[inline]
+    pub fn name_digests(&self) -> &Arc<Vec<u32>> {
+        &self.digests
+    }
+
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        64 + 2 * self.encoded.len() + 48 * self.names.len()
+        128 + 2 * self.encoded.len() + 48 * self.names.len()
     }
 }
 

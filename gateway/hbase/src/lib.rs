@@ -30,6 +30,8 @@ mod client;
 mod connection;
 mod error;
 mod frame;
+#[doc(hidden)]
+pub mod fuzz;
 mod multi;
 mod mutations;
 mod name;

@@ -77,6 +77,24 @@ pub struct Args {
     /// The size of the reject log [default: 1GiB]
     #[arg(long, env = "SALTLINE_MAX_REJECTS", value_name = "SIZE")]
     max_rejects: Option<ByteSize>,
+    /// How many devices there may be [default: 5000000]
+    #[arg(long, env = "SALTLINE_MAX_DEVICES", value_name = "COUNT")]
+    max_devices: Option<usize>,
+    /// How many distinct metrics a device may have [default: 20000]
+    #[arg(long, env = "SALTLINE_MAX_METRICS", value_name = "COUNT")]
+    max_metrics: Option<usize>,
+    /// How many MQTT clients may be connected [default: 50000]
+    #[arg(long, env = "SALTLINE_MAX_MQTT_CONNECTIONS", value_name = "COUNT")]
+    max_mqtt_connections: Option<usize>,
+    /// How many HTTP requests may be open [default: 20000]
+    #[arg(long, env = "SALTLINE_MAX_HTTP_REQUESTS", value_name = "COUNT")]
+    max_http_requests: Option<usize>,
+    /// The memory for messages on their way in or out [default: 256MiB]
+    #[arg(long, env = "SALTLINE_MAX_BUFFERS", value_name = "SIZE")]
+    max_buffers: Option<ByteSize>,
+    /// How long a client may stall in the middle of sending or reading [default: 60s]
+    #[arg(long, env = "SALTLINE_MAX_STALL", value_name = "DURATION", value_parser = time::parse_duration)]
+    max_stall: Option<Duration>,
     /// How long to keep points, such as 90d or forever; the store remembers it [default: as it is, at first forever]
     #[arg(long, env = "SALTLINE_RETENTION", value_name = "DURATION")]
     retention: Option<Keep>,
@@ -126,6 +144,12 @@ impl Args {
             max_future: self.max_future.unwrap_or(file.max_future),
             max_message: self.max_message.unwrap_or(file.max_message),
             max_rejects: self.max_rejects.unwrap_or(file.max_rejects),
+            max_devices: self.max_devices.unwrap_or(file.max_devices),
+            max_metrics: self.max_metrics.unwrap_or(file.max_metrics),
+            max_mqtt_connections: self.max_mqtt_connections.unwrap_or(file.max_mqtt_connections),
+            max_http_requests: self.max_http_requests.unwrap_or(file.max_http_requests),
+            max_buffers: self.max_buffers.unwrap_or(file.max_buffers),
+            max_stall: self.max_stall.unwrap_or(file.max_stall),
             retention: self.retention.or(file.retention),
             confirm_retention: self.confirm_retention,
             min_free: self.min_free.or(file.min_free),

@@ -7,6 +7,12 @@ use saltline_engine::aggregate::Number;
 use saltline_engine::{Cell, Engine, Error, Latest, NumberError};
 
 use super::{Member, Walk};
+use crate::limits::LATEST_PAGE_BYTES_MAX;
+
+/// About what a value takes in an answer, besides its name and text.
+const VALUE_BYTES: usize = 96;
+/// The devices that are read at first. Later steps follow their size.
+const STEP_DEVICES_MIN: usize = 16;
 
 /// Each operator, with the orderings that pass it. Longer ones come first.
 const OPERATORS: [(&str, &[Ordering]); 7] = {
@@ -29,31 +35,45 @@ pub struct LatestQuery {
 }
 
 impl LatestQuery {
-    /// The first `count` devices of `walk` that pass, with their values.
+    /// The first devices of `walk` that pass, with their values, and whether more do. Wide ones make a short page.
     pub async fn find(
         &self,
         engine: &dyn Engine,
         mut walk: Walk,
-        count: usize,
-    ) -> Result<Vec<(Member, Vec<Latest>)>, Error> {
-        let mut found = Vec::new();
-        while found.len() < count {
-            let members = walk.next().await?;
-            if members.is_empty() {
-                break;
+        limit: usize,
+    ) -> Result<(Vec<(Member, Vec<Latest>)>, bool), Error> {
+        let (mut found, mut bytes, mut step) = (Vec::new(), 0, STEP_DEVICES_MIN);
+        loop {
+            let mut members = walk.next().await?.into_iter();
+            if members.as_slice().is_empty() {
+                return Ok((found, false));
             }
-            let ids = members.iter().map(|member| member.id.clone()).collect();
-            for (member, mut latest) in members.into_iter().zip(engine.latest(ids).await?) {
-                let passes = self.conditions.iter().all(|condition| condition.holds(&latest));
-                keep_metrics(&mut latest, &self.metrics);
-                if passes && (self.metrics.is_empty() || !latest.is_empty()) {
-                    found.push((member, latest));
+            while !members.as_slice().is_empty() {
+                let members: Vec<_> = members.by_ref().take(step).collect();
+                let ids = members.iter().map(|member| member.id.clone()).collect();
+                let mut widest = 1;
+                for (member, mut latest) in members.into_iter().zip(engine.latest(ids).await?) {
+                    widest = widest.max(bytes_of(&latest));
+                    let passes = self.conditions.iter().all(|condition| condition.holds(&latest));
+                    keep_metrics(&mut latest, &self.metrics);
+                    if passes && (self.metrics.is_empty() || !latest.is_empty()) {
+                        if found.len() == limit || bytes >= LATEST_PAGE_BYTES_MAX {
+                            return Ok((found, true));
+                        }
+                        latest.shrink_to_fit();
+                        bytes += bytes_of(&latest);
+                        found.push((member, latest));
+                    }
                 }
+                step = (LATEST_PAGE_BYTES_MAX / widest).clamp(STEP_DEVICES_MIN, 8 * step).min(4096);
             }
         }
-        found.truncate(count);
-        Ok(found)
     }
+}
+
+fn bytes_of(latest: &[Latest]) -> usize {
+    let text = |value: &Cell| if let Cell::Text(text) = value { text.len() } else { 0 };
+    latest.iter().map(|one| VALUE_BYTES + one.metric.len() + text(&one.value)).sum()
 }
 
 /// Keeps only `metrics`, if any are named.

@@ -3,9 +3,9 @@
 use axum::body::Body;
 use saltline_sdk::wire;
 
+use super::body::read_body;
 use super::guard::Caller;
 use super::params::Params;
-use super::write::read_body;
 use super::{Problem, Shared};
 use crate::ingest::{Intake, Sender};
 use crate::metrics::Source;
@@ -27,11 +27,13 @@ pub async fn write(
     body: Body,
 ) -> Result<Vec<u8>, Problem> {
     params.finish()?;
-    let payload = read_body(body, gateway.settings.max_message_bytes()).await?;
+    let payload = read_body(&gateway.capacity, body, gateway.settings.max_message_bytes()).await?;
+    let turn = gateway.capacity.turn(payload.len()).await;
     let sender = Sender { name: "http".into(), source: Source::Http, pass: caller.0 };
     let mut intake = Intake::new(&gateway, &sender);
     // Under a batch's own topic, a reject is replayed like any other batch.
     let outcome = intake.publish(&wire::batch_topic("http"), &payload);
+    drop((payload, turn));
     intake.store().await?;
     Ok(outcome.receipt.map(|(_, receipt)| receipt).unwrap_or_default())
 }

@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use crate::capacity::{Protocol, Socket};
 use crate::gateway::Gateway;
 use crate::metrics::Counted;
 use crate::tls::{Certificates, Peer, Stream};
@@ -33,8 +34,13 @@ impl axum::serve::Listener for Listener {
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Connection, SocketAddr) {
-        let (stream, address) = axum::serve::Listener::accept(&mut self.listener).await;
-        let _ = stream.set_nodelay(true);
+        let (stream, address) = loop {
+            let (stream, address) = axum::serve::Listener::accept(&mut self.listener).await;
+            let _ = stream.set_nodelay(true);
+            if let Some(stream) = Socket::admit(stream, Protocol::Http, &self.gateway) {
+                break (stream, address);
+            }
+        };
         let stream = Stream::new(stream, self.tls.as_deref());
         let _counted = Counted::new(&self.gateway.metrics.http_connections);
         (

@@ -3,21 +3,22 @@
 use std::io::Read;
 
 use axum::Json;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use flate2::bufread::MultiGzDecoder;
 use saltline_sdk::NAME_BYTES_MAX;
 use serde_json::{Value, json};
 
+use super::body::{Received, read_body};
 use super::guard::Caller;
 use super::openapi::{param, shapes};
 use super::params::Params;
-use super::write::read_body;
 use super::{Problem, Shared};
+use crate::capacity::{Capacity, Turn};
 use crate::ingest::line::{Report, Request};
 use crate::ingest::{Code, Failure, Intake, Sender};
-use crate::limits::{LINE_BODY_BYTES_MAX, MESSAGE_BYTES_MAX};
+use crate::limits::{LARGE_MESSAGE_BYTES, LINE_BODY_BYTES_MAX, MESSAGE_BYTES_MAX};
 use crate::metrics::Source;
 
 pub const WRITE_PATHS: [&str; 2] = ["/write", "/api/v2/write"];
@@ -58,8 +59,9 @@ pub async fn write(
     body: Body,
 ) -> Result<StatusCode, InfluxError> {
     // First, since a client that is still sending would miss an early answer.
-    let body = read_body(body, LINE_BODY_BYTES_MAX).await?;
-    let body = decompress(body, headers.get(header::CONTENT_ENCODING)).await?;
+    let mut body = read_body(&gateway.capacity, body, LINE_BODY_BYTES_MAX).await?;
+    let turn =
+        decompress(&gateway.capacity, &mut body, headers.get(header::CONTENT_ENCODING)).await?;
     // Other parameters (`org`, `consistency`, …) mean nothing here, and clients cannot leave them out.
     let backfill = params.flag("backfill")?;
     let request = request(&mut params)?;
@@ -71,7 +73,7 @@ pub async fn write(
     let sender = Sender { name: "http".into(), source: Source::LineProtocol, pass: caller.0 };
     let mut intake = Intake::new(&gateway, &sender);
     let report = request.take(&mut intake, &body, options, backfill);
-    drop(body);
+    drop((body, turn));
     if let Some(number) = report.overlong {
         let fault = format!("line {number} is over the limit of {MESSAGE_BYTES_MAX} bytes");
         return Err(too_large(fault).into());
@@ -126,22 +128,39 @@ fn request(params: &mut Params) -> Result<Request, Problem> {
     Ok(Request { database, precision, device: given("device")? })
 }
 
-async fn decompress(body: Bytes, encoding: Option<&HeaderValue>) -> Result<Bytes, Problem> {
+/// Returns the turn to decode the text.
+async fn decompress<'a>(
+    capacity: &'a Capacity,
+    body: &mut Received,
+    encoding: Option<&HeaderValue>,
+) -> Result<Turn<'a>, Problem> {
     match encoding.map(|name| name.as_bytes().to_ascii_lowercase()).as_deref() {
-        None | Some(b"" | b"identity") => return Ok(body),
+        None | Some(b"" | b"identity") => return Ok(capacity.turn(body.len()).await),
         Some(b"gzip" | b"x-gzip") => {}
         Some(_) => {
             let detail = "the Content-Encoding must be gzip or identity";
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
         }
     }
-    let inflate = move || {
+    let inflate = |gzip: &[u8], bytes_max: usize| {
         let mut text = Vec::new();
-        let mut reader = MultiGzDecoder::new(&*body).take(LINE_BODY_BYTES_MAX as u64 + 1);
-        reader.read_to_end(&mut text).map(|_| text)
+        MultiGzDecoder::new(gzip).take(bytes_max as u64 + 1).read_to_end(&mut text).map(|_| text)
     };
-    match tokio::task::spawn_blocking(inflate).await.unwrap_or_else(|error| Err(error.into())) {
-        Ok(text) if text.len() <= LINE_BODY_BYTES_MAX => Ok(text.into()),
+    // Only inflating tells whether it is large, so the usual body is tried as a small one.
+    if body.len() <= LARGE_MESSAGE_BYTES {
+        let turn = capacity.turn(body.len()).await;
+        let small = inflate(body, LARGE_MESSAGE_BYTES).ok();
+        if let Some(text) = small.filter(|text| text.len() <= LARGE_MESSAGE_BYTES) {
+            body.replace(text);
+            return Ok(turn);
+        }
+    }
+    let turn = capacity.turn(LINE_BODY_BYTES_MAX).await;
+    match tokio::task::block_in_place(|| inflate(body, LINE_BODY_BYTES_MAX)) {
+        Ok(text) if text.len() <= LINE_BODY_BYTES_MAX => {
+            body.replace(text);
+            Ok(turn)
+        }
         Ok(_) => Err(too_large(format!(
             "the body is over the limit of {LINE_BODY_BYTES_MAX} bytes once decompressed"
         ))),

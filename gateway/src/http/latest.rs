@@ -33,11 +33,11 @@ pub async fn list(gateway: Shared, mut params: Params) -> Result<Response, Probl
 
     // One more than the limit tells whether there is a next page.
     let walk = Walk::new(gateway.engine.clone(), selection, cursor.as_deref(), limit + 1);
-    let found = query.find(&*gateway.engine, walk, limit + 1).await?;
+    let (found, has_more) = query.find(&*gateway.engine, walk, limit).await?;
     let answer = tokio::task::spawn_blocking(move || {
-        let next = (found.len() > limit).then(|| found[limit - 1].0.id.to_string());
+        let next = found.last().filter(|_| has_more).map(|(member, _)| member.id.to_string());
         let device = |(member, latest)| Device::new(member, Some(latest), epoch);
-        let devices = found.into_iter().take(limit).map(device).collect();
+        let devices = found.into_iter().map(device).collect();
         Json(DevicePage { devices, next }).into_response()
     });
     Ok(answer.await?)

@@ -49,6 +49,7 @@ pub async fn delete(
             crate::tags::change(&*gateway.engine, &gateway.tags, &device, Default::default(), true)
                 .await?;
         }
+        gateway.quotas.recount(&*gateway.engine, &device).await;
         tracing::info!(?device, ?times, "deleted points");
         Ok(StatusCode::NO_CONTENT)
     });

@@ -6,12 +6,14 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use saltline_engine::Error;
 
 use super::formats::{close, write_json_text, write_json_time};
 use super::openapi::param;
 use super::params::{DeviceId, Params};
+use super::turns::query_slot;
 use super::{Problem, Shared};
 use crate::limits::LIVE_READERS_MAX;
 use crate::live::{Event, Follower};
@@ -46,21 +48,28 @@ pub async fn follow(
     if !wait && gateway.engine.device(&device).await?.is_none() {
         return Err(Problem::unknown_device(&device));
     }
-    let subscription = gateway.live.subscribe(device.into()).ok_or_else(|| {
-        let detail = format!("the gateway has {LIVE_READERS_MAX} live readers, which is its limit");
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
-    })?;
+    // Reading the past is a query like any other.
+    let slot = OptionFuture::from(from.map(|_| query_slot(&gateway.capacity))).await.transpose()?;
+    let subscription =
+        gateway.live.subscribe(device.into(), &gateway.capacity.backlogs).ok_or_else(|| {
+            let detail =
+                format!("the gateway has {LIVE_READERS_MAX} live readers, which is its limit");
+            Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+        })?;
     let follower = Follower::start(gateway.engine.clone(), subscription, metrics, from).await?;
 
-    let events = stream::unfold(Some(follower), move |follower| async move {
-        let (mut follower, mut out) = (follower?, Vec::new());
+    let events = stream::unfold(Some((follower, slot)), move |state| async move {
+        let ((mut follower, mut slot), mut out) = (state?, Vec::new());
         while out.is_empty() {
             match follower.next().await {
-                Ok(event) => write_event(&event, epoch, &mut out),
+                Ok(event) => {
+                    slot.take_if(|_| matches!(event, Event::Ready));
+                    write_event(&event, epoch, &mut out);
+                }
                 Err(error) => return Some((failure(&error), None)),
             }
         }
-        Some((out, Some(follower)))
+        Some((out, Some((follower, slot))))
     });
     // The timeout drops only the wait for the next event: `unfold` keeps the work that is under way.
     let kept_alive = stream::unfold(events.boxed(), |mut events| async {

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod batch;
+mod body;
 mod connection;
 mod console;
 mod devices;
@@ -17,6 +18,7 @@ mod monitoring;
 mod openapi;
 mod origin;
 mod params;
+mod pieces;
 mod points;
 mod problem;
 mod reject_causes;
@@ -24,6 +26,7 @@ mod rejects;
 mod selection;
 mod tags;
 mod tokens;
+mod turns;
 mod write;
 
 use std::sync::Arc;
@@ -92,8 +95,10 @@ fn router(gateway: Arc<Gateway>) -> Router {
     ];
     let (router, needs) = openapi::router(routes);
     router
+        .layer(middleware::from_fn_with_state(gateway.clone(), turns::count_query))
         .layer(middleware::from_fn_with_state((gateway.clone(), Arc::new(needs)), guard::guard))
         .layer(middleware::from_fn_with_state(gateway.clone(), origin::guard))
+        .layer(middleware::from_fn(turns::count_request))
         .layer(middleware::from_fn_with_state(gateway.clone(), monitoring::measure))
         .with_state(gateway)
 }

@@ -13,6 +13,7 @@ use saltline_engine::{Chunk, ChunkStream, Engine, Error, Order, Scan};
 use super::formats::{Encoder, Format};
 use super::openapi::{param, shapes};
 use super::params::{DeviceId, Params};
+use super::pieces::Pieces;
 use super::{Problem, Shared};
 
 /// CSV has no place for `next`, so it goes here.
@@ -79,22 +80,29 @@ pub async fn read(
     } else {
         Vec::new()
     };
+    let width = columns.len();
     let encoder = Encoder::new(format, scan.order, epoch, columns);
     let mut head = Vec::new();
     encoder.begin(&scan.device, &mut head);
 
     // An error ends the body without its last chunk, which every HTTP client reports.
-    let body = stream::try_unfold(Some((page, encoder, head, first)), |state| async {
-        let Some((mut page, mut encoder, mut out, first)) = state else {
-            return Ok::<_, Error>(None);
-        };
-        let chunk = if first.is_some() { first } else { page.next_chunk().await? };
-        match &chunk {
-            Some(chunk) => encoder.chunk(chunk, &mut out)?,
-            None => encoder.end(page.rest.as_ref().map(cursor).as_deref(), &mut out),
-        }
-        Ok(Some((Bytes::from(out), chunk.map(|_| (page, encoder, Vec::new(), None)))))
-    });
+    let body = stream::try_unfold(
+        Some((page, encoder, head, Pieces::of(first))),
+        move |state| async move {
+            let Some((mut page, mut encoder, mut out, mut pieces)) = state else {
+                return Ok::<_, Error>(None);
+            };
+            if pieces.is_empty() {
+                pieces = Pieces::of(page.next_chunk().await?);
+            }
+            let chunk = pieces.take(page.scan.order, width);
+            match &chunk {
+                Some(chunk) => encoder.chunk(chunk, &mut out)?,
+                None => encoder.end(page.rest.as_ref().map(cursor).as_deref(), &mut out),
+            }
+            Ok(Some((Bytes::from(out), chunk.map(|_| (page, encoder, Vec::new(), pieces)))))
+        },
+    );
     let body = Body::from_stream(
         body.inspect_err(|error| tracing::error!("a query failed halfway: {error}")),
     );

@@ -33,6 +33,10 @@ impl Problem {
         (self.status, self.members)
     }
 
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
     pub fn detail(&self) -> &str {
         self.members.get("detail").and_then(Value::as_str).unwrap_or_default()
     }

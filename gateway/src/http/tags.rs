@@ -8,9 +8,9 @@ use axum::http::StatusCode;
 use saltline_sdk::check_device_id;
 use serde_json::value::RawValue;
 
+use super::body::read_body;
 use super::openapi::{param, shapes};
 use super::params::{DeviceId, Params};
-use super::write::read_body;
 use super::{Problem, Shared};
 use crate::limits::{TAGS_BODY_BYTES_MAX, TAGS_MAX};
 use crate::tags::{self, Tags};
@@ -88,8 +88,8 @@ async fn change(
 ) -> Result<StatusCode, Problem> {
     check_device_id(device)
         .map_err(|error| Problem::bad_request(format!("the device id {error}")))?;
-    let changes =
-        parse(&read_body(body, TAGS_BODY_BYTES_MAX).await?).map_err(Problem::bad_request)?;
+    let changes = parse(&read_body(&gateway.capacity, body, TAGS_BODY_BYTES_MAX).await?)
+        .map_err(Problem::bad_request)?;
     tags::change(&*gateway.engine, &gateway.tags, device, changes, replace).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -9,10 +9,10 @@ use saltline_sdk::NAME_BYTES_MAX;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::body::read_body;
 use super::devices::DEFAULT_PAGE;
 use super::openapi::param;
 use super::params::Params;
-use super::write::read_body;
 use super::{Problem, Shared};
 use crate::access::{Kind, Mode, Rights, Token, secret};
 use crate::time;
@@ -69,7 +69,7 @@ impl From<Token> for TokenView {
 pub async fn create(gateway: Shared, params: Params, body: Body) -> Result<Response, Problem> {
     params.finish()?;
     let NewToken { kind, scope, name } =
-        serde_json::from_slice(&read_body(body, BODY_BYTES_MAX).await?)
+        serde_json::from_slice(&read_body(&gateway.capacity, body, BODY_BYTES_MAX).await?)
             .map_err(|error| Problem::bad_request(format!("the body is no new token: {error}")))?;
     if gateway.access.mode == Mode::OpenToNetwork {
         let detail =

@@ -1,10 +1,10 @@
 //! Writing points.
 
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::http::{StatusCode, Uri};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::json;
 
+use super::body::read_body;
 use super::guard::Caller;
 use super::openapi::{param, shapes};
 use super::params::{DeviceId, Params};
@@ -33,11 +33,13 @@ pub async fn points(
 ) -> Result<StatusCode, Problem> {
     let backfill = params.flag("backfill")?;
     params.finish()?;
-    let payload = read_body(body, gateway.settings.max_message_bytes()).await?;
+    let payload = read_body(&gateway.capacity, body, gateway.settings.max_message_bytes()).await?;
+    let turn = gateway.capacity.turn(payload.len()).await;
 
     let sender = Sender { name: "http".into(), source: Source::Http, pass: caller.0 };
     let mut intake = Intake::new(&gateway, &sender);
     let verdict = intake.json(&format!("POST {}", uri.path()), &device, &payload, backfill);
+    drop((payload, turn));
     intake.store().await?;
     if verdict.failed == 0 {
         return Ok(StatusCode::NO_CONTENT);
@@ -49,15 +51,4 @@ pub async fn points(
         .with("stored", verdict.admitted)
         .with("rejected", verdict.failed)
         .with("causes", verdict.failures.iter().map(cause).collect::<Vec<_>>()))
-}
-
-pub async fn read_body(body: Body, bytes_max: usize) -> Result<Bytes, Problem> {
-    match Limited::new(body, bytes_max).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Problem::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is over the limit of {bytes_max} bytes"),
-        )),
-        Err(error) => Err(Problem::bad_request(format!("the body could not be read: {error}"))),
-    }
 }

@@ -9,6 +9,7 @@ use saltline_sdk::{NAME_BYTES_MAX, Timestamp, check_device_id};
 use super::cause::{Cause, Code, quoted};
 use crate::access::{DeviceSpan, Rights};
 use crate::limits::DECODED_BYTES_MAX;
+use crate::quota::Quotas;
 use crate::settings::Settings;
 use crate::tags::{self, StagedTags};
 use crate::time::{self, TimeError};
@@ -27,6 +28,8 @@ pub struct Admission<'a> {
     pub backfill: bool,
     /// Earlier points are past the retention.
     pub oldest_kept: i64,
+    /// Without them, any device and metric is admitted.
+    pub quotas: Option<&'a Quotas>,
     batch: &'a mut Batch,
     /// Where tags go, and its mark. Without it they are only checked.
     tags: Option<(&'a mut StagedTags, usize)>,
@@ -65,6 +68,7 @@ impl<'a> Admission<'a> {
             devices: None,
             backfill: false,
             oldest_kept: 0,
+            quotas: None,
             start: batch.mark(),
             start_bytes: batch.bytes(),
             batch,
@@ -104,6 +108,10 @@ impl<'a> Admission<'a> {
                 self.arrival + (self.verdict.admitted + self.verdict.failed + self.empty) as i64
             }
         };
+        // Last, so that a point which fails for another cause takes none.
+        if let Some(quotas) = self.quotas {
+            quotas.admit(device, shape)?;
+        }
         self.batch.push(device, Row::new(time, shape, cells));
         self.verdict.admitted += 1;
         Ok(())

@@ -34,6 +34,7 @@ impl Intake<'_> {
             admission.rights = rights;
             admission.backfill = reject.backfill;
             admission.oldest_kept = gateway.retention.oldest_kept(time::now());
+            admission.quotas = Some(&gateway.quotas);
             run_decoder(payload, || decoder(&mut admission));
             let verdict = admission.finish();
             Decoded { write, tags: tags.into_set(), verdict }

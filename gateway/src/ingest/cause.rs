@@ -25,6 +25,8 @@ pub enum Code {
     Expired,
     NoMetrics,
     TooLarge,
+    TooManyDevices,
+    TooManyMetrics,
 }
 
 impl Code {
@@ -47,12 +49,21 @@ impl Code {
             Self::Expired => "expired",
             Self::NoMetrics => "no_metrics",
             Self::TooLarge => "too_large",
+            Self::TooManyDevices => "too_many_devices",
+            Self::TooManyMetrics => "too_many_metrics",
         }
     }
 
     /// False where the fault may be the gateway's, so that an SDK device keeps the point and tries again.
     pub fn is_permanent(self) -> bool {
-        !matches!(self, Self::NotAuthorized | Self::UnknownVersion | Self::TimeInFuture)
+        !matches!(
+            self,
+            Self::NotAuthorized
+                | Self::UnknownVersion
+                | Self::TimeInFuture
+                | Self::TooManyDevices
+                | Self::TooManyMetrics
+        )
     }
 }
 

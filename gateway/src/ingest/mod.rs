@@ -22,13 +22,11 @@ use self::route::Route;
 pub use self::route::{THINGSBOARD_TOPICS, Trial, topic_device, try_out};
 use crate::access::{DeviceSpan, Pass};
 use crate::gateway::Gateway;
+use crate::limits::LARGE_MESSAGE_BYTES;
 use crate::metrics::Source;
 use crate::rejects::{Origin, Reject};
 use crate::tags::StagedTags;
 use crate::time;
-
-/// Above this size, decoding takes long enough to hold up other connections.
-const LARGE_MESSAGE_BYTES: usize = 1 << 20;
 
 /// Who sent a message.
 #[derive(Clone, Debug)]
@@ -61,6 +59,8 @@ pub struct Intake<'a> {
     messages: u64,
     /// Where it is set, it gathers the devices that messages name.
     pub devices: Option<DeviceSpan>,
+    /// Of SDK batches, which take their time even if nothing comes of them.
+    decompressed_bytes: usize,
 }
 
 impl<'a> Intake<'a> {
@@ -75,6 +75,7 @@ impl<'a> Intake<'a> {
             reject_bytes: 0,
             messages: 0,
             devices: None,
+            decompressed_bytes: 0,
         }
     }
 
@@ -86,6 +87,9 @@ impl<'a> Intake<'a> {
                 receipt = Some((topic, payload));
             }
         });
+        if receipt.is_some() {
+            self.decompressed_bytes += saltline_sdk::wire::decompressed_bytes(payload);
+        }
         Outcome { admitted: verdict.admitted, rejected: verdict.into_first_cause(), receipt }
     }
 
@@ -128,6 +132,7 @@ impl<'a> Intake<'a> {
             .with_tags(&mut self.tags);
         (admission.rights, admission.devices) = (&self.sender.pass.rights, self.devices.as_mut());
         admission.oldest_kept = self.gateway.retention.oldest_kept(self.now);
+        admission.quotas = Some(&self.gateway.quotas);
         run_decoder(payload, || decode(&mut admission));
         let backfill = admission.backfill;
         let verdict = admission.finish();
@@ -160,16 +165,21 @@ impl<'a> Intake<'a> {
 
     /// Whether it holds enough that further messages should start another write.
     pub fn is_full(&self) -> bool {
+        self.bytes().max(self.decompressed_bytes) >= LARGE_MESSAGE_BYTES
+    }
+
+    fn bytes(&self) -> usize {
         self.write.points.bytes() + self.tags.bytes() + self.reject_bytes as usize
-            >= LARGE_MESSAGE_BYTES
     }
 
     /// Queues everything taken, waiting while the engine is behind. `None` if there was nothing to store.
     pub fn submit(self) -> impl Future<Output = Option<Commit>> + Send + use<'a> {
+        let held = self.gateway.capacity.decoded.hold(self.bytes());
         let Self { gateway, sender, mut write, tags, reject_bytes, messages, .. } = self;
         write.observer =
             (messages > 0).then(|| gateway.metrics.observe(sender.source, messages, &gateway.live));
         async move {
+            let _until_queued = held;
             if reject_bytes > 0 {
                 gateway.rejects.add(reject_bytes).await;
             }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use saltline_engine::Batch;
 use tokio::sync::Notify;
 
+use crate::capacity::{Held, Pool};
 use crate::limits::LIVE_BACKLOG_BYTES_MAX;
 
 /// What a write costs in a backlog besides its points.
@@ -43,24 +44,32 @@ pub(super) enum Entry {
     Gap(Gap),
 }
 
-#[derive(Default)]
 pub(super) struct Backlog {
     queue: Mutex<Queue>,
     pub(super) grown: Notify,
 }
 
-#[derive(Default)]
 struct Queue {
     entries: VecDeque<Entry>,
-    bytes: usize,
+    waiting: Held,
+    /// For the entry that was popped last, as the events that it becomes.
+    sending: Held,
 }
 
 impl Backlog {
+    pub(super) fn new(backlogs: &Arc<Pool>) -> Self {
+        let (waiting, sending) = (backlogs.hold(0), backlogs.hold(0));
+        let queue = Queue { entries: VecDeque::new(), waiting, sending };
+        Self { queue: Mutex::new(queue), grown: Notify::new() }
+    }
+
     /// Adds `points`, or else the `gap` that they leave.
     pub(super) fn push(&self, points: &Arc<Batch>, gap: Gap) {
         let mut queue = self.queue.lock();
-        if queue.bytes < LIVE_BACKLOG_BYTES_MAX {
-            queue.bytes += points.bytes() + OVERHEAD_BYTES;
+        let bytes = queue.waiting.bytes();
+        if bytes < LIVE_BACKLOG_BYTES_MAX
+            && queue.waiting.try_resize(bytes + points.bytes() + OVERHEAD_BYTES)
+        {
             queue.entries.push_back(Entry::Points(points.clone()));
         } else if let Some(Entry::Gap(last)) = queue.entries.back_mut() {
             *last = last.join(gap);
@@ -71,13 +80,21 @@ impl Backlog {
         self.grown.notify_one();
     }
 
+    /// Points whose events would not fit in the budget come as a gap.
     pub(super) fn pop(&self) -> Option<Entry> {
-        let mut queue = self.queue.lock();
-        let entry = queue.entries.pop_front()?;
-        if let Entry::Points(points) = &entry {
-            queue.bytes -= points.bytes() + OVERHEAD_BYTES;
-        }
-        Some(entry)
+        let entry = {
+            let Queue { entries, waiting, sending } = &mut *self.queue.lock();
+            sending.resize(0);
+            let entry = entries.pop_front()?;
+            if let Entry::Points(points) = &entry {
+                waiting.resize(waiting.bytes() - points.bytes() - OVERHEAD_BYTES);
+            }
+            entry
+        };
+        let Entry::Points(points) = &entry else { return Some(entry) };
+        let names: usize = points.iter().map(|(_, row)| row.shape.bytes()).sum();
+        let fits = self.queue.lock().sending.try_resize(2 * points.bytes() + names);
+        Some(if fits { entry } else { Entry::Gap(Gap::of(points)) })
     }
 
     pub(super) fn len(&self) -> usize {

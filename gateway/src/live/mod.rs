@@ -13,6 +13,7 @@ use saltline_engine::Batch;
 use self::backlog::Backlog;
 pub use self::backlog::Gap;
 pub use self::follower::{Event, Follower};
+use crate::capacity::Pool;
 use crate::limits::LIVE_READERS_MAX;
 
 /// Who follows which device.
@@ -34,12 +35,16 @@ pub struct Subscription {
 
 impl Live {
     /// Starts to gather every point of `device` that is stored from now on. `None` if there are too many readers.
-    pub fn subscribe(self: &Arc<Self>, device: Arc<str>) -> Option<Subscription> {
+    pub fn subscribe(
+        self: &Arc<Self>,
+        device: Arc<str>,
+        backlogs: &Arc<Pool>,
+    ) -> Option<Subscription> {
         let mut readers = self.0.write();
         if readers.count >= LIVE_READERS_MAX {
             return None;
         }
-        let backlog = Arc::new(Backlog::default());
+        let backlog = Arc::new(Backlog::new(backlogs));
         readers.count += 1;
         readers.by_device.entry(device.clone()).or_default().push(backlog.clone());
         Some(Subscription { live: self.clone(), device, backlog })

@@ -189,6 +189,16 @@ fn to_v3(packet: v5::Packet) -> Option<v3::Packet> {
     })
 }
 
+/// The sizes of the fixed header and of the rest of the packet that `bytes` start with, once they are known.
+#[inline]
+pub fn packet_bytes(bytes: &[u8]) -> Option<(usize, usize)> {
+    const HEADER_BYTES_MAX: usize = 5;
+    let header = bytes.get(1..bytes.len().min(HEADER_BYTES_MAX))?;
+    let mut reader = saltline_engine::encoding::Reader(header);
+    let body = reader.count().ok()?;
+    Some((1 + header.len() - reader.0.len(), body))
+}
+
 /// The topic and first bytes of the PUBLISH that `bytes` start with, for one that is too large to decode.
 pub fn publish_head(bytes: &[u8]) -> Option<(&str, &[u8])> {
     const PUBLISH: u8 = 3;

@@ -15,23 +15,22 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use rmqtt_codec::v5::{Disconnect, DisconnectReasonCode, Packet};
 use saltline_engine::Commit;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::handshake;
+use super::inbox::{Inbox, READ_BYTES_MAX, READ_BYTES_MIN};
 use super::mailbox::Mailbox;
 use super::session::{Deferred, End, Session};
 use crate::access::secret;
+use crate::capacity::{Held, Turn};
 use crate::gateway::Gateway;
 use crate::ingest::{Intake, Sender};
-use crate::limits::CONNECT_TIME_MAX;
+use crate::limits::GREETING_TIME_MAX;
 use crate::metrics::{Counted, Source};
 use crate::tls::Stream;
 
-/// The read buffer starts small, for fleets of idle clients, and doubles while reads fill it.
-const READ_BYTES_MIN: usize = 1 << 10;
-const READ_BYTES_MAX: usize = 128 << 10;
 const UNSENT_BYTES_MAX: usize = 64 << 10;
 const WRITES_IN_FLIGHT_MAX: usize = 256;
 /// How long a dismissed connection is still read, so that what it had already sent is stored.
@@ -44,11 +43,16 @@ pub async fn run(mut stream: Stream, gateway: Arc<Gateway>, stopping: Cancellati
     let _counted = Counted::new(&gateway.metrics.mqtt_connections);
     let mut input = BytesMut::with_capacity(READ_BYTES_MIN);
     let connect =
-        timeout(CONNECT_TIME_MAX, handshake::accept(&mut stream, &mut input, &gateway.access));
+        timeout(GREETING_TIME_MAX, handshake::accept(&mut stream, &mut input, &gateway.access));
     let Some(Ok(Some((mut codec, connect, pass)))) =
         Box::pin(stopping.run_until_cancelled(connect)).await
     else {
         return;
+    };
+    let mut out = BytesMut::new();
+    let _busy = match stream.peer.seat.occupy() {
+        Ok(busy) => busy,
+        Err(limit) => return Box::pin(handshake::turn_away(&mut stream, codec, limit)).await,
     };
 
     let assigned_id =
@@ -58,11 +62,10 @@ pub async fn run(mut stream: Stream, gateway: Arc<Gateway>, stopping: Cancellati
     let hub_id: Arc<str> = format!("{}\0{client_id}", pass.id).into();
     let sender = Sender { name: secret::mask(client_id).into(), source: Source::Mqtt, pass };
     let max_packet_bytes = gateway.settings.max_message_bytes() as u32;
-    let mut out = BytesMut::new();
     codec.set_max_incoming(max_packet_bytes);
     codec.encode(handshake::acceptance(assigned_id.as_deref(), max_packet_bytes), &mut out);
 
-    let mailbox = Arc::new(Mailbox::new(sender.pass.clone()));
+    let mailbox = Arc::new(Mailbox::new(sender.pass.clone(), &gateway.capacity.backlogs));
     let submitting = mailbox.submitting.lock().await;
     let previous = gateway.hub.join(hub_id.clone(), &mailbox);
     let mut session = Session::new(codec, &gateway, hub_id, &mailbox);
@@ -78,9 +81,8 @@ pub async fn run(mut stream: Stream, gateway: Arc<Gateway>, stopping: Cancellati
         sender: &sender,
         mailbox: &mailbox,
         session,
-        input,
+        inbox: Inbox::new(input, &gateway.capacity),
         out,
-        read_bytes: READ_BYTES_MIN,
         queueing: None,
         in_flight: VecDeque::new(),
         end: None,
@@ -98,9 +100,8 @@ struct Connection<'a> {
     sender: &'a Sender,
     mailbox: &'a Arc<Mailbox>,
     session: Session<'a>,
-    input: BytesMut,
+    inbox: Inbox<'a>,
     out: BytesMut,
-    read_bytes: usize,
     /// The write that is waiting for room in the engine's queue.
     queueing: Option<BoxFuture<'a, InFlight>>,
     in_flight: VecDeque<InFlight>,
@@ -110,6 +111,8 @@ struct Connection<'a> {
 struct InFlight {
     commit: Option<Commit>,
     deferred: Deferred,
+    /// For the copies in `deferred`.
+    _held: Option<Held>,
 }
 
 impl<'a> Connection<'a> {
@@ -122,20 +125,32 @@ impl<'a> Connection<'a> {
         let (mut reader, mut writer) = tokio::io::split(stream);
         let mut last_heard = Instant::now();
         let mut alarm = pin!(sleep_until(last_heard + keep_alive));
-        let (mut dismissal, mut has_input) = (None, !self.input.is_empty());
+        let (mut dismissal, mut has_input) = (None, self.session.has_packet(&self.inbox.bytes));
+        let (capacity, mut awaited_turn) = (&self.gateway.capacity, None);
         let sender = self.sender;
         let pass = &*sender.pass;
         let mut revoked = pin!(pass.revoked.cancelled());
         while self.end.is_none() {
             let engine_has_room =
                 self.queueing.is_none() && self.in_flight.len() < WRITES_IN_FLIGHT_MAX;
-            if has_input && engine_has_room {
-                has_input = self.take_input();
-                continue;
+            if has_input && engine_has_room && awaited_turn.is_none() {
+                if let Some(turn) = capacity.turn_now(self.inbox.bytes.len()) {
+                    has_input = self.take_input(turn);
+                    if has_input {
+                        // A few bytes can hold seconds of work, and others share this thread.
+                        tokio::task::yield_now().await;
+                    }
+                    continue;
+                }
+                awaited_turn = Some(capacity.turn(self.inbox.bytes.len()).boxed());
             }
             self.session.forward_live(&mut self.out, UNSENT_BYTES_MAX / 2);
-            let may_read = engine_has_room && self.out.len() < UNSENT_BYTES_MAX;
+            let may_read = engine_has_room && !has_input && self.out.len() < UNSENT_BYTES_MAX;
             tokio::select! {
+                Some(turn) = OptionFuture::from(awaited_turn.as_mut()) => {
+                    awaited_turn = None;
+                    has_input = self.take_input(turn);
+                }
                 Some(write) = OptionFuture::from(self.queueing.as_mut()) => {
                     self.queueing = None;
                     self.in_flight.push_back(write);
@@ -147,9 +162,9 @@ impl<'a> Connection<'a> {
                         self.out.clear();
                     }
                 }
-                read = read_into(&mut reader, &mut self.input, &mut self.read_bytes), if may_read => {
-                    (last_heard, has_input) = (Instant::now(), read);
-                    self.end = (!read).then_some(End::ByClient);
+                read = self.inbox.read(&mut reader), if may_read => {
+                    (last_heard, has_input) = (Instant::now(), self.session.has_packet(&self.inbox.bytes));
+                    self.end = read.err();
                 }
                 () = &mut revoked, if !pass.is_open() => {
                     let reason = "its token or certificate is no longer trusted".into();
@@ -163,7 +178,7 @@ impl<'a> Connection<'a> {
                 }
                 () = &mut alarm => {
                     // A client is not to blame for silence while we are not listening.
-                    if !engine_has_room {
+                    if !engine_has_room || has_input || self.inbox.is_waiting_for_room() {
                         last_heard = Instant::now();
                     }
                     let silent = (last_heard.elapsed() >= keep_alive).then_some(DisconnectReasonCode::KeepAliveTimeout);
@@ -174,25 +189,23 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// Turns buffered packets into a write. Returns whether more whole packets may be buffered.
-    fn take_input(&mut self) -> bool {
+    /// Turns buffered packets into a write. Returns whether more whole packets are buffered.
+    fn take_input(&mut self, _turn: Turn<'_>) -> bool {
         let (mut intake, mut deferred) =
             (Intake::new(self.gateway, self.sender), Deferred::default());
-        let buffered = self.input.len();
-        intake.expect_bytes(buffered.min(READ_BYTES_MAX));
-        self.end =
-            self.session.receive(&mut self.input, &mut intake, &mut deferred, &mut self.out).err();
-        if buffered > 2 * READ_BYTES_MAX && self.input.len() < READ_BYTES_MAX {
-            // Lets go of the buffer that one large packet needed.
-            self.input = BytesMut::from(&self.input[..]);
-        }
-        let is_full = intake.is_full();
+        let input = &mut self.inbox.bytes;
+        intake.expect_bytes(input.len().min(READ_BYTES_MAX));
+        self.end = self.session.receive(input, &mut intake, &mut deferred, &mut self.out).err();
+        self.inbox.release();
         self.queue(intake, deferred);
-        is_full
+        self.session.has_packet(&self.inbox.bytes)
     }
 
     fn queue(&mut self, intake: Intake<'a>, deferred: Deferred) {
-        let mut queueing = intake.submit().map(|commit| InFlight { commit, deferred }).boxed();
+        let copied: usize = deferred.live.iter().map(|live| live.bytes).sum();
+        let _held = (copied > 0).then(|| self.gateway.capacity.decoded.hold(copied));
+        let mut queueing =
+            intake.submit().map(|commit| InFlight { commit, deferred, _held }).boxed();
         match queueing.as_mut().now_or_never() {
             Some(write) => self.in_flight.push_back(write),
             None => self.queueing = Some(queueing),
@@ -231,7 +244,7 @@ impl<'a> Connection<'a> {
         let (mut intake, mut deferred) =
             (Intake::new(self.gateway, self.sender), Deferred::default());
         self.session.publish_will(&mut intake, &mut deferred);
-        self.in_flight.push_back(InFlight { commit: intake.submit().await, deferred });
+        self.in_flight.push_back(InFlight { commit: intake.submit().await, deferred, _held: None });
     }
 
     async fn close(mut self, stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) {
@@ -246,7 +259,7 @@ impl<'a> Connection<'a> {
             let disconnect = Disconnect { reason_string, ..Disconnect::new(reason_code) };
             self.session.codec.encode(Packet::Disconnect(disconnect), &mut self.out);
         }
-        drop(self.session);
+        drop((self.session, self.inbox));
         let farewell = async {
             stream.write_all(&self.out).await?;
             stream.shutdown().await?;
@@ -266,20 +279,4 @@ fn oldest_outcome(
         Some(_) => Poll::Ready(Ok(())),
         None => Poll::Pending,
     })
-}
-
-/// Returns false at the end of the stream.
-async fn read_into(
-    reader: &mut (impl AsyncRead + Unpin),
-    input: &mut BytesMut,
-    read_bytes: &mut usize,
-) -> bool {
-    if input.capacity() - input.len() < *read_bytes / 2 {
-        input.reserve(*read_bytes);
-    }
-    let read = reader.read_buf(input).await.unwrap_or(0);
-    if read >= *read_bytes / 2 {
-        *read_bytes = READ_BYTES_MAX.min(*read_bytes * 2);
-    }
-    read > 0
 }

@@ -69,6 +69,13 @@ async fn read_connect(
     None
 }
 
+/// Refuses a client that is beyond `limit`.
+pub async fn turn_away(stream: &mut Stream, codec: Codec, limit: usize) {
+    let reason =
+        format!("{limit} clients are connected, which is the limit (max_mqtt_connections)");
+    refuse(stream, codec, ConnectAckReason::QuotaExceeded, Some(reason)).await;
+}
+
 async fn refuse(
     stream: &mut (impl AsyncWrite + Unpin),
     mut codec: Codec,

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 
 use super::audience::Audience;
 use crate::access::Pass;
+use crate::capacity::{Held, Pool};
 use crate::limits::SUBSCRIBER_BACKLOG_BYTES_MAX;
 
 /// A message for subscribers.
@@ -34,28 +35,29 @@ pub struct Mailbox {
     pub submitting: tokio::sync::Mutex<()>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Contents {
     messages: VecDeque<Arc<Live>>,
-    bytes: usize,
+    /// For `messages`, and for those that are taken and not yet sent.
+    held: Held,
+    taken_bytes: usize,
     dismissal: Option<DisconnectReasonCode>,
 }
 
 impl Mailbox {
-    pub fn new(pass: Arc<Pass>) -> Self {
-        Self {
-            pass,
-            contents: Mutex::default(),
-            changed: Notify::new(),
-            submitting: Default::default(),
-        }
+    pub fn new(pass: Arc<Pass>, backlogs: &Arc<Pool>) -> Self {
+        let (messages, held) = (VecDeque::new(), backlogs.hold(0));
+        let contents = Mutex::new(Contents { messages, held, taken_bytes: 0, dismissal: None });
+        Self { pass, contents, changed: Notify::new(), submitting: tokio::sync::Mutex::default() }
     }
 
     /// Never waits: a subscriber that is too far behind misses the message, as QoS 0 allows.
     pub fn deliver(&self, message: &Arc<Live>) {
         let mut contents = self.contents.lock();
-        if contents.bytes < SUBSCRIBER_BACKLOG_BYTES_MAX {
-            contents.bytes += size_of::<Live>() + message.bytes;
+        let bytes = contents.held.bytes();
+        if bytes < SUBSCRIBER_BACKLOG_BYTES_MAX
+            && contents.held.try_resize(bytes + size_of::<Live>() + message.bytes)
+        {
             contents.messages.push_back(message.clone());
             self.changed.notify_one();
         }
@@ -64,8 +66,15 @@ impl Mailbox {
     pub fn take(&self) -> Option<Arc<Live>> {
         let mut contents = self.contents.lock();
         let message = contents.messages.pop_front()?;
-        contents.bytes -= size_of::<Live>() + message.bytes;
+        contents.taken_bytes += size_of::<Live>() + message.bytes;
         Some(message)
+    }
+
+    /// Counts the messages taken so far as sent, and returns their size.
+    pub fn settle(&self) -> usize {
+        let Contents { held, taken_bytes, .. } = &mut *self.contents.lock();
+        held.resize(held.bytes() - *taken_bytes);
+        std::mem::take(taken_bytes)
     }
 
     pub fn dismiss(&self, reason: DisconnectReasonCode) {

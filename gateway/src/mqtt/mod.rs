@@ -5,6 +5,7 @@ mod codec;
 mod connection;
 mod handshake;
 mod hub;
+mod inbox;
 mod mailbox;
 mod session;
 mod subscriptions;
@@ -18,6 +19,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::hub::Hub;
 pub use self::subscriptions::{FilterTree, is_valid_filter};
+use crate::capacity::{Protocol, Socket};
 use crate::gateway::Gateway;
 use crate::tls::{Certificates, Stream};
 
@@ -37,6 +39,7 @@ pub async fn serve(
         stopping.run_until_cancelled(Listener::accept(&mut listener)).await
     {
         let _ = stream.set_nodelay(true);
+        let Some(stream) = Socket::admit(stream, Protocol::Mqtt, &gateway) else { continue };
         let stream = Stream::new(stream, tls.as_deref());
         tasks.spawn(connection::run(stream, gateway.clone(), stopping.clone()));
     }

@@ -15,6 +15,7 @@ use super::codec::{self, Codec, Incoming};
 use super::mailbox::{Live, Mailbox};
 use super::subscriptions::{is_valid_filter, is_valid_topic};
 use crate::access::DeviceSpan;
+use crate::capacity::{ALLOWANCE_BYTES, Held};
 use crate::gateway::Gateway;
 use crate::ingest::{Cause, Code, Intake, THINGSBOARD_TOPICS};
 use crate::limits::{FILTERS_PER_CLIENT_MAX, OVERSIZED_HEAD_BYTES};
@@ -41,7 +42,9 @@ pub struct Session<'a> {
     /// What the hub knows it by.
     client_id: Arc<str>,
     mailbox: &'a Arc<Mailbox>,
+    max_packet_bytes: usize,
     filters: HashSet<Box<str>>,
+    filter_bytes: Held,
     /// QoS 2 messages that are taken and not yet released, so that a repeat is not stored again.
     unreleased: HashSet<NonZeroU16>,
 }
@@ -60,9 +63,19 @@ impl<'a> Session<'a> {
             gateway,
             client_id,
             mailbox,
+            max_packet_bytes: gateway.settings.max_message_bytes(),
             filters: HashSet::default(),
+            filter_bytes: gateway.capacity.connections.hold(0),
             unreleased: HashSet::default(),
         }
+    }
+
+    /// Whether `input` starts with a whole packet, or with enough to refuse one.
+    #[inline]
+    pub fn has_packet(&self, input: &[u8]) -> bool {
+        codec::packet_bytes(input).map_or(input.len() > 4, |(header, body)| {
+            input.len() >= header + body || body > self.max_packet_bytes
+        })
     }
 
     /// Handles the whole packets in `input`, until `intake` is full. Answers that need no sync go to `out`.
@@ -73,7 +86,8 @@ impl<'a> Session<'a> {
         deferred: &mut Deferred,
         out: &mut BytesMut,
     ) -> Result<(), End> {
-        while !intake.is_full() {
+        // The codec would reserve a whole packet on the word of its header.
+        while !intake.is_full() && self.has_packet(input) {
             let before = input.len();
             let packet = match self.codec.decode(input) {
                 Ok(Some(packet)) => packet,
@@ -167,6 +181,7 @@ impl<'a> Session<'a> {
             None => PublishAckReason::Success,
             Some(Code::NoRule | Code::InvalidDevice) => PublishAckReason::TopicNameInvalid,
             Some(Code::NotAuthorized) => PublishAckReason::NotAuthorized,
+            Some(Code::TooManyDevices | Code::TooManyMetrics) => PublishAckReason::QuotaExceeded,
             Some(_) => PublishAckReason::PayloadFormatInvalid,
         };
         // In MQTT 5 a failure ends the exchange, and frees its packet id.
@@ -211,7 +226,11 @@ impl<'a> Session<'a> {
                 intake.devices.take().unwrap_or_default(),
             )
         {
-            let bytes = packet_bytes.max(topic.len() + payload.len());
+            // Properties keep the packet alive, and each pair takes more as a struct than it did there.
+            let pairs =
+                properties.as_ref().map_or(0, |properties| properties.user_properties.len());
+            let bytes = packet_bytes.max(topic.len() + payload.len())
+                + pairs * size_of::<(ByteString, ByteString)>();
             // Copied, or a slow subscriber would keep whole read buffers alive.
             deferred.live.push(Live {
                 topic: topic.into(),
@@ -251,7 +270,10 @@ impl<'a> Session<'a> {
         if !audience::may_subscribe(&self.gateway.settings, &self.mailbox.pass.rights, filter) {
             return SubscribeAckReason::NotAuthorized;
         }
-        if self.filters.len() >= FILTERS_PER_CLIENT_MAX && !self.filters.contains(filter) {
+        let held = self.filter_bytes.bytes() + filter_bytes(filter);
+        if !self.filters.contains(filter)
+            && (self.filters.len() >= FILTERS_PER_CLIENT_MAX || !self.filter_bytes.try_resize(held))
+        {
             return SubscribeAckReason::QuotaExceeded;
         }
         self.filters.insert(filter.into());
@@ -264,11 +286,19 @@ impl<'a> Session<'a> {
             return v5::UnsubscribeAckReason::NoSubscriptionExisted;
         }
         self.gateway.hub.unsubscribe(filter, self.mailbox);
+        self.filter_bytes.resize(self.filter_bytes.bytes() - filter_bytes(filter));
         v5::UnsubscribeAckReason::Success
     }
 
     /// Moves waiting live messages to `out`, until it holds `bytes_max`.
     pub fn forward_live(&mut self, out: &mut BytesMut, bytes_max: usize) {
+        if out.len() >= bytes_max {
+            return;
+        }
+        if self.mailbox.settle() > ALLOWANCE_BYTES {
+            // Lets go of the buffer that they needed.
+            *out = BytesMut::from(&out[..]);
+        }
         while !self.filters.is_empty()
             && out.len() < bytes_max
             && let Some(live) = self.mailbox.take()
@@ -294,6 +324,11 @@ impl Drop for Session<'_> {
         self.filters.iter().for_each(|filter| self.gateway.hub.unsubscribe(filter, self.mailbox));
         self.gateway.hub.leave(&self.client_id, self.mailbox);
     }
+}
+
+/// About what a filter takes in the hub's tree, if it shares no level with another.
+fn filter_bytes(filter: &str) -> usize {
+    2 * filter.len() + 512 * filter.split('/').count()
 }
 
 fn undecodable(error: &DecodeError, input: &[u8], intake: &mut Intake<'_>) -> End {

@@ -43,6 +43,10 @@ impl Engine for Hiding {
         Ok(latest)
     }
 
+    async fn metric_names(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Arc<str>>>, Error> {
+        self.0.engine.metric_names(devices).await
+    }
+
     async fn submit(&self, write: Write) -> Commit {
         self.0.engine.submit(write).await
     }

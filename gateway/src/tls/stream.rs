@@ -9,7 +9,6 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use yasna::models::ObjectIdentifier;
@@ -17,17 +16,22 @@ use yasna::models::ObjectIdentifier;
 use super::Certificates;
 use super::certificates::Loaded;
 use crate::access::{Kind, Pass, Rights};
-use crate::limits::CONNECT_TIME_MAX;
+use crate::capacity::{Seat, Socket};
+use crate::limits::GREETING_TIME_MAX;
 
 const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
 
-/// The pass of a client's certificate, once a handshake has shown one.
-#[derive(Clone, Default)]
-pub struct Peer(Option<Arc<OnceLock<Arc<Pass>>>>);
+/// What a request knows of its connection.
+#[derive(Clone)]
+pub struct Peer {
+    pub seat: Arc<Seat>,
+    /// The pass of a client's certificate, once a handshake has shown one.
+    pass: Option<Arc<OnceLock<Arc<Pass>>>>,
+}
 
 impl Peer {
     pub fn pass(&self) -> Option<&Arc<Pass>> {
-        self.0.as_ref()?.get()
+        self.pass.as_ref()?.get()
     }
 }
 
@@ -37,34 +41,35 @@ pub struct Stream {
 }
 
 enum State {
-    Plain(TcpStream),
-    Handshaking(BoxFuture<'static, io::Result<Box<TlsStream<TcpStream>>>>),
-    Tls(Box<TlsStream<TcpStream>>),
+    Plain(Socket),
+    Handshaking(BoxFuture<'static, io::Result<Box<TlsStream<Socket>>>>),
+    Tls(Box<TlsStream<Socket>>),
     Failed,
 }
 
-trait Socket: AsyncRead + AsyncWrite + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Unpin> Socket for T {}
+trait Io: AsyncRead + AsyncWrite + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
 
 impl Stream {
     /// Plain if there are no `certificates`.
-    pub fn new(socket: TcpStream, certificates: Option<&Certificates>) -> Self {
+    pub fn new(socket: Socket, certificates: Option<&Certificates>) -> Self {
+        let seat = socket.seat();
         let Some(certificates) = certificates else {
-            return Self { state: State::Plain(socket), peer: Peer::default() };
+            return Self { state: State::Plain(socket), peer: Peer { seat, pass: None } };
         };
         let pass = Arc::new(OnceLock::new());
         let handshake = handshake(socket, certificates.current(), pass.clone());
-        Self { state: State::Handshaking(handshake.boxed()), peer: Peer(Some(pass)) }
+        Self { state: State::Handshaking(handshake.boxed()), peer: Peer { seat, pass: Some(pass) } }
     }
 
     #[inline]
-    fn poll_socket(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Pin<&mut dyn Socket>>> {
+    fn poll_socket(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Pin<&mut dyn Io>>> {
         if let State::Handshaking(handshake) = &mut self.state {
             self.state = ready!(handshake.poll_unpin(context))
                 .inspect_err(|error| tracing::debug!("a TLS handshake failed: {error}"))
                 .map_or(State::Failed, State::Tls);
         }
-        let socket: &mut dyn Socket = match &mut self.state {
+        let socket: &mut dyn Io = match &mut self.state {
             State::Plain(socket) => socket,
             State::Tls(socket) => &mut **socket,
             _ => return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into())),
@@ -74,12 +79,12 @@ impl Stream {
 }
 
 async fn handshake(
-    socket: TcpStream,
+    socket: Socket,
     loaded: Arc<Loaded>,
     pass: Arc<OnceLock<Arc<Pass>>>,
-) -> io::Result<Box<TlsStream<TcpStream>>> {
+) -> io::Result<Box<TlsStream<Socket>>> {
     let accept = TlsAcceptor::from(loaded.config.clone()).accept(socket);
-    let stream = tokio::time::timeout(CONNECT_TIME_MAX, accept).await??;
+    let stream = tokio::time::timeout(GREETING_TIME_MAX, accept).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     if let Some(device) = certificate.and_then(device_of) {
         let _ = pass.set(Arc::new(Pass {

@@ -168,6 +168,10 @@ impl Gateway {
         fs::write(path, settings).unwrap();
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process.as_ref().unwrap().0)
+    }
+
     /// SIGKILL.
     pub fn kill(&mut self) {
         self.process = None;

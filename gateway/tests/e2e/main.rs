@@ -18,6 +18,7 @@ mod hbase;
 mod http;
 mod import;
 mod lifecycle;
+mod limits;
 mod line_protocol;
 mod live;
 mod monitoring;

@@ -111,6 +111,11 @@ pub(crate) fn payload(nonce: u64, compressed: &[u8]) -> Vec<u8> {
     [&[VERSION][..], &nonce.to_le_bytes(), compressed].concat()
 }
 
+/// The most that decoding a published batch decompresses.
+pub fn decompressed_bytes(payload: &[u8]) -> usize {
+    payload.get(HEADER_BYTES..).and_then(body_bytes).map_or(0, |bytes| bytes.min(BODY_BYTES_MAX))
+}
+
 /// The size that a compressed body declares.
 pub(crate) fn body_bytes(compressed: &[u8]) -> Option<usize> {
     zstd::zstd_safe::get_frame_content_size(compressed).ok()??.try_into().ok()

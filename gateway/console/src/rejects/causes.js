@@ -21,6 +21,8 @@ const CAUSES = new Map([
   ["invalid_tag", ["Invalid tag", "A key and a value each have 1 to 255 bytes and no control characters."]],
   ["invalid_line", ["Invalid line protocol", "The reason says what the sender must change."]],
   ["second_database", ["Second database", "Give this database a device prefix in the gateway's configuration."]],
+  ["too_many_devices", ["Too many devices", "Delete devices or raise max_devices, and replay."]],
+  ["too_many_metrics", ["Too many metrics", "A name may hold a changing value. If not, raise max_metrics and replay."]],
   ["invalid_value", ["Invalid value", "A value is a number of up to 64 bits, a boolean or text."]],
   ["invalid_time", ["Invalid time", "For times without an offset, give the gateway a timezone and replay."]],
   ["time_too_old", ["Time before 2000", "The device's clock is probably not set, or it sends its uptime."]],

@@ -37,9 +37,26 @@ pub(super) fn rows<'a>(written: impl Iterator<Item = Row<'a>>) -> Box<[LatestRow
         rows.retain(|row| {
             row.shape.names().iter().fold(false, |any_new, name| seen.insert(name) | any_new)
         });
+        // Wide rows that each add one name would otherwise be kept whole, at the square of the names.
+        if rows.iter().map(|row| row.shape.names().len()).sum::<usize>() > 4 * seen.len() {
+            let mut trimmed: Box<[_]> =
+                rows.iter().map(|&row| only(row, |name| seen.remove(name))).collect();
+            trimmed.reverse();
+            return trimmed;
+        }
         rows.reverse();
     }
     rows.into_iter().map(LatestRow::from).collect()
+}
+
+fn only<'a>(row: Row<'a>, mut keep: impl FnMut(&'a Arc<str>) -> bool) -> LatestRow {
+    let (mut names, mut cells) = (Vec::new(), Cells::default());
+    for (name, cell) in row.metrics().filter(|(name, _)| keep(name)) {
+        names.push(name);
+        cells.push(cell);
+    }
+    // Some of a valid shape's names always make a valid shape.
+    Shape::new(names).map_or_else(|_| row.into(), |shape| Row::new(row.time, &shape, &cells).into())
 }
 
 /// Of rows in write order, the newest value of each metric, by name.
@@ -104,4 +121,25 @@ fn newest_of_each_shape<'a>(written: impl Iterator<Item = Row<'a>>) -> Vec<Row<'
     }
     newest.sort_unstable_by_key(|(position, row)| (row.time, *position));
     newest.into_iter().map(|(_, row)| row).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Batch, Cell};
+
+    #[test]
+    fn wide_rows_that_each_add_a_name_keep_only_their_newest_values() {
+        let mut batch = Batch::default();
+        for time in 0..50 {
+            let shape = Shape::new((0..100).chain([100 + time]).map(|name| format!("m{name}")));
+            let mut cells = Cells::default();
+            (0..101).for_each(|_| cells.push(Cell::Decimal(time.into())));
+            batch.push("a", Row::new(time / 2, &shape.unwrap(), &cells));
+        }
+        let written = || batch.iter().map(|(_, row)| row);
+        let kept = rows(written());
+        assert_eq!(kept.iter().map(|row| row.shape.names().len()).sum::<usize>(), 150);
+        assert_eq!(values(kept.iter().map(LatestRow::row)), values(written()));
+    }
 }

@@ -18,6 +18,8 @@ mod deletion;
 mod devices;
 mod few_rows;
 mod folder;
+#[doc(hidden)]
+pub mod fuzz;
 mod integers;
 mod latest;
 mod log_record;

@@ -122,6 +122,13 @@ impl Engine for HBase {
         rows.iter().map(|row| row.as_ref().map(catalog::device_of).transpose()).collect()
     }
 
+    async fn metric_names(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Arc<str>>>, Error> {
+        let ids = devices.iter().map(|id| &**id);
+        let rows = catalog::device_rows(&self.tables.catalog, ids).await?;
+        let horizons = rows.iter().map(|row| row.iter().flat_map(catalog::horizons));
+        Ok(horizons.map(|metrics| metrics.map(|(name, _)| name.into()).collect()).collect())
+    }
+
     async fn catalog_scan(
         &self,
         keys: Range<Vec<u8>>,

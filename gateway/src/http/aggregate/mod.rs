@@ -62,7 +62,7 @@ async fn compute(
     let mut batches = Batches::new(gateway.engine.clone(), request.aggregate.clone());
     let mut answer = Answer { encoder, group: Joined::default() };
     while plan.refill().await? {
-        let turn = gateway.queries.turn().await;
+        let turn = gateway.capacity.readers.during(gateway.queries.turn()).await;
         let devices = batches.next(plan.jobs.iter().map(job_device)).await?;
         let batch: Vec<_> = plan.jobs.drain(..devices.len()).zip(devices).collect();
         let encode = tokio::task::spawn_blocking(move || {

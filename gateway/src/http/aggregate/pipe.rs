@@ -8,7 +8,6 @@ use futures_util::stream;
 use tokio::sync::mpsc;
 
 use crate::http::Problem;
-use crate::limits::READER_STALL_MAX;
 
 enum Message {
     Part(Bytes),
@@ -18,9 +17,9 @@ enum Message {
 pub struct Pipe(mpsc::Sender<Message>);
 
 impl Pipe {
-    /// Waits while the client is behind, but not for ever: the caller holds a turn to compute.
+    /// Waits while the client is behind. One that has stalled loses its connection, which ends the wait.
     pub async fn send(&self, part: Vec<u8>) -> Result<(), Problem> {
-        let sent = self.0.send_timeout(Message::Part(part.into()), READER_STALL_MAX).await;
+        let sent = self.0.send(Message::Part(part.into())).await;
         sent.map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the client stopped reading"))
     }
 }

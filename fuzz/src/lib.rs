@@ -1,0 +1,37 @@
+//! A target for each of Saltline's parsers. A panic is a finding, and so is a result that breaks a promise.
+
+mod binary;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use saltline::fuzz as gateway;
+use saltline_engine::embedded::fuzz as embedded;
+use saltline_hbase::fuzz as hbase;
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+const fn target(name: &'static str, run: fn(&[u8]), seeds: fn() -> Vec<Vec<u8>>) -> Target {
+    Target { name, run, seeds }
+}
+
+pub const TARGETS: [Target; 14] = [
+    target("batch", binary::batch, binary::batch_seeds),
+    target("receipt", binary::receipt, binary::receipt_seeds),
+    target("json", text::json, || text::seeds(text::JSON)),
+    target("line", gateway::lines, || text::seeds(text::LINES)),
+    target("message", text::message, || text::seeds(text::MESSAGES)),
+    target("rule", text::rule, || text::seeds(text::RULES)),
+    target("time", gateway::times, || text::seeds(text::TIMES)),
+    target("import", gateway::file, || text::seeds(text::FILES)),
+    target("log", binary::log, binary::log_seeds),
+    target("record", embedded::record, embedded::record_seeds),
+    target("page", embedded::page, embedded::page_seeds),
+    target("index", embedded::index, embedded::index_seeds),
+    target("hbase-frame", hbase::response, hbase::response_seeds),
+    target("hbase-cells", hbase::cells, hbase::cell_seeds),
+];

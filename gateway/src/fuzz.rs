@@ -1,0 +1,72 @@
+//! The ways in for the targets in `fuzz/`. Each panics if a parser breaks a promise.
+
+use clap::Parser;
+use jiff::tz::TimeZone;
+use saltline_engine::{Batch, Row};
+use saltline_sdk::check_device_id;
+
+use crate::ingest::{Admission, line, try_out};
+use crate::{Settings, import, time};
+
+const ARRIVAL: i64 = 1_800_000_000_000_000_000;
+
+pub fn settings(text: &str) -> Option<Settings> {
+    toml::from_str(text).ok()
+}
+
+pub fn message(settings: &Settings, topic: &str, payload: &[u8]) {
+    let trial = try_out(settings, topic, payload, ARRIVAL);
+    check_points(&trial.points, trial.verdict.admitted);
+}
+
+pub fn lines(text: &[u8]) {
+    let (mut settings, mut points) = (Settings::default(), Batch::default());
+    settings.line_protocol.device_tags.push("site".into());
+    let mut admission = Admission::new(&settings, &mut points, ARRIVAL);
+    line::decode(text, line::Options::default(), &mut admission);
+    let admitted = admission.finish().admitted;
+    check_points(&points, admitted);
+}
+
+pub fn times(text: &[u8]) {
+    let text = String::from_utf8_lossy(text);
+    let _ = (time::parse_duration(&text), time::parse_zone(&text));
+    let zone = TimeZone::get("Europe/Berlin").ok();
+    if let Ok(parsed @ 0..) = time::parse_time(&text, zone.as_ref()) {
+        assert_eq!(time::parse_time(&time::rfc3339(parsed), None).ok(), Some(parsed));
+    }
+}
+
+/// A dry run of an import. The first byte picks the flags.
+pub fn file(input: &[u8]) {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        options: import::Options,
+    }
+    const FLAGS: [&str; 4] = [
+        "import --device=a --timezone=Europe/Berlin",
+        "import",
+        "import --device=a --timezone=UTC --time-format=excel",
+        "import --device=a --timezone=UTC --time-format=%d/%m/%Y%t%H:%M",
+    ];
+    static PARSED: std::sync::LazyLock<[Flags; 4]> =
+        std::sync::LazyLock::new(|| FLAGS.map(|flags| Flags::parse_from(flags.split(' '))));
+
+    let Some((&choice, text)) = input.split_first() else { return };
+    let file = tempfile::NamedTempFile::new().expect("a temporary file");
+    std::fs::write(&file, text).expect("a temporary file");
+    let options = &PARSED[usize::from(choice) % FLAGS.len()].options;
+    let _ = import::run(file.path(), options, None, &mut check_point);
+}
+
+fn check_points(points: &Batch, admitted: usize) {
+    assert_eq!((points.len(), points.iter().count()), (admitted, admitted));
+    points.iter().for_each(|(device, row)| check_point(device, row));
+}
+
+/// What the engines take for granted.
+fn check_point(device: &str, row: Row<'_>) {
+    assert!(check_device_id(device).is_ok() && (0..i64::MAX).contains(&row.time));
+    assert_eq!(row.metrics().count(), row.shape.names().len().max(1));
+}
