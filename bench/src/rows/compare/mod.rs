@@ -14,6 +14,7 @@ use crate::servers::gateway::SALTLINE;
 pub const GROUPS: &[Group] = &[
     Group { rows: &["mqtt"], run: |study| mqtt::pipelined(study, 5.0) },
     Group { rows: &["mqtt-single"], run: mqtt::one_in_flight },
+    Group { rows: &["mqtt-rules"], run: mqtt::built_in_rules },
     Group { rows: &["slow-sync"], run: mqtt::slow_sync },
     Group {
         rows: &["lines", "sdk", "hour-query", "means", "disk", "memory"],

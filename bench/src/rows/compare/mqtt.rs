@@ -17,6 +17,7 @@ use crate::servers::gateway::{Gateway, SALTLINE};
 use crate::workload::Workload;
 
 const SLOW_DISK: &str = "Saltline, slow sync";
+const NO_RULES: &str = "Saltline, built-in rules off";
 
 /// A run ends with its workload or after its time, whichever comes first.
 struct Traffic {
@@ -59,6 +60,22 @@ fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64)
             rounded(100.0 * ours / ceiling)
         ));
     }
+    study.add([row]);
+    Ok(())
+}
+
+pub fn built_in_rules(study: &mut Study) -> Result<()> {
+    let lab = study.lab;
+    let (traffic, folder) = (Traffic::new(lab, 50, 64, 2), lab.scratch()?);
+    let config = folder.path().join("saltline.toml");
+    std::fs::write(&config, "built_in_rules = false")?;
+    let mut row = Row::new("mqtt-rules", format!("{}, rules on and off", traffic.describe()), "messages/s");
+    for _ in 0..lab.runs(3) {
+        traffic.store(&Gateway::start(lab)?, SALTLINE, &mut row)?;
+        let plain = Gateway::start_with(lab, |command| _ = command.arg("--config").arg(&config))?;
+        traffic.store(&plain, NO_RULES, &mut row)?;
+    }
+    row.compare(SALTLINE, AtLeast(0.9), NO_RULES);
     study.add([row]);
     Ok(())
 }
