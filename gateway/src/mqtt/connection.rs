@@ -33,8 +33,10 @@ use crate::tls::Stream;
 
 const UNSENT_BYTES_MAX: usize = 64 << 10;
 const WRITES_IN_FLIGHT_MAX: usize = 256;
-/// How long a dismissed connection is still read, so that what it had already sent is stored.
+/// A dismissed connection is read until it has been quiet for this long, so that what it had sent is stored.
 const LAST_READ_TIME: Duration = Duration::from_millis(50);
+/// One that never falls quiet is cut off after this.
+const LAST_READS_TIME_MAX: Duration = Duration::from_secs(5);
 /// How long a closing connection gets to take its last acknowledgements.
 const LAST_WRITE_TIME: Duration = Duration::from_secs(2);
 const NO_KEEP_ALIVE: Duration = Duration::from_secs(365 * 86_400);
@@ -172,7 +174,7 @@ impl<'a> Connection<'a> {
                 }
                 () = self.mailbox.changed() => {
                     if dismissal.is_none() && let Some(reason) = self.mailbox.dismissal() {
-                        dismissal = Some(reason);
+                        dismissal = Some((reason, Instant::now() + LAST_READS_TIME_MAX));
                         alarm.as_mut().reset(Instant::now() + LAST_READ_TIME);
                     }
                 }
@@ -181,8 +183,13 @@ impl<'a> Connection<'a> {
                     if !engine_has_room || has_input || self.inbox.is_waiting_for_room() {
                         last_heard = Instant::now();
                     }
+                    let is_sending = last_heard.elapsed() < LAST_READ_TIME;
+                    if is_sending && dismissal.is_some_and(|(_, cut_off)| Instant::now() < cut_off) {
+                        alarm.as_mut().reset(Instant::now() + LAST_READ_TIME);
+                        continue;
+                    }
                     let silent = (last_heard.elapsed() >= keep_alive).then_some(DisconnectReasonCode::KeepAliveTimeout);
-                    self.end = dismissal.or(silent).map(|reason| End::ByServer(reason, String::new()));
+                    self.end = dismissal.map(|(reason, _)| reason).or(silent).map(|reason| End::ByServer(reason, String::new()));
                     alarm.as_mut().reset(last_heard + keep_alive);
                 }
             }

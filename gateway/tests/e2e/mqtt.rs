@@ -106,11 +106,13 @@ fn a_second_connection_takes_over_and_its_correction_wins() {
     let stale =
         encode(&publish_packet(QoS::AtMostOnce, 0, TOPIC, r#"{"ts":1700000000,"v":"old"}"#));
     old.stream.write_all(&stale.repeat(20_000)).unwrap();
+    old.send(&publish_packet(QoS::AtMostOnce, 0, "devices/last/telemetry", r#"{"n":1}"#));
     let mut new = MqttClient::connect(&gateway.mqtt.address(), "same");
     new.publish(1, TOPIC, r#"{"ts":1700000000,"v":"new"}"#);
     new.ack();
     assert_eq!(old.disconnect_code(), 0x8e);
     assert_eq!(gateway.values("a", "v"), ["new"]);
+    assert_eq!(gateway.values("last", "n"), [1]);
 }
 
 #[test]

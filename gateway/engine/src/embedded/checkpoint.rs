@@ -97,7 +97,7 @@ fn write(store: &Store, memtable: &Memtable, last_log: u64) -> Result<(), Error>
     let (mut segment, mut few_rows) =
         (SegmentBuilder::create(&store.folder, first_log..=last_log)?, FewRows::default());
     for (_, id, device) in written {
-        if let Some(points) = few_rows.to_chunk(memtable.rows(device)) {
+        if let Some(points) = few_rows.fill(memtable.rows(device)) {
             segment.add_small_device(&id, points)?;
             continue;
         }

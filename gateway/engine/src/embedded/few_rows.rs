@@ -18,7 +18,7 @@ pub(super) struct FewRows {
 
 impl FewRows {
     /// `None` unless the rows are few, of one shape, and in order of time.
-    pub(super) fn to_chunk<'a>(
+    pub(super) fn fill<'a>(
         &mut self,
         rows: impl Iterator<Item = Row<'a>> + Clone,
     ) -> Option<&Chunk> {
