@@ -69,7 +69,8 @@ pub fn built_in_rules(study: &mut Study) -> Result<()> {
     let (traffic, folder) = (Traffic::new(lab, 50, 64, 2), lab.scratch()?);
     let config = folder.path().join("saltline.toml");
     std::fs::write(&config, "built_in_rules = false")?;
-    let mut row = Row::new("mqtt-rules", format!("{}, rules on and off", traffic.describe()), "messages/s");
+    let mut row =
+        Row::new("mqtt-rules", format!("{}, rules on and off", traffic.describe()), "messages/s");
     for _ in 0..lab.runs(3) {
         traffic.store(&Gateway::start(lab)?, SALTLINE, &mut row)?;
         let plain = Gateway::start_with(lab, |command| _ = command.arg("--config").arg(&config))?;
