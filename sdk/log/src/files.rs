@@ -20,9 +20,7 @@ impl FolderLock {
         match file.try_lock() {
             Ok(()) => {
                 // The last holder may have been killed before it synced the folder's name or entries.
-                // The parent may be unreadable or read-only, and then someone else made the folder.
-                let _ = sync_folder(parent(folder));
-                sync_folder(folder).map(|()| Self(file))
+                sync_name(folder).and_then(|()| sync_folder(folder)).map(|()| Self(file))
             }
             Err(TryLockError::WouldBlock) => Err(Error::Locked(folder.to_owned())),
             Err(TryLockError::Error(cause)) => Err(Error::Io { path, cause }),
@@ -71,6 +69,19 @@ pub fn sync_folder(folder: &Path) -> Result<(), Error> {
         return Ok(());
     }
     File::open(folder).and_then(|folder| folder.sync_all()).map_err(Error::at(folder))
+}
+
+/// A parent that is unreadable, or on a read-only system, is no fault: someone else made the folder there.
+fn sync_name(folder: &Path) -> Result<(), Error> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+    match sync_folder(parent(folder)) {
+        Err(Error::Io { cause, .. })
+            if matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput) =>
+        {
+            Ok(())
+        }
+        synced => synced,
+    }
 }
 
 /// Gives `path` new contents, durably. A crash leaves the old contents or the new, never a mix.

@@ -191,13 +191,36 @@ fn adopt_salvage(folder: &Path) -> Result<(), Error> {
 }
 
 fn classify(error: lsm_tree::Error) -> Error {
+    use std::io::ErrorKind::{InvalidData, InvalidInput, NotFound, Other, UnexpectedEof};
     match error {
-        // A damaged length or file number shows as a short read or a missing file.
+        // A damaged length, offset or file number shows as a short read, a bad seek or a missing file.
         lsm_tree::Error::Io(cause)
-            if cause.raw_os_error().is_some() && cause.kind() != std::io::ErrorKind::NotFound =>
+            if !matches!(
+                cause.kind(),
+                UnexpectedEof | InvalidInput | NotFound | InvalidData | Other
+            ) =>
         {
             Error::Unavailable(format!("the catalog: {cause}"))
         }
         other => Error::Damaged(format!("the catalog: {other}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn a_full_or_failing_disk_is_no_damage_even_if_a_library_wraps_the_error() {
+        for errno in [rustix::io::Errno::NOSPC, rustix::io::Errno::IO] {
+            let wrapped = io::Error::new(io::Error::from(errno).kind(), "at some path");
+            assert!(matches!(classify(wrapped.into()), Error::Unavailable(_)));
+        }
+        assert!(matches!(
+            classify(io::Error::from(io::ErrorKind::UnexpectedEof).into()),
+            Error::Damaged(_)
+        ));
     }
 }
