@@ -43,11 +43,10 @@ pub fn run(lab: &Lab, options: &Soak) -> Result<()> {
 
     let started = Instant::now();
     let mut reported_minute = 0;
-    while started.elapsed() < length {
+    for second in 1..=length.as_secs() {
         fleet.step().with_context(|| format!("after {:.0?}", started.elapsed()))?;
-        sleep(
-            Duration::from_secs(1) - Duration::from_nanos(started.elapsed().subsec_nanos().into()),
-        );
+        // Steps that a busy machine has delayed are made up for, so that every third gets the same load.
+        sleep(Duration::from_secs(second).saturating_sub(started.elapsed()));
         // A file can vanish while the folder is weighed.
         let Ok(disk) = disk_bytes(&gateway.data_folder()) else { continue };
         let process = &gateway.process;
@@ -57,7 +56,7 @@ pub fn run(lab: &Lab, options: &Soak) -> Result<()> {
             disk as f64 / MIB,
             process.open_files()? as f64,
         ];
-        let progress = started.elapsed().div_duration_f64(length);
+        let progress = second as f64 / length.as_secs_f64();
         gauges.iter_mut().zip(readings).for_each(|(gauge, value)| gauge.record(progress, value));
         let minute = started.elapsed().as_secs() / 60;
         if std::mem::replace(&mut reported_minute, minute) < minute {
