@@ -14,7 +14,7 @@ use crate::encoding::{Malformed, Put, Reader};
 pub struct Shape {
     encoded: Box<[u8]>,
     names: Vec<Arc<str>>,
-    digests: Arc<Vec<u32>>,
+    digests: Arc<Vec<u64>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -84,8 +84,7 @@ impl Shape {
             }
             names.push(name.into());
         }
-        let mut digests: Vec<_> =
-            seen.iter().map(|name| NAME_HASHER.hash_one(name) as u32).collect();
+        let mut digests: Vec<_> = seen.iter().map(|name| NAME_HASHER.hash_one(name)).collect();
         digests.sort_unstable();
         Ok(Self { encoded: encoded.into(), names, digests: digests.into() })
     }
@@ -97,7 +96,7 @@ impl Shape {
 
     /// A hash of each name, sorted. They differ from one process to the next.
     #[inline]
-    pub fn name_digests(&self) -> &Arc<Vec<u32>> {
+    pub fn name_digests(&self) -> &Arc<Vec<u64>> {
         &self.digests
     }
 

@@ -22,7 +22,7 @@ use crate::settings::Settings;
 const SHARDS: usize = 64;
 
 /// Sorted digests of metric names. A fleet that reports one shape shares one list.
-type Names = Arc<Vec<u32>>;
+type Names = Arc<Vec<u64>>;
 
 pub struct Quotas {
     shards: [Mutex<Shard>; SHARDS],
@@ -116,11 +116,11 @@ impl Quotas {
     }
 }
 
-fn missing<'a>(known: &'a [u32], names: &'a [u32]) -> impl Iterator<Item = &'a u32> {
+fn missing<'a>(known: &'a [u64], names: &'a [u64]) -> impl Iterator<Item = &'a u64> {
     names.iter().filter(|name| known.binary_search(name).is_err())
 }
 
-fn extend(known: &mut Names, names: &[u32]) {
+fn extend(known: &mut Names, names: &[u64]) {
     for &name in names {
         if let Err(place) = known.binary_search(&name) {
             Arc::make_mut(known).insert(place, name);

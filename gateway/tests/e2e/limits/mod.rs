@@ -73,7 +73,10 @@ fn under_a_memory_cap_each_limit_holds_and_a_device_carries_on() {
         }
         (sent, slowest)
     });
-    for (name, step) in STEPS {
+    // Such as "SDK batches,devices". The steps that query need that first one.
+    let chosen = std::env::var("SALTLINE_TEST_STEPS").ok();
+    let is_chosen = |name| chosen.iter().all(|list| list.split(',').any(|one| one == name));
+    for (name, step) in STEPS.into_iter().filter(|&(name, _)| is_chosen(name)) {
         let start = Instant::now();
         step(&gateway);
         assert!(!steady.is_finished(), "the device failed during: {name}");
