@@ -194,10 +194,10 @@ pub fn stalls(gateway: &Gateway) {
 
     // Each subscriber would take its own copy.
     let mut subscribers = clients(gateway, 200);
-    subscribers.iter_mut().for_each(|subscriber| subscriber.subscribe("flood/debug"));
+    subscribers.iter_mut().for_each(|subscriber| subscriber.subscribe("esphome/ping/flood"));
     let mut publisher = MqttClient::connect(&mqtt, "flood");
     for _ in 0..5 {
-        publisher.publish(1, "flood/debug", vec![b'x'; 7 * MIB]);
+        publisher.publish(1, "esphome/ping/flood", vec![b'x'; 7 * MIB]);
         assert_eq!(publisher.ack().reason, PubAckReason::Success);
     }
     let mut modest = MqttClient::connect(&mqtt, "modest");
