@@ -33,8 +33,10 @@ use crate::tls::Stream;
 
 const UNSENT_BYTES_MAX: usize = 64 << 10;
 const WRITES_IN_FLIGHT_MAX: usize = 256;
-/// A dismissed connection is read until it has been quiet for this long, so that what it had sent is stored.
-const LAST_READ_TIME: Duration = Duration::from_millis(50);
+/// A dismissed connection is read until it is quiet at several looks in a row, so that what it had sent is
+/// stored. One long look would not do: on a busy machine its time can pass without a read being tried.
+const QUIET_LOOK_TIME: Duration = Duration::from_millis(5);
+const QUIET_LOOKS: u32 = 12;
 /// One that never falls quiet is cut off after this.
 const LAST_READS_TIME_MAX: Duration = Duration::from_secs(5);
 /// How long a closing connection gets to take its last acknowledgements.
@@ -128,6 +130,7 @@ impl<'a> Connection<'a> {
         let mut last_heard = Instant::now();
         let mut alarm = pin!(sleep_until(last_heard + keep_alive));
         let (mut dismissal, mut has_input) = (None, self.session.has_packet(&self.inbox.bytes));
+        let mut quiet_looks = 0;
         let (capacity, mut awaited_turn) = (&self.gateway.capacity, None);
         let sender = self.sender;
         let pass = &*sender.pass;
@@ -166,7 +169,7 @@ impl<'a> Connection<'a> {
                 }
                 read = self.inbox.read(&mut reader), if may_read => {
                     (last_heard, has_input) = (Instant::now(), self.session.has_packet(&self.inbox.bytes));
-                    self.end = read.err();
+                    (self.end, quiet_looks) = (read.err(), 0);
                 }
                 () = &mut revoked, if !pass.is_open() => {
                     let reason = "its token or certificate is no longer trusted".into();
@@ -175,17 +178,17 @@ impl<'a> Connection<'a> {
                 () = self.mailbox.changed() => {
                     if dismissal.is_none() && let Some(reason) = self.mailbox.dismissal() {
                         dismissal = Some((reason, Instant::now() + LAST_READS_TIME_MAX));
-                        alarm.as_mut().reset(Instant::now() + LAST_READ_TIME);
+                        alarm.as_mut().reset(Instant::now() + QUIET_LOOK_TIME);
                     }
                 }
                 () = &mut alarm => {
                     // A client is not to blame for silence while we are not listening.
                     if !engine_has_room || has_input || self.inbox.is_waiting_for_room() {
-                        last_heard = Instant::now();
+                        (last_heard, quiet_looks) = (Instant::now(), 0);
                     }
-                    let is_sending = last_heard.elapsed() < LAST_READ_TIME;
-                    if is_sending && dismissal.is_some_and(|(_, cut_off)| Instant::now() < cut_off) {
-                        alarm.as_mut().reset(Instant::now() + LAST_READ_TIME);
+                    if quiet_looks < QUIET_LOOKS && dismissal.is_some_and(|(_, cut_off)| Instant::now() < cut_off) {
+                        quiet_looks += 1;
+                        alarm.as_mut().reset(Instant::now() + QUIET_LOOK_TIME);
                         continue;
                     }
                     let silent = (last_heard.elapsed() >= keep_alive).then_some(DisconnectReasonCode::KeepAliveTimeout);

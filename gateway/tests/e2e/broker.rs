@@ -194,7 +194,9 @@ fn bad_messages_hold_up_no_good_one_on_the_listener() {
 #[ignore = "needs mosquitto"]
 fn bad_and_huge_messages_hold_up_no_good_one_through_a_broker() {
     for version in ["5", "3.1.1"] {
-        let broker = Mosquitto::start();
+        let mut broker = Mosquitto::stopped();
+        // By default it drops what a 3.1.1 subscriber is over 1,000 messages behind on.
+        broker.run("allow_anonymous true\nmax_queued_messages 100000");
         let gateway = subscribed(&broker.url(), &format!("version = '{version}'"));
         bad_messages_hold_up_no_good_one(&gateway, &broker.port.address());
         let mut client = MqttClient::connect(&broker.port.address(), "large");

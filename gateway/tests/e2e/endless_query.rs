@@ -116,8 +116,10 @@ fn a_query_stops_when_its_client_goes_or_at_a_limit() {
         connection.write_all(request.as_bytes()).unwrap();
         connection
     };
-    let connections = Vec::from_iter((0..300).map(ask));
+    let mut connections = Vec::from_iter((0..300).map(ask));
     wait_until("queries beyond the limit are refused", || {
+        // The probe itself may have held a place while the others were refused.
+        connections.push(ask(0));
         client.get(format!("{api}/aggregate?device=b")).send().unwrap().status() == 503
     });
     wait_until("eight of them compute", || running() == 8);
