@@ -139,7 +139,7 @@ impl<'a> Site<'a> {
         let (mqtt, http) = (self.proxy.address, self.http.context("the gateway is down")?);
         let route = Route { mqtt, http, patience, gateway_clock_is_wrong: self.clock_error != 0 };
         let disk = self.host(end).disk.handle();
-        // A clock that is ahead would reject the SDK's points for good, as expired.
+        // A clock that is ahead has the SDK's points refused for now, and a step would wait for them.
         let devices = if self.clock_error > 0 { &mut [] } else { &mut self.devices[..] };
         let is_over = &AtomicBool::new(false);
         // A step fails when the fault strikes it. The check that follows shows what that cost.

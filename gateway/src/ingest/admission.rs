@@ -28,6 +28,8 @@ pub struct Admission<'a> {
     pub backfill: bool,
     /// Earlier points are past the retention.
     pub oldest_kept: i64,
+    /// Earlier points are past it beyond doubt.
+    pub erased_before: i64,
     /// Without them, any device and metric is admitted.
     pub quotas: Option<&'a Quotas>,
     batch: &'a mut Batch,
@@ -68,6 +70,7 @@ impl<'a> Admission<'a> {
             devices: None,
             backfill: false,
             oldest_kept: 0,
+            erased_before: 0,
             quotas: None,
             start: batch.mark(),
             start_bytes: batch.bytes(),
@@ -184,7 +187,7 @@ impl<'a> Admission<'a> {
             (Code::TimeTooOld, "is before 2000, like an unset clock or an uptime; send it as backfill if it is right".into())
         } else if time < self.oldest_kept {
             (
-                Code::Expired,
+                if time < self.erased_before { Code::Expired } else { Code::SeemsExpired },
                 format!(
                     "is past the retention, which keeps points from {}",
                     time::rfc3339(self.oldest_kept)
@@ -274,5 +277,21 @@ impl Verdict {
 
     pub fn into_first_cause(self) -> Option<Cause> {
         Some(Cause::new(self.failures.first()?.cause.code, self.summary()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_keeps_a_point_that_only_the_system_clock_calls_expired() {
+        const NOW: i64 = 1_800_000_000_000_000_000;
+        let (settings, mut batch) = (Settings::default(), Batch::default());
+        let mut admission = Admission::new(&settings, &mut batch, NOW);
+        (admission.oldest_kept, admission.erased_before) = (NOW - 10, NOW - 20);
+        let is_permanent =
+            |age| admission.check_time(NOW - age).err().map(|cause| cause.code.is_permanent());
+        assert_eq!([10, 11, 21].map(is_permanent), [None, Some(false), Some(true)]);
     }
 }

@@ -23,6 +23,8 @@ pub enum Code {
     TimeTooOld,
     TimeInFuture,
     Expired,
+    /// Expired by the system clock, which may have jumped, and not yet by the clock that erases.
+    SeemsExpired,
     NoMetrics,
     TooLarge,
     TooManyDevices,
@@ -46,7 +48,7 @@ impl Code {
             Self::InvalidTime => "invalid_time",
             Self::TimeTooOld => "time_too_old",
             Self::TimeInFuture => "time_in_future",
-            Self::Expired => "expired",
+            Self::Expired | Self::SeemsExpired => "expired",
             Self::NoMetrics => "no_metrics",
             Self::TooLarge => "too_large",
             Self::TooManyDevices => "too_many_devices",
@@ -61,6 +63,7 @@ impl Code {
             Self::NotAuthorized
                 | Self::UnknownVersion
                 | Self::TimeInFuture
+                | Self::SeemsExpired
                 | Self::TooManyDevices
                 | Self::TooManyMetrics
         )

@@ -132,6 +132,7 @@ impl<'a> Intake<'a> {
             .with_tags(&mut self.tags);
         (admission.rights, admission.devices) = (&self.sender.pass.rights, self.devices.as_mut());
         admission.oldest_kept = self.gateway.retention.oldest_kept(self.now);
+        admission.erased_before = self.gateway.retention.erased_before();
         admission.quotas = Some(&self.gateway.quotas);
         run_decoder(payload, || decode(&mut admission));
         let backfill = admission.backfill;

@@ -1,6 +1,5 @@
 //! A reject as two catalog entries, both keyed by its arrival time: the record, and a small index entry.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use saltline_engine::encoding::{Malformed, Put, Reader};
@@ -72,9 +71,12 @@ impl Reject {
         for text in [&mut self.sender, &mut self.topic].into_iter().chain(&mut self.device) {
             *text = secret::mask(text).into();
         }
-        if let Ok(Cow::Owned(masked)) = str::from_utf8(&self.payload).map(secret::mask) {
-            self.payload = masked.into();
+        let mut payload = Vec::with_capacity(self.payload.len());
+        for part in self.payload.utf8_chunks() {
+            payload.extend_from_slice(secret::mask(part.valid()).as_bytes());
+            payload.extend_from_slice(part.invalid());
         }
+        self.payload = payload;
         self
     }
 

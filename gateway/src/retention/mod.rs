@@ -79,6 +79,7 @@ impl fmt::Display for Keep {
 pub struct Retention {
     engine: Arc<dyn Engine>,
     nanos: AtomicI64,
+    erased_before: AtomicI64,
 }
 
 impl Retention {
@@ -88,7 +89,11 @@ impl Retention {
         wanted: Option<Keep>,
         confirmed: Option<Keep>,
     ) -> anyhow::Result<Arc<Self>> {
-        let retention = Arc::new(Self { engine, nanos: AtomicI64::new(Keep::FOREVER.0) });
+        let retention = Arc::new(Self {
+            engine,
+            nanos: AtomicI64::new(Keep::FOREVER.0),
+            erased_before: AtomicI64::new(0),
+        });
         let stored = retention.refresh().await?;
         if let Some(wanted) = wanted.filter(|wanted| *wanted != stored) {
             let is_agreed = wanted > stored
@@ -129,6 +134,12 @@ impl Retention {
         now.saturating_sub(self.keep().0).max(0)
     }
 
+    /// How far this gateway has erased since it started.
+    #[inline]
+    pub fn erased_before(&self) -> i64 {
+        self.erased_before.load(Ordering::Relaxed)
+    }
+
     /// The engine, without the points that have expired.
     pub fn hiding_engine(self: &Arc<Self>) -> Arc<dyn Engine> {
         Arc::new(Hiding(self.clone()))
@@ -165,6 +176,10 @@ impl Retention {
         elapsed: Duration,
         keep: Keep,
     ) -> Result<(), Error> {
+        // Following an unset clock back would hold up erasing for two periods.
+        if time::now() < saltline_sdk::Timestamp::EARLIEST_PLAUSIBLE.as_nanos() {
+            return Ok(());
+        }
         let clock = match clock {
             Some(clock) => clock,
             None => clock.insert(
@@ -173,6 +188,7 @@ impl Retention {
         };
         let now = clock.advance(time::now(), time::nanos(elapsed), keep.0);
         self.engine.write(Write::to_catalog(vec![put(CLOCK_KEY, clock)])).await?;
+        self.erased_before.store(now - keep.0, Ordering::Relaxed);
         self.engine.expire(now - keep.0).await
     }
 

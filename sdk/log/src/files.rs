@@ -52,13 +52,16 @@ pub fn list_segments(folder: &Path) -> Result<Vec<u64>, Error> {
     Ok(numbers)
 }
 
-/// Creates a folder and its parents so that they survive a power cut.
+/// Creates a folder and its parents so that they survive a power cut. Only their owner can look in.
 pub fn create_folder(folder: &Path) -> Result<(), Error> {
     if folder.is_dir() {
         return Ok(());
     }
     create_folder(parent(folder))?;
-    fs::create_dir_all(folder).map_err(Error::at(folder))?;
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder).map_err(Error::at(folder))?;
     sync_folder(parent(folder))
 }
 

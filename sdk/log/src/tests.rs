@@ -93,6 +93,8 @@ fn a_folder_has_one_owner_at_a_time() {
     let nested = folder.path().join("a/b");
     let lock = FolderLock::acquire(&nested).unwrap();
     assert!(matches!(FolderLock::acquire(&nested), Err(Error::Locked(_))));
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&nested.metadata().unwrap()) & 0o077, 0);
     drop(lock);
     assert!(FolderLock::acquire(&nested).is_ok());
 }
