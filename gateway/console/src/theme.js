@@ -28,17 +28,16 @@ function apply() {
 }
 
 function toggle() {
-  if (localStorage.getItem(KEY)) localStorage.removeItem(KEY);
-  else localStorage.setItem(KEY, systemIsDark.matches ? "light" : "dark");
+  const system = systemIsDark.matches ? "dark" : "light";
+  const chosen = (localStorage.getItem(KEY) ?? system) === "dark" ? "light" : "dark";
+  if (chosen === system) localStorage.removeItem(KEY);
+  else localStorage.setItem(KEY, chosen);
   apply();
 }
 
 /** @returns {HTMLElement} */
 export function themeButton() {
-  systemIsDark.addEventListener("change", () => {
-    localStorage.removeItem(KEY);
-    apply();
-  });
+  systemIsDark.addEventListener("change", apply);
   apply();
   const label = "Switch between light and dark";
   return h("button", { class: "quiet square", "aria-label": label, title: label, click: toggle }, icon("theme"));

@@ -68,8 +68,8 @@ browserTest("one spike among 30 days of points survives, and so does a gap", asy
   await eventually(() => Promise.all(parts.map((x) => hasInk(page, "bar", { x, y: [0, 0.2] }))), [false, true, false]);
   await eventually(() => Promise.all(parts.map((x) => hasInk(page, "alarm", { x }))), [false, true, false]);
   for (const name of ["bar", "mode"]) {
-    assert.equal(await hasInk(page, name, { x: [0.68, 0.69] }), true);
-    assert.equal(await hasInk(page, name, { x: [0.71, 0.79] }), false);
+    await eventually(() => hasInk(page, name, { x: [0.68, 0.69] }), true);
+    await eventually(() => hasInk(page, name, { x: [0.71, 0.79] }), false);
   }
 });
 

@@ -17,7 +17,7 @@ browserTest("a device appears with its first point, and follows points, correcti
     { ts: ts - 1000, temp: 30 },
   ]);
   await eventually(texts(page, ".extremes"), ["min 22 max 30"]);
-  assert.deepEqual(await texts(page, ".readout strong")(), ["25"]);
+  await eventually(texts(page, ".readout strong"), ["25"]);
   assert.deepEqual(requests, [], "the stream alone brings points");
 
   await write("line/1", { door: true, mode: "eco" });

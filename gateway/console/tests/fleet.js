@@ -53,7 +53,7 @@ browserTest("the keyboard leads from the fleet to a device, and keeps its place 
   await page.keyboard.type("kind:key\n");
   await eventually(ids(page), ["key-1", "key-2"]);
   for (const key of ["Tab", "Tab", "Tab", "ArrowDown"]) await page.keyboard.press(key);
-  assert.equal(await focused(), "key-2");
+  await eventually(focused, "key-2");
 
   await write("key-2", { n: 2 });
   await eventually(texts(page, ".values"), ["n 1", "n 2"]);
@@ -89,10 +89,13 @@ browserTest(
       assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), address);
     }
     const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
-    assert.equal(await background(), "rgb(14, 19, 22)");
+    await eventually(background, "rgb(14, 19, 22)");
     await page.getByLabel("Switch between light and dark").click();
+    await eventually(background, "rgb(245, 247, 248)");
     await page.reload();
-    assert.equal(await background(), "rgb(245, 247, 248)");
+    await eventually(background, "rgb(245, 247, 248)");
+    for (const colorScheme of ["light", "dark"]) await page.emulateMedia({ colorScheme });
+    await eventually(background, "rgb(245, 247, 248)");
   },
   { viewport: { width: 360, height: 700 }, colorScheme: "dark" },
 );
