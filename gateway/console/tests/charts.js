@@ -1,4 +1,3 @@
-import assert from "node:assert/strict";
 import { browserTest, devicePage, eventually, texts, write } from "./browser.js";
 
 const START = Date.parse("2024-05-01T00:00:00Z");
