@@ -19,7 +19,7 @@ pub struct Batch {
 pub struct Cells(Vec<u8>);
 
 impl Cells {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, cell: Cell<&str>) {
         cell.encode(&mut self.0);
     }
@@ -66,7 +66,7 @@ impl<'a> Row<'a> {
         out.put_sized(self.cells);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode(
         reader: &mut Reader<'a>,
         shapes: &'a ShapeTable,
@@ -93,9 +93,15 @@ impl Batch {
     /// Each point with its device id, in write order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&str, Row<'_>)> {
+        self.iter_bytes().map_while(|(id, row)| Some((str::from_utf8(id).ok()?, row)))
+    }
+
+    /// Like [`iter`](Self::iter), for a reader that has no need to know that the ids are text.
+    #[inline]
+    pub fn iter_bytes(&self) -> impl Iterator<Item = (&[u8], Row<'_>)> {
         let mut reader = Reader(&self.rows);
         std::iter::from_fn(move || {
-            Some((reader.text().ok()?, Row::decode(&mut reader, &self.shapes).ok()?))
+            Some((reader.sized().ok()?, Row::decode(&mut reader, &self.shapes).ok()?))
         })
     }
 
@@ -120,6 +126,9 @@ impl Batch {
 
     /// Takes back the points that were added after `mark`.
     pub fn truncate(&mut self, (points, bytes): (usize, usize)) {
+        if points == 0 {
+            self.shapes = ShapeTable::default();
+        }
         self.points = points;
         self.rows.truncate(bytes);
     }

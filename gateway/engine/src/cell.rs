@@ -60,8 +60,37 @@ impl<Text> Cell<Text> {
     /// Reads digits with an optional sign, point and exponent.
     #[inline]
     pub fn parse_number(text: &[u8]) -> Result<Self, NumberError> {
-        parse_short_decimal(text)
-            .map_or_else(|| Self::parse_long_number(text), |decimal| Ok(Self::Decimal(decimal)))
+        match Self::split_short_decimal(text) {
+            Some((cell, [])) => Ok(cell),
+            _ => Self::parse_long_number(text),
+        }
+    }
+
+    /// Reads the usual number, such as `-71.53` or `1012`, from the start of `text`, with no trip
+    /// through a float. Also returns the rest. `None` leaves open whether it is another number.
+    #[inline(always)]
+    pub fn split_short_decimal(text: &[u8]) -> Option<(Self, &[u8])> {
+        let mut rest = text.strip_prefix(b"-").unwrap_or(text);
+        let (is_negative, mut mantissa) = (rest.len() < text.len(), 0_i64);
+        let mut take_digits = |rest: &mut &[u8]| {
+            let before = rest.len();
+            while let [digit @ b'0'..=b'9', after @ ..] = *rest {
+                mantissa = mantissa.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
+                *rest = after;
+            }
+            before - rest.len()
+        };
+        let (whole, mut scale) = (take_digits(&mut rest), 0);
+        if let [b'.', after @ ..] = rest {
+            rest = after;
+            scale = take_digits(&mut rest);
+        }
+        // Eighteen digits cannot have wrapped, and -0.0 is a float of its own.
+        if !(1..=18).contains(&(whole + scale)) || (is_negative && mantissa == 0) {
+            return None;
+        }
+        let decimal = Decimal::new(if is_negative { -mantissa } else { mantissa }, scale as u8)?;
+        Some((Self::Decimal(decimal), rest))
     }
 
     #[cold]
@@ -144,7 +173,7 @@ impl<Text: Deref<Target = str>> Cell<Text> {
     }
 
     /// Appends a tag byte and the value.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, out: &mut Vec<u8>) {
         match self {
             Self::Decimal(decimal) => {
@@ -181,7 +210,7 @@ impl<'a> Cell<&'a str> {
     }
 
     /// Reads what [`encode`](Cell::encode) wrote.
-    #[inline]
+    #[inline(always)]
     pub fn decode(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         Ok(match reader.byte()? {
             TAG_UINT => Self::UInt(u64::from_le_bytes(reader.array()?)),
@@ -192,28 +221,6 @@ impl<'a> Cell<&'a str> {
             scale => Self::Decimal(Decimal::new(reader.signed()?, scale).ok_or(Malformed)?),
         })
     }
-}
-
-/// The common case, without a trip through a float: `-71.53`, `1012`.
-#[inline]
-fn parse_short_decimal(text: &[u8]) -> Option<Decimal> {
-    let (negative, digits) = text.strip_prefix(b"-").map_or((false, text), |digits| (true, digits));
-    if digits.len() > 18 || !digits.last()?.is_ascii_digit() {
-        return None;
-    }
-    let (mut mantissa, mut scale) = (0_i64, 0);
-    for (at, &byte) in digits.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => mantissa = mantissa * 10 + i64::from(byte - b'0'),
-            b'.' if scale == 0 => scale = (digits.len() - at - 1) as u8,
-            _ => return None,
-        }
-    }
-    // -0.0 is a float of its own.
-    if negative && mantissa == 0 {
-        return None;
-    }
-    Decimal::new(if negative { -mantissa } else { mantissa }, scale)
 }
 
 #[inline]

@@ -24,8 +24,11 @@ pub trait Put {
 }
 
 impl Put for Vec<u8> {
-    #[inline]
+    #[inline(always)]
     fn put_varint(&mut self, mut number: u64) {
+        if (0x80..0x4000).contains(&number) {
+            return self.extend_from_slice(&[number as u8 | 0x80, (number >> 7) as u8]);
+        }
         while number >= 0x80 {
             self.push(number as u8 | 0x80);
             number >>= 7;
@@ -33,7 +36,7 @@ impl Put for Vec<u8> {
         self.push(number as u8);
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_signed(&mut self, number: i64) {
         self.put_varint(((number << 1) ^ (number >> 63)) as u64);
     }
@@ -70,15 +73,28 @@ impl<'a> Reader<'a> {
         self.bytes(N)?.try_into().map_err(|_| Malformed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, Malformed> {
+        let (number, rest) = match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => (u64::from(low), rest),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(high) << 7, rest)
+            }
+            _ => self.long_varint()?,
+        };
+        self.0 = rest;
+        Ok(number)
+    }
+
+    /// By value, so that a caller's reader can stay in registers.
+    fn long_varint(mut self) -> Result<(u64, &'a [u8]), Malformed> {
         let mut number = 0;
         let mut shift = 0;
         while shift < 64 {
             let byte = self.byte()?;
             number |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Ok(number);
+                return Ok((number, self.0));
             }
             shift += 7;
         }
@@ -86,18 +102,18 @@ impl<'a> Reader<'a> {
     }
 
     /// A varint that counts or numbers something in memory.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self) -> Result<usize, Malformed> {
         self.varint()?.try_into().map_err(|_| Malformed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn signed(&mut self) -> Result<i64, Malformed> {
         let zigzag = self.varint()?;
         Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sized(&mut self) -> Result<&'a [u8], Malformed> {
         let length = self.count()?;
         self.bytes(length)

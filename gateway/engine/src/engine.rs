@@ -241,6 +241,16 @@ pub struct Latest {
     pub value: Cell,
 }
 
+impl Latest {
+    /// The newest value of each of the chunk's metrics.
+    pub(crate) fn of(chunk: &Chunk) -> impl Iterator<Item = Self> {
+        chunk.columns.iter().filter_map(|column| {
+            let (row, value) = column.iter().next_back()?;
+            Some(Self { metric: column.name.clone(), time: chunk.times[row], value: value.owned() })
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
     pub id: Arc<str>,

@@ -14,7 +14,7 @@ mod shape;
 
 pub use batch::{Batch, Cells, Row};
 pub use cell::{Cell, NumberError};
-pub use chunk::{Chunk, ChunkBuilder, Column};
+pub use chunk::{Chunk, ChunkBuilder, Column, Rows, Values};
 pub use commit::{Ack, Commit, Observer, WriteQueue};
 pub use engine::{
     CatalogChange, CatalogEntry, ChunkStream, Device, Engine, Error, Latest, Order, Scan, Write,

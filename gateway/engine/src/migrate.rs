@@ -114,7 +114,7 @@ async fn holds(target: &dyn Engine, device: &Device, chunk: &Chunk) -> Result<bo
     let knows_latest = chunk.columns.iter().all(|column| {
         let found = latest.binary_search_by(|latest| latest.metric.cmp(&column.name));
         found.ok().map(|at| latest[at].time)
-            >= column.rows.last().map(|&row| chunk.times[row as usize])
+            >= column.rows.last().map(|row| chunk.times[row as usize])
     });
     Ok(knows_latest
         && target
@@ -126,10 +126,10 @@ async fn holds(target: &dyn Engine, device: &Device, chunk: &Chunk) -> Result<bo
 fn write_of(device: &Device, chunk: &Chunk) -> Result<Write, Error> {
     let mut points = vec![(Vec::new(), Cells::default()); chunk.len()];
     for column in &chunk.columns {
-        for (&row, value) in column.rows.iter().zip(&column.values) {
-            let (names, cells) = &mut points[row as usize];
+        for (row, value) in column.iter() {
+            let (names, cells) = &mut points[row];
             names.push(&*column.name);
-            cells.push(value.borrowed());
+            cells.push(value);
         }
     }
     let mut write = Write { arrival: device.last_seen, ..Write::default() };

@@ -127,7 +127,12 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let this = &mut *self;
-        let written = Pin::new(&mut this.stream).poll_write_vectored(context, slices);
+        let stream = Pin::new(&mut this.stream);
+        let written = match slices {
+            // `send` has a shorter way through the system than `writev`.
+            [only] => stream.poll_write(context, only),
+            _ => stream.poll_write_vectored(context, slices),
+        };
         if written.is_ready() {
             this.stall = None;
             return written;

@@ -137,10 +137,10 @@ impl Charts {
                 continue;
             }
             let series = self.series.entry(column.name.clone()).or_default();
-            for (&row, cell) in column.rows.iter().zip(&column.values) {
+            for (row, cell) in column.iter() {
                 let number =
-                    if let Cell::Bool(on) = cell { Some(f64::from(*on)) } else { cell.as_f64() };
-                number.into_iter().for_each(|number| series.add(chunk.times[row as usize], number));
+                    if let Cell::Bool(on) = cell { Some(f64::from(on)) } else { cell.as_f64() };
+                number.into_iter().for_each(|number| series.add(chunk.times[row], number));
             }
         }
     }

@@ -50,12 +50,12 @@ fn parse_members(json: &mut Jiter<'_>) -> anyhow::Result<Chunk> {
     ensure!(json.next_key()? == Some("metrics"));
     let mut name = json.next_object()?.map(Into::into);
     while let Some(metric) = name {
-        let mut column = Column { name: metric, rows: Vec::new(), values: Vec::new() };
+        let mut column = Column::new(metric);
         let (mut next, mut row) = (json.next_array()?, 0);
         while let Some(peek) = next {
             if let Some(value) = parse_value(json, peek)? {
                 column.rows.push(row);
-                column.values.push(value);
+                column.values.push(value.borrowed());
             }
             (next, row) = (json.array_step()?, row + 1);
         }

@@ -124,7 +124,7 @@ impl Batches {
             let mut chunks = self.engine.scan(Scan { limit: Some(points), ..scan.clone() });
             let Some(chunk) = chunks.try_next().await? else { break };
             for column in &chunk.columns {
-                let newest = column.values.iter().rev().find_map(Number::of);
+                let newest = column.values.iter().rev().find_map(|cell| Number::of(&cell));
                 found.extend(newest.map(|number| (column.name.clone(), number)));
             }
             scan.metrics.retain(|metric| !found.contains_key(metric));

@@ -189,7 +189,7 @@ pub fn write_csv_time(time: i64, epoch: Option<Unit>, out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub fn write_csv_cell(cell: &Cell, out: &mut Vec<u8>) {
+pub fn write_csv_cell(cell: Cell<&str>, out: &mut Vec<u8>) {
     match cell {
         Cell::Text(text) => csv_text::write_field(text, out),
         other => other.write_json(out),

@@ -3,7 +3,7 @@
 //! An answer spells out each name or gap for every point, so a wide or sparse chunk would take its
 //! points times its metrics. The pieces of a sparse chunk have few columns each.
 
-use saltline_engine::{Cell, Chunk, Column, Order};
+use saltline_engine::{Chunk, Column, Order};
 
 const PIECE_BYTES_MAX: usize = 2 << 20;
 /// About what a number or a gap takes as text, or in time.
@@ -36,17 +36,15 @@ impl Pieces {
 }
 
 fn text_bytes(chunk: &Chunk, width: usize) -> usize {
-    let text = |cell: &Cell| if let Cell::Text(text) = cell { text.len() } else { 0 };
-    let words = |column: &Column| {
-        column.name.len() * column.values.len() + column.values.iter().map(text).sum::<usize>()
-    };
+    let words =
+        |column: &Column| column.name.len() * column.values.len() + column.values.text_bytes();
     chunk.len() * chunk.columns.len().max(width) * CELL_BYTES
         + chunk.columns.iter().map(words).sum::<usize>()
 }
 
 #[cfg(test)]
 mod tests {
-    use saltline_engine::ChunkBuilder;
+    use saltline_engine::{Cell, ChunkBuilder};
 
     use super::*;
 

@@ -120,6 +120,18 @@ impl<'a> Admission<'a> {
         Ok(())
     }
 
+    /// Has `decode` admit many points, and asks the quotas about them all at once, which in a large
+    /// fleet is several times as fast. If they refuse any, it starts over and asks point by point.
+    pub fn in_bulk(&mut self, mut decode: impl FnMut(&mut Self)) {
+        let quotas = self.quotas.take();
+        decode(self);
+        self.quotas = quotas;
+        if quotas.is_some_and(|quotas| !quotas.admit_all(self.batch, self.start.0)) {
+            self.start_over();
+            decode(self);
+        }
+    }
+
     /// Gives a device a tag, in the same write as its points. It costs a look-up if the device has it.
     #[inline]
     pub fn tag(&mut self, device: &str, key: &str, value: &str) -> Result<(), Cause> {
@@ -217,7 +229,7 @@ impl<'a> Admission<'a> {
         if let Some((tags, mark)) = &mut self.tags {
             tags.truncate(*mark);
         }
-        (self.verdict, self.empty) = (Verdict::default(), 0);
+        (self.verdict, self.empty, self.tag_bytes) = (Verdict::default(), 0, 0);
     }
 
     /// How many points it has taken so far.

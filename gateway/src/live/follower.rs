@@ -160,8 +160,8 @@ fn points_of_chunk(chunk: &Chunk) -> Vec<Point> {
     let mut points: Vec<_> =
         chunk.times.iter().map(|&time| Point { time, metrics: Vec::new() }).collect();
     for column in &chunk.columns {
-        for (&row, value) in column.rows.iter().zip(&column.values) {
-            points[row as usize].metrics.push((column.name.clone(), value.clone()));
+        for (row, value) in column.iter() {
+            points[row].metrics.push((column.name.clone(), value.owned()));
         }
     }
     points

@@ -135,6 +135,8 @@ impl<'a> Connection<'a> {
         let sender = self.sender;
         let pass = &*sender.pass;
         let mut revoked = pin!(pass.revoked.cancelled());
+        let mailbox = self.mailbox;
+        let mut changed = pin!(mailbox.changed());
         while self.end.is_none() {
             let engine_has_room =
                 self.queueing.is_none() && self.in_flight.len() < WRITES_IN_FLIGHT_MAX;
@@ -175,7 +177,8 @@ impl<'a> Connection<'a> {
                     let reason = "its token or certificate is no longer trusted".into();
                     self.end = Some(End::ByServer(DisconnectReasonCode::NotAuthorized, reason));
                 }
-                () = self.mailbox.changed() => {
+                () = &mut changed => {
+                    changed.set(mailbox.changed());
                     if dismissal.is_none() && let Some(reason) = self.mailbox.dismissal() {
                         dismissal = Some((reason, Instant::now() + LAST_READS_TIME_MAX));
                         alarm.as_mut().reset(Instant::now() + QUIET_LOOK_TIME);

@@ -45,6 +45,8 @@ pub struct Session<'a> {
     max_packet_bytes: usize,
     filters: HashSet<Box<str>>,
     filter_bytes: Held,
+    /// Most clients never do, and so have no live messages to look for.
+    has_subscribed: bool,
     /// QoS 2 messages that are taken and not yet released, so that a repeat is not stored again.
     unreleased: HashSet<NonZeroU16>,
 }
@@ -66,6 +68,7 @@ impl<'a> Session<'a> {
             max_packet_bytes: gateway.settings.max_message_bytes(),
             filters: HashSet::default(),
             filter_bytes: gateway.capacity.connections.hold(0),
+            has_subscribed: false,
             unreleased: HashSet::default(),
         }
     }
@@ -277,6 +280,7 @@ impl<'a> Session<'a> {
             return SubscribeAckReason::QuotaExceeded;
         }
         self.filters.insert(filter.into());
+        self.has_subscribed = true;
         self.gateway.hub.subscribe(filter, self.mailbox, no_local);
         SubscribeAckReason::GrantedQos0
     }
@@ -292,7 +296,7 @@ impl<'a> Session<'a> {
 
     /// Moves waiting live messages to `out`, until it holds `bytes_max`.
     pub fn forward_live(&mut self, out: &mut BytesMut, bytes_max: usize) {
-        if out.len() >= bytes_max {
+        if out.len() >= bytes_max || !self.has_subscribed {
             return;
         }
         if self.mailbox.settle() > ALLOWANCE_BYTES {

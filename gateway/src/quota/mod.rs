@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use saltline_engine::Shape;
+use saltline_engine::{Batch, Shape};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -65,7 +65,7 @@ impl Quotas {
 
     #[inline]
     fn find(&self, id: &str) -> (u64, parking_lot::MutexGuard<'_, Shard>) {
-        let device = self.hasher.hash_one(id);
+        let device = self.hasher.hash_one(id.as_bytes());
         (device, self.shards[device as usize % SHARDS].lock())
     }
 
@@ -92,6 +92,26 @@ impl Quotas {
         }
         shard.freshen(device);
         Ok(())
+    }
+
+    /// Like [`admit`](Self::admit) for each point of `batch` after the first `skipped`, up to any refusal.
+    pub fn admit_all(&self, batch: &Batch, skipped: usize) -> bool {
+        let mut by_shard = vec![Vec::new(); SHARDS];
+        for (id, row) in batch.iter_bytes().skip(skipped) {
+            let device = self.hasher.hash_one(id);
+            by_shard[device as usize % SHARDS].push((device, row.shape.name_digests()));
+        }
+        // In a large fleet each look-up misses the cache, and only in a short loop do those waits overlap.
+        let are_known = |(shard, points): (&Mutex<Shard>, Vec<(u64, &Names)>)| {
+            let shard = shard.lock();
+            points.into_iter().all(|(device, names)| {
+                let covers =
+                    |known: &Names| known == names || missing(known, names).next().is_none();
+                shard.devices.get(&device).is_some_and(covers)
+            })
+        };
+        self.shards.iter().zip(by_shard).filter(|(_, points)| !points.is_empty()).all(are_known)
+            || batch.iter().skip(skipped).all(|(id, row)| self.admit(id, row.shape).is_ok())
     }
 
     fn count_device(&self, id: &str) -> Result<(), Cause> {

@@ -281,11 +281,10 @@ async fn stored_at<'a>(
     let mut stored = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {
         for column in &chunk.columns {
-            let values =
-                column.rows.iter().map(|&row| chunk.times[row as usize]).zip(&column.values);
+            let values = column.iter().map(|(row, value)| (chunk.times[row], value));
             let values = values.filter(|(time, _)| times.binary_search(time).is_ok());
             stored.extend(
-                values.map(|(time, value)| ((device, time, column.name.clone()), value.clone())),
+                values.map(|(time, value)| ((device, time, column.name.clone()), value.owned())),
             );
         }
     }

@@ -29,7 +29,7 @@ impl Engine for Endless {
         let share = self.scans.clone();
         let chunk = move |number: i64| {
             let _ = &share;
-            let values = vec![Cell::Bool(true); 1000];
+            let values = std::iter::repeat_n(Cell::Bool(true), 1000).collect();
             let column = Column { name: "on".into(), rows: (0..1000).collect(), values };
             Ok(Chunk { times: (number * 1000..).take(1000).collect(), columns: vec![column] })
         };

@@ -34,7 +34,7 @@ impl Default for Number {
 }
 
 #[inline]
-pub(super) fn attos(decimal: Decimal) -> i128 {
+fn attos(decimal: Decimal) -> i128 {
     i128::from(decimal.mantissa()) * i128::from(ATTOS_AT_SCALE[usize::from(decimal.scale())])
 }
 

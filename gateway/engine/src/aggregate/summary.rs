@@ -1,8 +1,10 @@
 //! What every aggregate function needs to know of some values.
 
-use super::number::{Number, attos};
-use super::sum::{ATTOS_MAX, Sum};
-use crate::Cell;
+use std::ops::Range;
+
+use super::number::{ATTOS_AT_SCALE, Number};
+use super::sum::Sum;
+use crate::{Cell, Column, Values};
 
 /// While `count` is 0, only `skipped` means anything.
 #[derive(Clone, Debug, Default)]
@@ -27,48 +29,59 @@ pub struct Sample {
 }
 
 impl Summary {
-    /// Of `values`, oldest first. `time` gives the time of the value at an index.
-    pub(crate) fn of(values: &[Cell], time: impl Fn(usize) -> i64) -> Self {
-        let sample = |(index, cell)| Some(Sample { value: Number::of(cell)?, time: time(index) });
-        let mut samples = values.iter().enumerate();
-        let Some(first) = samples.find_map(sample) else {
-            return Self { skipped: values.len() as u64, ..Self::default() };
+    /// Of the values at `indexes` of `column`, in a chunk that has `times`.
+    pub(crate) fn of(column: &Column, indexes: Range<usize>, times: &[i64]) -> Self {
+        let (values, count) = (&column.values, indexes.len() as u64);
+        let sample = |index| {
+            let value = Number::of(&values.get(index)?)?;
+            Some(Sample { value, time: times[column.rows.of(index) as usize] })
         };
-        let last = samples.rev().find_map(sample).unwrap_or(first);
-        let mut summary =
-            Self::of_decimals(values).unwrap_or_else(|| Self::of_any(values, first.value));
+        let Some(first) = indexes.clone().find_map(sample) else {
+            return Self { skipped: count, ..Self::default() };
+        };
+        let last = indexes.clone().rev().find_map(sample).unwrap_or(first);
+        let of_decimals = match values {
+            Values::Decimals { scale, mantissas } => {
+                Self::of_decimals(&mantissas[indexes.clone()], *scale)
+            }
+            Values::Cells(_) => None,
+        };
+        let mut summary = of_decimals.unwrap_or_else(|| {
+            Self::of_any(indexes.filter_map(|index| values.get(index)), first.value)
+        });
         // The steps cancel out, except for the two ends and the value before each fall.
         summary.increase.add(last.value);
         summary.increase.add(first.value.negated());
-        Self { first, last, skipped: values.len() as u64 - summary.count, ..summary }
+        Self { first, last, skipped: count - summary.count, ..summary }
     }
 
     /// The usual column, in a loop that has no branch to mispredict.
-    fn of_decimals(values: &[Cell]) -> Option<Self> {
-        let (mut min, mut max, mut previous) = (i128::MAX, i128::MIN, i128::MIN);
-        let (mut sum, mut before_falls) = (0_i128, 0_i128);
-        for cell in values {
-            let Cell::Decimal(decimal) = cell else { return None };
-            let value = attos(*decimal);
+    fn of_decimals(mantissas: &[i64], scale: u8) -> Option<Self> {
+        let (mut min, mut max, mut previous) = (i64::MAX, i64::MIN, i64::MIN);
+        let (mut sum, mut before_falls) = (0_i64, 0_i64);
+        for &value in mantissas {
             sum = sum.wrapping_add(value);
-            before_falls = before_falls.wrapping_add(previous & -i128::from(value < previous));
+            before_falls = before_falls.wrapping_add(previous & -i64::from(value < previous));
             (min, max, previous) = (min.min(value), max.max(value), value);
         }
-        let bound = min.abs().max(max.abs()).checked_mul(values.len() as i128)?;
-        (bound <= ATTOS_MAX).then(|| Self {
-            count: values.len() as u64,
-            sum: Number::Exact(sum).into(),
-            min: Number::Exact(min),
-            max: Number::Exact(max),
-            increase: Number::Exact(before_falls).into(),
+        // Neither sum has wrapped if this has not.
+        min.checked_abs()?.max(max.checked_abs()?).checked_mul(mantissas.len() as i64)?;
+        let unit = i128::from(ATTOS_AT_SCALE[usize::from(scale)]);
+        let exact = |mantissa: i64| Number::Exact(i128::from(mantissa) * unit);
+        Some(Self {
+            count: mantissas.len() as u64,
+            sum: exact(sum).into(),
+            min: exact(min),
+            max: exact(max),
+            increase: exact(before_falls).into(),
             ..Self::default()
         })
     }
 
-    fn of_any(values: &[Cell], first: Number) -> Self {
+    fn of_any<'a>(values: impl Iterator<Item = Cell<&'a str>>, first: Number) -> Self {
         let (mut summary, mut previous) =
             (Self { min: first, max: first, ..Self::default() }, first);
-        for value in values.iter().filter_map(Number::of) {
+        for value in values.filter_map(|cell| Number::of(&cell)) {
             summary.count += 1;
             summary.sum.add(value);
             summary.widen(value, value);

@@ -66,17 +66,16 @@ impl Tally {
     }
 
     pub(crate) fn add_chunk(&mut self, chunk: &Chunk) {
-        let time = |row: u32| chunk.times[row as usize];
         for column in &chunk.columns {
             let mut series = self.series.remove(&column.name).unwrap_or_default();
-            let (mut rows, mut values, before) =
-                (&column.rows[..], &column.values[..], series.len());
-            while let [first, later @ ..] = rows {
-                let bucket = self.bucket(time(*first));
-                let count = 1 + later.partition_point(|&row| time(row) < bucket.end);
-                let summary = Summary::of(&values[..count], |index| time(rows[index]));
-                push(&mut series, bucket.start, summary);
-                (rows, values) = (&rows[count..], &values[count..]);
+            let (mut start, before) = (0, series.len());
+            while start < column.rows.len() {
+                let first = column.rows.of(start) as usize;
+                let bucket = self.bucket(chunk.times[first]);
+                let more = chunk.times[first + 1..].partition_point(|&time| time < bucket.end);
+                let end = column.rows.count_below((first + 1 + more) as u32);
+                push(&mut series, bucket.start, Summary::of(column, start..end, &chunk.times));
+                start = end;
             }
             self.allowance.0.fetch_sub((series.len() - before) as isize, Ordering::Relaxed);
             self.series.insert(column.name.clone(), series);

@@ -6,10 +6,10 @@ use bytes::Bytes;
 use pco::ChunkConfig;
 use saltline_sdk::Decimal;
 
-use super::integers::{self, PCO_VALUES_MIN};
+use super::integers::{self, COMPRESSED_VALUES_MIN};
 use crate::aggregate::Summary;
 use crate::encoding::{Malformed, Put, Reader};
-use crate::{Cell, Chunk, Column, Error, Scan, Shape};
+use crate::{Cell, Chunk, Column, Error, Rows, Scan, Shape, Values};
 
 pub(super) const POINTS_MAX: usize = 4096;
 
@@ -59,10 +59,10 @@ impl Block {
                 &mut body,
             );
         }
-        let (mut encoded, mut mantissas) = (Vec::new(), Vec::new());
+        let mut encoded = Vec::with_capacity(64 + chunk.len());
         for column in &chunk.columns {
             encoded.clear();
-            encode_column(column, &chunk.times, &mut mantissas, &mut encoded);
+            encode_column(column, &chunk.times, &mut encoded);
             body.put_sized(&encoded);
         }
         Ok(Self { device, oldest, newest, points: chunk.len(), shape, body: body.into() })
@@ -74,7 +74,8 @@ impl Block {
             return Ok(Chunk::default());
         }
         let mut reader = Reader(&self.body);
-        let mut chunk = Chunk { times: self.decode_times(&mut reader)?, columns: Vec::new() };
+        let times = self.decode_times(&mut reader)?;
+        let mut chunk = Chunk { times, columns: Vec::with_capacity(self.shape.names().len()) };
         for name in self.shape.names() {
             let encoded = reader.sized()?;
             if scan.wants(name) {
@@ -131,11 +132,11 @@ fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
     a
 }
 
-fn encode_column(column: &Column, times: &[i64], mantissas: &mut Vec<i64>, out: &mut Vec<u8>) {
+fn encode_column(column: &Column, times: &[i64], out: &mut Vec<u8>) {
     out.push(0);
     if column.values.len() >= SUMMARIZED_VALUES_MIN {
         out[0] |= SUMMARIZED;
-        let summary = Summary::of(&column.values, |index| times[column.rows[index] as usize]);
+        let summary = Summary::of(column, 0..column.values.len(), times);
         let mut encoded = Vec::new();
         summary.encode(times.len(), times[0]..=times[times.len() - 1], &mut encoded);
         out.put_sized(&encoded);
@@ -143,18 +144,39 @@ fn encode_column(column: &Column, times: &[i64], mantissas: &mut Vec<i64>, out: 
     if column.rows.len() < times.len() {
         out[0] |= SPARSE;
         out.put_varint(column.rows.len() as u64);
-        integers::encode(&column.rows.iter().map(|&row| row.into()).collect::<Vec<_>>(), out);
+        integers::encode(&column.rows.iter().map(i64::from).collect::<Vec<_>>(), out);
     }
-    let kind = encode_values(&column.values, mantissas, out);
+    let kind = encode_values(&column.values, out);
     out[0] |= kind;
 }
 
 /// Returns the kind that it chose.
-fn encode_values(values: &[Cell], mantissas: &mut Vec<i64>, out: &mut Vec<u8>) -> u8 {
-    if let Some(scale) = as_decimals(values, mantissas) {
-        integers::encode(mantissas, out);
-        return scale;
+fn encode_values(values: &Values, out: &mut Vec<u8>) -> u8 {
+    match values {
+        Values::Decimals { scale, mantissas } => encode_decimals(*scale, mantissas, out),
+        // The value that was no decimal may have gone to another block.
+        Values::Cells(cells) => match cells
+            .iter()
+            .all(|cell| matches!(cell, Cell::Decimal(_)))
+            .then(|| values.iter().collect())
+        {
+            Some(Values::Decimals { scale, mantissas }) => encode_decimals(scale, &mantissas, out),
+            _ => encode_cells(cells, out),
+        },
     }
+}
+
+/// At the smallest scale that holds them all, which it returns.
+fn encode_decimals(scale: u8, mantissas: &[i64], out: &mut Vec<u8>) -> u8 {
+    if scale > 0 && mantissas.iter().all(|mantissa| mantissa % 10 == 0) {
+        let shorter: Vec<_> = mantissas.iter().map(|mantissa| mantissa / 10).collect();
+        return encode_decimals(scale - 1, &shorter, out);
+    }
+    integers::encode(mantissas, out);
+    scale
+}
+
+fn encode_cells(values: &[Cell], out: &mut Vec<u8>) -> u8 {
     let as_bit =
         |cell: &Cell| if let Cell::Bool(boolean) = cell { Some(i64::from(*boolean)) } else { None };
     if let Some(bits) = values.iter().map(as_bit).collect::<Option<Vec<_>>>() {
@@ -182,22 +204,9 @@ fn encode_values(values: &[Cell], mantissas: &mut Vec<i64>, out: &mut Vec<u8>) -
     }
 }
 
-/// Fills `mantissas` at the scale that it returns.
-fn as_decimals(values: &[Cell], mantissas: &mut Vec<i64>) -> Option<u8> {
-    let as_decimal =
-        |cell: &Cell| if let Cell::Decimal(decimal) = cell { Some(*decimal) } else { None };
-    let scale =
-        values.iter().try_fold(0, |scale, cell| Some(as_decimal(cell)?.scale().max(scale)))?;
-    mantissas.clear();
-    for cell in values {
-        mantissas.push(as_decimal(cell)?.rescaled(scale)?.mantissa());
-    }
-    Some(scale)
-}
-
 fn compress_as_floats(values: &[Cell]) -> Option<Vec<u8>> {
     const EXACT_INTEGER_MAX: u64 = 1 << f64::MANTISSA_DIGITS;
-    if values.len() < PCO_VALUES_MIN {
+    if values.len() < COMPRESSED_VALUES_MIN {
         return None;
     }
     let as_float = |cell: &Cell| match cell {
@@ -223,7 +232,7 @@ fn decode_column(
         reader.sized()?;
     }
     let rows = if kind & SPARSE == 0 {
-        (0..points as u32).collect()
+        Rows::Run(0..points as u32)
     } else {
         decode_rows(&mut reader, points)?
     };
@@ -232,16 +241,18 @@ fn decode_column(
         (0..count)
             .map(|_| Ok(Cell::decode(&mut reader)?.owned()))
             .collect::<Result<Vec<_>, Malformed>>()
+            .map(Values::Cells)
     };
     let values = match kind & !(SPARSE | SUMMARIZED) {
         KIND_FLOATS => {
             let floats = integers::decompress(reader.0, count)?;
-            floats.into_iter().map(Cell::from_f64).collect::<Option<_>>().ok_or(Malformed)?
+            let cells = floats.into_iter().map(Cell::from_f64).collect::<Option<_>>();
+            Values::Cells(cells.ok_or(Malformed)?)
         }
-        KIND_BOOLS => integers::decode(&mut reader, count)?
-            .into_iter()
-            .map(|bit| Cell::Bool(bit != 0))
-            .collect(),
+        KIND_BOOLS => {
+            let bits = integers::decode(&mut reader, count)?;
+            Values::Cells(bits.into_iter().map(|bit| Cell::Bool(bit != 0)).collect())
+        }
         KIND_CELLS => decode_cells(reader)?,
         KIND_ZSTD_CELLS => {
             let length = u32::try_from(reader.varint()?).map_err(|_| Malformed)?;
@@ -251,22 +262,18 @@ fn decode_column(
         }
         scale => {
             let mantissas = integers::decode(&mut reader, count)?;
-            // Checked apart from the conversion, so that neither loop has an exit and both run fast.
-            if !mantissas
-                .iter()
-                .fold(true, |valid, &mantissa| valid & Decimal::new(mantissa, scale).is_some())
-            {
+            // A loop with no exit runs faster.
+            let is_valid = |valid, &mantissa| valid & Decimal::new(mantissa, scale).is_some();
+            if !mantissas.iter().fold(true, is_valid) {
                 return Err(Malformed);
             }
-            let cell =
-                |&mantissa: &i64| Cell::Decimal(Decimal::new(mantissa, scale).unwrap_or(0.into()));
-            mantissas.iter().map(cell).collect()
+            Values::Decimals { scale, mantissas }
         }
     };
     Ok(Column { name, rows, values })
 }
 
-fn decode_rows(reader: &mut Reader<'_>, points: usize) -> Result<Vec<u32>, Malformed> {
+fn decode_rows(reader: &mut Reader<'_>, points: usize) -> Result<Rows, Malformed> {
     let count = reader.count()?;
     if count == 0 || count > points {
         return Err(Malformed);

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
+use itertools::Itertools;
 use saltline_sdk::RowKey;
 
+use super::devices::DeviceNumber;
 use super::few_rows::FewRows;
 use super::memtable::{Memtable, RowSource};
 use super::overlay::Source;
@@ -15,6 +17,7 @@ use crate::{Error, Scan};
 
 /// Devices whose latest values are updated under one lock, for which the log thread also waits.
 const DEVICES_PER_LOCK: usize = 256;
+const DEVICES_PER_PREFETCH: usize = 32;
 
 /// Work that needs every earlier write in a segment, and no checkpoint beside it.
 pub(super) type Task = Box<dyn FnOnce(&Store) + Send>;
@@ -73,38 +76,43 @@ fn row_key_start(id: &str) -> u128 {
     u128::from_be_bytes(start)
 }
 
-fn write(store: &Store, memtable: &Memtable, last_log: u64) -> Result<(), Error> {
-    let (first_log, mut written) = {
-        let state = store.state.read();
-        let written: Vec<_> = memtable
-            .devices()
-            .map(|device| (0, state.devices.id(device).clone(), device))
-            .collect();
-        (state.segments.last().map_or(1, |segment| segment.logs.end() + 1), written)
-    };
-    for some in written.chunks(DEVICES_PER_LOCK) {
-        let state = store.state.read();
-        let newest =
-            |device| latest::rows(state.devices.latest_rows(device).chain(memtable.rows(device)));
-        let newest: Vec<_> = some.iter().map(|&(_, _, device)| (device, newest(device))).collect();
+/// Takes the memtable's rows into the devices' latest values, and returns those devices in row-key order.
+fn note_latest(store: &Store, memtable: &Memtable) -> Vec<(u128, Arc<str>, DeviceNumber)> {
+    let mut written = Vec::with_capacity(memtable.devices().count());
+    for some in &memtable.devices().chunks(DEVICES_PER_LOCK) {
+        let (state, mut newest) = (store.state.read(), Vec::with_capacity(DEVICES_PER_LOCK));
+        for device in some {
+            let id = state.devices.id(device);
+            written.push((row_key_start(id), id.clone(), device));
+            let rows = state.devices.latest_rows(device).chain(memtable.rows(device));
+            newest.push((device, latest::rows(rows)));
+        }
         drop(state);
         let devices = &mut store.state.write().devices;
         newest.into_iter().for_each(|(device, rows)| devices.set_latest_rows(device, rows));
     }
-    written.iter_mut().for_each(|(start, id, _)| *start = row_key_start(id));
     written.sort_unstable();
+    written
+}
 
+fn write(store: &Store, memtable: &Memtable, last_log: u64) -> Result<(), Error> {
+    let first_log = store.state.read().segments.last().map_or(1, |last| last.logs.end() + 1);
     let (mut segment, mut few_rows) =
         (SegmentBuilder::create(&store.folder, first_log..=last_log)?, FewRows::default());
-    for (_, id, device) in written {
-        if let Some(points) = few_rows.fill(memtable.rows(device)) {
-            segment.add_small_device(&id, points)?;
-            continue;
+    for some in note_latest(store, memtable).chunks(DEVICES_PER_PREFETCH) {
+        // Row-key order is random order in memory.
+        memtable.prefetch(some.iter().map(|&(_, _, device)| device));
+        some.iter().for_each(|(_, id, _)| _ = std::hint::black_box(id.bytes().next()));
+        for (_, id, device) in some {
+            if let Some(points) = few_rows.fill(memtable.rows(*device)) {
+                segment.add_small_device(id, points)?;
+                continue;
+            }
+            let everything = Arc::new(Scan::new(id.clone(), 0..i64::MAX));
+            let rows = memtable.copy_rows(*device, &everything.times);
+            let mut rows = RowSource::new(rows, everything.clone());
+            segment.add_device(&everything, || rows.next())?;
         }
-        let everything = Arc::new(Scan::new(id, 0..i64::MAX));
-        let mut rows =
-            RowSource::new(memtable.copy_rows(device, &everything.times), everything.clone());
-        segment.add_device(&everything, || rows.next())?;
     }
     store.catalog.flush()?;
     devices::save(store)?;

@@ -1,11 +1,13 @@
 //! Every device, with when it was last seen and its latest values as of the last checkpoint.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use itertools::Itertools;
 use saltline_log::Recovery;
 
@@ -32,7 +34,9 @@ pub(super) type DeviceNumber = usize;
 #[derive(Default)]
 pub(super) struct DeviceTable {
     entries: Vec<Entry>,
-    numbers: HashMap<Arc<str>, u32>,
+    /// By the hash of the id. Without the ids, a million of them fit a processor's cache.
+    numbers: HashTable<u32>,
+    hasher: RandomState,
     ordered: BTreeMap<Arc<str>, u32>,
     vacant: Vec<DeviceNumber>,
 }
@@ -52,7 +56,13 @@ impl DeviceTable {
 
     #[inline]
     pub(super) fn number(&self, id: &str) -> Option<DeviceNumber> {
-        self.numbers.get(id).map(|&number| number as usize)
+        self.find(id.as_bytes())
+    }
+
+    #[inline]
+    fn find(&self, id: &[u8]) -> Option<DeviceNumber> {
+        let is_it = |&number: &u32| self.entries[number as usize].id.as_bytes() == id;
+        self.numbers.find(self.hasher.hash_one(id), is_it).map(|&number| number as usize)
     }
 
     pub(super) fn id(&self, device: DeviceNumber) -> &Arc<str> {
@@ -65,8 +75,8 @@ impl DeviceTable {
 
     /// Notes that a point of `id` arrived, and adds the device if it is new.
     #[inline]
-    pub(super) fn see(&mut self, id: &str, arrival: i64) -> DeviceNumber {
-        let device = self.number(id).unwrap_or_else(|| self.add(id.into()));
+    pub(super) fn see(&mut self, id: &[u8], arrival: i64) -> DeviceNumber {
+        let device = self.find(id).unwrap_or_else(|| self.add(String::from_utf8_lossy(id).into()));
         let last_seen = &mut self.entries[device].last_seen;
         *last_seen = arrival.max(*last_seen);
         device
@@ -77,15 +87,20 @@ impl DeviceTable {
             self.entries.push(Entry::default());
             self.entries.len() - 1
         });
-        self.numbers.insert(id.clone(), device as u32);
         self.ordered.insert(id.clone(), device as u32);
         self.entries[device].id = id;
+        let hash =
+            |&number: &u32| self.hasher.hash_one(self.entries[number as usize].id.as_bytes());
+        self.numbers.insert_unique(hash(&(device as u32)), device as u32, hash);
         device
     }
 
     pub(super) fn remove(&mut self, device: DeviceNumber) {
         let Entry { id, .. } = std::mem::take(&mut self.entries[device]);
-        self.numbers.remove(&id);
+        let hash = self.hasher.hash_one(id.as_bytes());
+        if let Ok(entry) = self.numbers.find_entry(hash, |&number| number as usize == device) {
+            entry.remove();
+        }
         self.ordered.remove(&id);
         self.vacant.push(device);
     }
@@ -186,7 +201,7 @@ fn read_record(record: &[u8], saved: &mut Saved) -> Result<(), Malformed> {
         for _ in &rows {
             last_seen = last_seen.wrapping_add(reader.signed()?);
         }
-        let device = saved.table.see(id, last_seen);
+        let device = saved.table.see(id.as_bytes(), last_seen);
         saved.table.set_latest_rows(device, rows);
     }
     Ok(())
@@ -220,11 +235,14 @@ fn rebuild(store: &Store) -> Result<(), Error> {
     for segment in segments {
         let mut walk = SegmentWalk::new(segment)?;
         while let Some(block) = walk.next_block()? {
-            let device = store.state.write().devices.see(&block.device, 0);
+            let device = store.state.write().devices.see(block.device.as_bytes(), 0);
             if store.state.read().devices.latest_rows(device).next().is_none() {
                 let rows = latest::search(store, &block.device, None)?;
                 let mut state = store.state.write();
-                state.devices.see(&block.device, rows.last().map_or(0, |newest| newest.row().time));
+                state.devices.see(
+                    block.device.as_bytes(),
+                    rows.last().map_or(0, |newest| newest.row().time),
+                );
                 state.set_latest_or_forget(device, rows);
             }
         }

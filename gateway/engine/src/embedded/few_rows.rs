@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::{Chunk, Column, Row, Shape};
+use crate::{Chunk, Column, Row, Rows, Shape};
 
 /// Beyond this, setting up a device's own columns no longer matters.
 const ROWS_MAX: usize = 256;
@@ -31,13 +31,14 @@ impl FewRows {
             return None;
         }
         self.reset(shape);
-        for (number, row) in (0..).zip(rows) {
+        for row in rows {
             self.chunk.times.push(row.time);
             for ((_, cell), &place) in row.metrics().zip(&self.places) {
-                let column = &mut self.chunk.columns[place];
-                column.rows.push(number);
-                column.values.push(cell.owned());
+                self.chunk.columns[place].values.push(cell);
             }
+        }
+        for column in &mut self.chunk.columns {
+            column.rows = Rows::Run(0..column.values.len() as u32);
         }
         Some(&self.chunk)
     }
@@ -51,18 +52,10 @@ impl FewRows {
                 .iter()
                 .map(|name| sorted.partition_point(|other| *other < name))
                 .collect();
-            let empty = |name: &Arc<str>| Column {
-                name: name.clone(),
-                rows: Vec::new(),
-                values: Vec::new(),
-            };
-            self.chunk.columns = sorted.into_iter().map(empty).collect();
+            self.chunk.columns = sorted.into_iter().cloned().map(Column::new).collect();
             self.shape = Some(shape.clone());
         }
         self.chunk.times.clear();
-        for column in &mut self.chunk.columns {
-            column.rows.clear();
-            column.values.clear();
-        }
+        self.chunk.columns.iter_mut().for_each(|column| column.values.clear());
     }
 }

@@ -11,8 +11,8 @@ use saltline_log::{
 
 use crate::Error;
 
-/// The version of everything in the folder.
-const VERSION: u32 = 1;
+/// The version of everything in the folder. Version 2 only adds a codec, so the files of 1 are read as they are.
+const VERSION: u32 = 2;
 const FORMAT_PREFIX: &str = "saltline data format ";
 pub(super) const FORMAT_FILE: &str = "FORMAT";
 /// A folder that exists only while a backup is being unpacked.
@@ -30,10 +30,11 @@ impl Folder {
         })?;
         let folder = Self(root);
         let format = folder.0.join(FORMAT_FILE);
-        if !format.exists() && !folder.0.join(RESTORING).exists() {
+        let is_new = !format.exists() && !folder.0.join(RESTORING).exists();
+        // Before anything is written that an earlier release would take for damage.
+        if is_new || folder.version()? < VERSION {
             replace_file(&format, format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes())?;
         }
-        folder.check_version()?;
         create_folder(&folder.logs())?;
         create_folder(&folder.segments())?;
         // A killed process may have renamed a segment and not synced; what it replaces must outlive that.
@@ -44,10 +45,11 @@ impl Folder {
     /// A folder to read, without locking or changing it.
     pub(super) fn existing(root: &Path) -> Result<Self, Error> {
         let folder = Self(root.to_owned());
-        folder.check_version().map(|()| folder)
+        folder.version().map(|_| folder)
     }
 
-    fn check_version(&self) -> Result<(), Error> {
+    /// Fails unless this release can read the folder.
+    fn version(&self) -> Result<u32, Error> {
         let (root, path) = (self.0.display(), self.0.join(FORMAT_FILE));
         if self.0.join(RESTORING).exists() {
             return Err(Error::Refused(format!(
@@ -65,7 +67,7 @@ impl Folder {
             .strip_prefix(FORMAT_PREFIX)
             .and_then(|version| version.parse::<u32>().ok())
         {
-            Some(VERSION) => Ok(()),
+            Some(found @ ..=VERSION) => Ok(found),
             Some(found) => Err(Error::Refused(format!(
                 "{} has data format version {found}, but this release reads up to version {VERSION}",
                 self.0.display()

@@ -85,7 +85,7 @@ const KINDS: i64 = 5;
 
 fn cell(kind: i64, point: i64) -> Cell {
     match kind {
-        0 => Cell::Decimal((point / 50 * 9).into()),
+        0 => Cell::Decimal((point / 50 * 9 + point / 1000 * 900).into()),
         1 => Cell::Float((point % 3) as f64 * 1e300 + 1e299),
         2 => Cell::Bool(point % 3 == 0),
         3 => Cell::Text("the same words".into()),
@@ -99,7 +99,7 @@ fn block(points: i64, kinds: std::ops::Range<i64>) -> Block {
     for point in 0..points {
         for kind in kinds.clone().filter(|kind| *kind < 3 || point % 2 == 0) {
             let column = chunk.column(&format!("m{kind}").into());
-            chunk.set(1000 + point * 10, column, cell(kind, point));
+            chunk.set(1000 + point * 10, column, cell(kind, point).borrowed());
         }
     }
     Block::encode("a".into(), &chunk.finish()).expect(VALID)

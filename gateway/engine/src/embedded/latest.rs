@@ -83,12 +83,8 @@ pub(super) fn search(
     while metrics_max.is_none_or(|most| found.len() < most)
         && let Some(piece) = overlay.next()?
     {
-        let chunk = piece.into_chunk(&scan)?;
-        for column in chunk.columns {
-            let (Some(&row), Some(value)) = (column.rows.last(), column.values.last()) else {
-                continue;
-            };
-            found.entry(column.name).or_insert_with(|| (chunk.times[row as usize], value.clone()));
+        for Latest { metric, time, value } in Latest::of(&piece.into_chunk(&scan)?) {
+            found.entry(metric).or_insert((time, value));
         }
     }
     let mut rows = Vec::new();

@@ -88,6 +88,16 @@ impl Memtable {
         }
     }
 
+    /// Has the processor fetch the first rows of all `devices` at once, rather than wait for each in turn.
+    pub(super) fn prefetch(&self, devices: impl Iterator<Item = DeviceNumber>) {
+        const CACHE_LINE_BYTES: usize = 64;
+        for rows in devices.map(|device| self.bytes_of(device)) {
+            for line in 0..4 {
+                std::hint::black_box(rows.get(line * CACHE_LINE_BYTES).copied());
+            }
+        }
+    }
+
     fn bytes_of(&self, device: DeviceNumber) -> &[u8] {
         self.rows.get(device).map_or(&[], Vec::as_slice)
     }
@@ -153,7 +163,7 @@ impl Source for RowSource {
                 }
                 for ((_, cell), column) in row.metrics().zip(&columns) {
                     if let Some(column) = *column {
-                        builder.set(time, column, cell.owned());
+                        builder.set(time, column, cell);
                     }
                 }
             }

@@ -116,14 +116,8 @@ struct Pending {
 
 impl Pending {
     fn push(&mut self, chunk: Chunk) {
-        let weight = |cell: &Cell| {
-            size_of::<Cell>() + if let Cell::Text(text) = cell { text.len() } else { 0 }
-        };
-        self.weight += chunk
-            .columns
-            .iter()
-            .map(|column| column.values.iter().map(weight).sum::<usize>())
-            .sum::<usize>();
+        let texts: usize = chunk.columns.iter().map(|column| column.values.text_bytes()).sum();
+        self.weight += chunk.value_count() * size_of::<Cell>() + texts;
         self.points += chunk.len();
         self.chunks.push(chunk);
     }

@@ -19,6 +19,8 @@ use super::space::Space;
 use super::{Options, latest};
 use crate::{Error, Latest, Scan, Write};
 
+const LOOK_UPS_AT_ONCE: usize = 128;
+
 pub(super) struct Store {
     pub(super) folder: Folder,
     pub(super) options: Options,
@@ -87,8 +89,13 @@ impl Store {
     pub(super) fn apply(&self, write: &Write) {
         self.catalog.apply(&write.catalog);
         let State { devices, active, .. } = &mut *self.state.write();
-        for (id, row) in write.points.iter() {
-            active.push(devices.see(id, write.arrival), row);
+        let mut points = write.points.iter_bytes().peekable();
+        let mut group = Vec::with_capacity(write.points.len().min(LOOK_UPS_AT_ONCE));
+        // In a large fleet each look-up misses the cache, and only in a short loop do those waits overlap.
+        while points.peek().is_some() {
+            group.extend(points.by_ref().take(LOOK_UPS_AT_ONCE).map(|(id, row)| (id, 0, row)));
+            group.iter_mut().for_each(|(id, device, _)| *device = devices.see(id, write.arrival));
+            group.drain(..).for_each(|(_, device, row)| active.push(device, row));
         }
     }
 

@@ -53,13 +53,7 @@ async fn newest(table: &Table, mut scan: Scan) -> Result<Vec<Latest>, Error> {
         let chunk = points::chunk_of(&rows)?;
         scan.metrics
             .retain(|name| chunk.columns.binary_search_by(|column| column.name.cmp(name)).is_err());
-        found.extend(chunk.columns.into_iter().filter_map(|mut column| {
-            Some(Latest {
-                time: chunk.times[column.rows.pop()? as usize],
-                value: column.values.pop()?,
-                metric: column.name,
-            })
-        }));
+        found.extend(Latest::of(&chunk));
         scan.times.end = chunk.times[0];
         limit = ROWS_PER_SCAN_MAX.min(limit * 4);
     }

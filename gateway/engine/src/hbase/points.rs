@@ -52,7 +52,7 @@ pub(super) fn chunk_of(rows: &[Row]) -> Result<Chunk, Error> {
                     .entry(cell.qualifier)
                     .or_insert(chunk.column(&Arc::from(metric_of(&cell)?))),
             };
-            chunk.set(time, column, value_of(&cell)?);
+            chunk.set(time, column, value_of(&cell)?.borrowed());
         }
     }
     Ok(chunk.finish())

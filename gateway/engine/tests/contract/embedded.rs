@@ -81,7 +81,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-async fn eventually(condition: impl AsyncFn() -> bool) {
+pub async fn eventually(condition: impl AsyncFn() -> bool) {
     let met = async {
         while !condition().await {
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
@@ -292,8 +292,8 @@ async fn a_locked_or_newer_folder_is_refused_by_name() {
     let refusal = async || open(local.folder.path()).await.err().unwrap().to_string();
     assert!(refusal().await.contains("in use by another process"));
     local.engine.close().await.unwrap();
-    fs::write(local.folder.path().join("FORMAT"), "saltline data format 2\n").unwrap();
-    assert!(refusal().await.contains("data format version 2"));
+    fs::write(local.folder.path().join("FORMAT"), "saltline data format 3\n").unwrap();
+    assert!(refusal().await.contains("data format version 3"));
 }
 
 #[tokio::test]

@@ -147,10 +147,10 @@ pub async fn read(engine: &dyn Engine, scan: &Scan) -> Vec<(i64, Metrics)> {
         assert!(chunk.columns.is_sorted_by(|left, right| left.name < right.name));
         let mut rows: Vec<_> = chunk.times.iter().map(|time| (*time, Metrics::new())).collect();
         for column in &chunk.columns {
-            assert!(!column.rows.is_empty() && column.rows.is_sorted_by(u32::lt));
+            assert!(!column.rows.is_empty() && column.rows.iter().is_sorted_by(u32::lt));
             assert_eq!(column.rows.len(), column.values.len());
-            for (row, cell) in column.rows.iter().zip(&column.values) {
-                rows[*row as usize].1.insert(column.name.to_string(), cell.to_value());
+            for (row, cell) in column.iter() {
+                rows[row].1.insert(column.name.to_string(), cell.to_value());
             }
         }
         if scan.order == Order::Descending {

@@ -143,22 +143,22 @@ impl RowGroup {
         self.bytes += chunk.len() * ROW_BYTES + chunk.value_count() * VALUE_BYTES;
         for column in &chunk.columns {
             let (tally, places) = (&survey.0[&column.name], self.places[&column.name]);
-            for (row, cell) in column.rows.iter().zip(&column.values) {
+            for (row, cell) in column.iter() {
                 let kind = tally.kind_of(cell);
                 let values = &mut self.columns[places[kind as usize]];
-                values.rows.push(first_row + row);
+                values.rows.push(first_row + row as u32);
                 match cell {
                     Cell::Decimal(integer) if kind != Kind::Double => {
-                        values.integers.push(integer.mantissa())
+                        values.integers.push(integer.trimmed().mantissa())
                     }
                     // Parquet keeps an unsigned integer as the signed one with the same bits.
                     Cell::UInt(integer) if kind != Kind::Double => {
                         values.integers.push(integer.cast_signed())
                     }
-                    Cell::Bool(boolean) => values.booleans.push(*boolean),
+                    Cell::Bool(boolean) => values.booleans.push(boolean),
                     Cell::Text(text) => {
                         self.bytes += 2 * size_of::<ByteArray>() + text.len();
-                        values.texts.push((**text).into());
+                        values.texts.push(text.into());
                     }
                     number => values.doubles.extend(number.as_f64()),
                 }

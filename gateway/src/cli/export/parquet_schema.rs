@@ -34,15 +34,15 @@ impl Kind {
 
 /// The smallest type that holds a value, and whether a double holds it too.
 #[inline]
-fn classify(cell: &Cell) -> (Kind, bool) {
+fn classify(cell: Cell<&str>) -> (Kind, bool) {
     let is_double = |integer: i128| integer as f64 as i128 == integer;
     match cell {
-        Cell::Decimal(decimal) if decimal.scale() == 0 => {
-            let integer = decimal.mantissa();
+        Cell::Decimal(decimal) if decimal.trimmed().scale() == 0 => {
+            let integer = decimal.trimmed().mantissa();
             (Kind::Int, integer.unsigned_abs() <= 1 << 53 || is_double(integer.into()))
         }
         Cell::Decimal(_) | Cell::Float(_) => (Kind::Double, true),
-        Cell::UInt(integer) => (Kind::UInt, is_double((*integer).into())),
+        Cell::UInt(integer) => (Kind::UInt, is_double(integer.into())),
         Cell::Bool(_) => (Kind::Bool, false),
         Cell::Text(_) => (Kind::Text, false),
     }
@@ -59,7 +59,7 @@ pub struct Tally {
 impl Tally {
     /// The type of the column that a value goes to.
     #[inline]
-    pub fn kind_of(&self, cell: &Cell) -> Kind {
+    pub fn kind_of(&self, cell: Cell<&str>) -> Kind {
         self.widen(classify(cell))
     }
 
@@ -102,7 +102,7 @@ impl Survey {
     pub fn add(&mut self, chunk: &Chunk) {
         for column in &chunk.columns {
             let tally = self.0.entry(column.name.clone()).or_default();
-            for cell in &column.values {
+            for cell in column.values.iter() {
                 let (kind, is_double) = classify(cell);
                 tally.counts[kind as usize][usize::from(is_double)] += 1;
                 tally.has_negative_integer |= kind == Kind::Int

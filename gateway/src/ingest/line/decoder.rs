@@ -141,6 +141,23 @@ impl<'a> Decoder<'a> {
                 found => invalid(format!("expected field=value, not {}", quoted(found))),
             });
         };
+        if point.readings < POINT_METRICS_MAX
+            && let Some(cell) = cursor.short_decimal()
+        {
+            self.cells.push(cell);
+            point.readings += 1;
+            return Ok(());
+        }
+        self.read_other_value(cursor, key, point)
+    }
+
+    #[inline(never)]
+    fn read_other_value(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        key: &[u8],
+        point: &mut Point,
+    ) -> Result<(), Cause> {
         let value = if cursor.eat(b'"') {
             self.read_text(cursor, key)?;
             text_value(key, &self.text).map(Some)

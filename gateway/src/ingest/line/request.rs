@@ -95,7 +95,10 @@ impl Request {
         intake.expect_bytes(body.len());
         let verdict = intake.take(&topic, body, |admission| {
             admission.backfill = backfill;
-            decode_each(body, options, admission, |_, line| kept.add(line));
+            admission.in_bulk(|admission| {
+                kept = Kept::default();
+                decode_each(body, options.clone(), admission, |_, line| kept.add(line));
+            });
         });
         // Each takes arrival times of its own, so a replayed line never lands on a stored one.
         for piece in kept.pieces {

@@ -74,7 +74,9 @@ impl<'a> Cursor<'a> {
     /// Steps over `key=`, if that comes next.
     #[inline]
     pub fn eat_key(&mut self, key: &[u8]) -> bool {
-        let found = self.0.get(key.len()) == Some(&b'=') && self.0.starts_with(key);
+        // Keys are short, and a call to memcmp costs more than this loop.
+        let found = self.0.get(key.len()) == Some(&b'=')
+            && key.iter().zip(self.0).all(|(wanted, byte)| wanted == byte);
         found && !self.take(key.len() + 1).is_empty()
     }
 
@@ -110,8 +112,17 @@ impl<'a> Cursor<'a> {
     /// A value that is not in quotes, or a time.
     #[inline]
     pub fn word(&mut self) -> &'a [u8] {
-        let ends = |&byte: &u8| byte <= b' ' || byte == b',';
-        self.take(self.0.iter().position(ends).unwrap_or(self.0.len()))
+        self.take(self.0.iter().position(ends_word).unwrap_or(self.0.len()))
+    }
+
+    /// The next word, if it is a short decimal, as most are. That takes one pass rather than three.
+    #[inline(always)]
+    pub fn short_decimal(&mut self) -> Option<Cell<&'static str>> {
+        let (cell, rest) = Cell::split_short_decimal(self.0)?;
+        rest.first().is_none_or(ends_word).then(|| {
+            self.0 = rest;
+            cell
+        })
     }
 
     /// Reads up to a closing quote into `text`. False if there is none.
@@ -128,6 +139,11 @@ impl<'a> Cursor<'a> {
         self.take(self.0.len());
         false
     }
+}
+
+#[inline]
+fn ends_word(&byte: &u8) -> bool {
+    byte <= b' ' || byte == b','
 }
 
 /// Appends `name` without the backslashes that stand before one of `escaped`.

@@ -1,11 +1,17 @@
 //! Points on their way out: a stretch of one device's time, as columns.
 
+mod builder;
+mod rows;
+mod values;
+
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use itertools::{EitherOrBoth, Itertools};
 
+pub use self::builder::ChunkBuilder;
+pub use self::rows::Rows;
+pub use self::values::Values;
 use crate::Cell;
 
 /// Points of one device, oldest first, whatever the order of the scan.
@@ -21,9 +27,9 @@ pub struct Chunk {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
     pub name: Arc<str>,
-    /// For each value, the index of its time. Strictly ascending.
-    pub rows: Vec<u32>,
-    pub values: Vec<Cell>,
+    /// For each value, the index of its time.
+    pub rows: Rows,
+    pub values: Values,
 }
 
 impl Chunk {
@@ -51,16 +57,15 @@ impl Chunk {
         if at == 0 {
             return std::mem::take(self);
         }
+        if at == self.len() {
+            return Self::default();
+        }
         let mut later = Self { times: self.times.split_off(at), columns: Vec::new() };
         for column in &mut self.columns {
-            let kept = column.rows.partition_point(|&row| (row as usize) < at);
-            if kept < column.rows.len() {
-                let rows = column.rows.drain(kept..).map(|row| row - at as u32).collect();
-                later.columns.push(Column {
-                    name: column.name.clone(),
-                    rows,
-                    values: column.values.split_off(kept),
-                });
+            let rows = column.rows.split_off(at as u32);
+            if !rows.is_empty() {
+                let values = column.values.split_off(column.rows.len());
+                later.columns.push(Column { name: column.name.clone(), rows, values });
             }
         }
         self.columns.retain(|column| !column.rows.is_empty());
@@ -86,7 +91,7 @@ impl Chunk {
         }
         if self.times.last() < winner.times.first() {
             let shift = self.len() as u32;
-            winner.renumber(|row| row + shift);
+            winner.columns.iter_mut().for_each(|column| column.rows.shift(shift));
             self.times.append(&mut winner.times);
         } else {
             let times: Vec<i64> = self.times.iter().merge(&winner.times).dedup().copied().collect();
@@ -130,8 +135,8 @@ impl Chunk {
         let mut used = vec![false; self.len()];
         self.columns
             .iter()
-            .flat_map(|column| &column.rows)
-            .for_each(|&row| used[row as usize] = true);
+            .flat_map(|column| column.rows.iter())
+            .for_each(|row| used[row as usize] = true);
         let (mut places, mut times) = (Vec::with_capacity(used.len()), Vec::new());
         for (&time, used) in self.times.iter().zip(used) {
             places.push(times.len() as u32);
@@ -143,102 +148,39 @@ impl Chunk {
 
     fn renumber(&mut self, place: impl Fn(u32) -> u32) {
         for column in &mut self.columns {
-            column.rows.iter_mut().for_each(|row| *row = place(*row));
+            column.rows = column.rows.iter().map(&place).collect();
         }
     }
 }
 
 impl Column {
+    pub fn new(name: Arc<str>) -> Self {
+        Self { name, rows: Rows::default(), values: Values::default() }
+    }
+
     /// The value at the chunk's time number `row`.
     #[inline]
-    pub fn at(&self, row: usize) -> Option<&Cell> {
-        let is_dense_so_far = self.rows.get(row) == Some(&(row as u32));
-        self.values.get(if is_dense_so_far {
-            row
-        } else {
-            self.rows.binary_search(&(row as u32)).ok()?
-        })
+    pub fn at(&self, row: usize) -> Option<Cell<&str>> {
+        self.values.get(self.rows.find(row as u32)?)
     }
 
-    fn overlay(&mut self, mut winner: Self) {
-        if self.rows.last() < winner.rows.first() {
-            self.rows.append(&mut winner.rows);
-            return self.values.append(&mut winner.values);
+    /// Each value, after the index of its time.
+    #[inline]
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (usize, Cell<&str>)> {
+        (0..self.values.len())
+            .filter_map(|index| Some((self.rows.of(index) as usize, self.values.get(index)?)))
+    }
+
+    fn overlay(&mut self, winner: Self) {
+        let ours = self.values.len();
+        self.values.append(winner.values);
+        if self.rows.last() < winner.rows.iter().next() {
+            return self.rows.append(&winner.rows);
         }
-        (self.rows, self.values) = (self.rows.drain(..).zip(self.values.drain(..)))
-            .merge_join_by(winner.rows.into_iter().zip(winner.values), |ours, theirs| {
-                ours.0.cmp(&theirs.0)
-            })
+        let (rows, indexes): (Rows, Vec<usize>) = (self.rows.iter().zip(0..))
+            .merge_join_by(winner.rows.iter().zip(ours..), |ours, theirs| ours.0.cmp(&theirs.0))
             .map(EitherOrBoth::into_right)
             .unzip();
-    }
-}
-
-/// Gathers a [`Chunk`] from points that come all oldest first or all newest first.
-#[derive(Debug, Default)]
-pub struct ChunkBuilder {
-    chunk: Chunk,
-    numbers: HashMap<Arc<str>, usize>,
-    expected_points: usize,
-}
-
-impl ChunkBuilder {
-    pub fn with_capacity(expected_points: usize) -> Self {
-        Self { expected_points, ..Self::default() }
-    }
-
-    /// The number by which [`set`](Self::set) knows a metric.
-    pub fn column(&mut self, name: &Arc<str>) -> usize {
-        // Only so many columns are sized up front: metrics that each appear once must not cost their square.
-        const PRESIZED_COLUMNS_MAX: usize = 32;
-        let columns = &mut self.chunk.columns;
-        *self.numbers.entry(name.clone()).or_insert_with(|| {
-            let capacity =
-                if columns.len() < PRESIZED_COLUMNS_MAX { self.expected_points } else { 0 };
-            let (rows, values) = (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
-            columns.push(Column { name: name.clone(), rows, values });
-            columns.len() - 1
-        })
-    }
-
-    /// Sets a value. A second one for the same time and column replaces the first.
-    #[inline]
-    pub fn set(&mut self, time: i64, column: usize, value: Cell) {
-        if self.chunk.times.last() != Some(&time) {
-            self.chunk.times.push(time);
-        }
-        let row = self.chunk.times.len() as u32 - 1;
-        let column = &mut self.chunk.columns[column];
-        if column.rows.last() == Some(&row) {
-            column.values.pop();
-        } else {
-            column.rows.push(row);
-        }
-        column.values.push(value);
-    }
-
-    /// How many points it has so far.
-    pub fn len(&self) -> usize {
-        self.chunk.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.chunk.is_empty()
-    }
-
-    pub fn finish(self) -> Chunk {
-        let mut chunk = self.chunk;
-        chunk.columns.retain(|column| !column.rows.is_empty());
-        chunk.columns.sort_unstable_by(|left, right| left.name.cmp(&right.name));
-        if chunk.times.first() > chunk.times.last() {
-            let last = chunk.len() as u32 - 1;
-            chunk.renumber(|row| last - row);
-            chunk.times.reverse();
-            for column in &mut chunk.columns {
-                column.rows.reverse();
-                column.values.reverse();
-            }
-        }
-        chunk
+        (self.rows, self.values) = (rows, self.values.picked(&indexes));
     }
 }
