@@ -1,6 +1,5 @@
 //! The numeric columns of three public data sets, as line protocol.
 
-use std::fmt::Write;
 use std::ops::Range;
 use std::path::Path;
 
@@ -12,7 +11,7 @@ use jiff::Timestamp;
 use crate::load::lines::LINES_PER_REQUEST;
 use crate::series::{Sent, Series};
 use crate::template::MEASUREMENT;
-use crate::workload::{SECOND, Workload};
+use crate::workload::SECOND;
 
 /// Where a data set keeps what.
 pub struct Source {
@@ -66,16 +65,14 @@ pub const NYC: Source = Source {
     identify: |row| Some((row.get(0)?, row.get(14)?.into())),
 };
 
-struct Reading {
+pub struct Reading {
     time: i64,
-    values: Vec<Option<f64>>,
+    pub values: Vec<Option<f64>>,
 }
 
 pub struct Dataset {
     pub metrics: Vec<&'static str>,
-    stations: Vec<(String, Vec<Reading>)>,
-    /// How many devices send each station's readings.
-    copies: u32,
+    pub stations: Vec<(String, Vec<Reading>)>,
 }
 
 impl Dataset {
@@ -100,47 +97,25 @@ impl Dataset {
         let stations =
             rows.into_iter().into_group_map().into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
         let metrics = source.metrics.iter().map(|&(name, _)| name).collect();
-        Ok(Self { metrics, stations: stations.collect(), copies: 1 })
+        Ok(Self { metrics, stations: stations.collect() })
     }
 
-    /// A live fleet with real values: `copies` devices for each station, one reading a second.
-    pub fn into_fleet(mut self, copies: u32) -> Self {
-        let start = Workload::new(1, self.rounds() as u32).start;
-        for (_, readings) in &mut self.stations {
-            for (reading, round) in readings.iter_mut().zip(0..) {
-                reading.time = start + round * SECOND;
-            }
-        }
-        Self { copies, ..self }
+    /// A reading's values, as the fields of a line.
+    pub fn fields(&self, reading: &Reading) -> String {
+        let fields = self.metrics.iter().zip(&reading.values);
+        fields.filter_map(|(name, &value)| Some(format!("{name}={}", value?))).join(",")
     }
 
-    pub fn points(&self) -> u64 {
-        self.readings().count() as u64 * u64::from(self.copies)
-    }
-
-    /// Requests in which the devices take turns.
+    /// All readings as requests of line protocol, oldest first.
     pub fn bodies(&self) -> Vec<String> {
-        let (mut bodies, mut lines) = (Vec::<String>::new(), 0);
-        for round in 0..self.rounds() {
-            for (station, readings) in &self.stations {
-                let Some(Reading { time, values }) = readings.get(round) else { continue };
-                let fields = self.metrics.iter().zip(values);
-                let fields = fields
-                    .filter_map(|(name, &value)| Some(format!("{name}={}", value?)))
-                    .join(",");
-                for copy in 0..self.copies {
-                    bodies.resize_with(lines / LINES_PER_REQUEST + 1, String::new);
-                    let body = &mut bodies[lines / LINES_PER_REQUEST];
-                    let _ = writeln!(body, "{MEASUREMENT},device={station}-{copy} {fields} {time}");
-                    lines += 1;
-                }
-            }
-        }
-        bodies
-    }
-
-    fn rounds(&self) -> usize {
-        self.stations.iter().map(|(_, readings)| readings.len()).max().unwrap_or(0)
+        let stations = self.stations.iter();
+        let readings = stations
+            .flat_map(|(station, readings)| readings.iter().map(move |reading| (station, reading)))
+            .sorted_by_key(|(_, reading)| reading.time);
+        let lines = readings.map(|(station, reading)| {
+            format!("{MEASUREMENT},device={station} {} {}\n", self.fields(reading), reading.time)
+        });
+        lines.chunks(LINES_PER_REQUEST).into_iter().map(String::from_iter).collect()
     }
 
     fn readings(&self) -> impl Iterator<Item = &Reading> {
@@ -150,15 +125,15 @@ impl Dataset {
 
 impl Sent for Dataset {
     fn devices(&self) -> u32 {
-        self.stations.len() as u32 * self.copies
+        self.stations.len() as u32
     }
 
     fn device_id(&self, device: u32) -> String {
-        format!("{}-{}", self.stations[(device / self.copies) as usize].0, device % self.copies)
+        self.stations[device as usize].0.clone()
     }
 
     fn series(&self, device: u32) -> Series {
-        let (_, readings) = &self.stations[(device / self.copies) as usize];
+        let (_, readings) = &self.stations[device as usize];
         let column = |at: usize| {
             readings
                 .iter()
@@ -175,6 +150,6 @@ impl Sent for Dataset {
 
     fn values(&self) -> u64 {
         let values = self.readings().flat_map(|reading| &reading.values).flatten();
-        values.count() as u64 * u64::from(self.copies)
+        values.count() as u64
     }
 }

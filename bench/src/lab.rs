@@ -9,6 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use crate::load::Pace;
 use crate::workload::Workload;
 
 #[derive(clap::Args, Debug)]
@@ -84,7 +85,21 @@ impl Lab {
 
     /// The usual workload: 1,000 devices for an hour at 1 Hz.
     pub fn hour(&self) -> Workload {
-        Workload::new(self.count(1000, 20), self.pick(3600, 120))
+        self.hours(1)
+    }
+
+    pub fn hours(&self, count: u32) -> Workload {
+        Workload::new(self.count(1000, 20), count * self.pick(3600, 120))
+    }
+
+    /// The same fleet for a day, which is more than any server takes in a sustained run.
+    pub fn day(&self) -> Workload {
+        self.hours(self.pick(24, 1))
+    }
+
+    /// Flat out, for long enough that every store has to flush and merge as it goes.
+    pub fn sustained(&self) -> Pace {
+        Pace::flat_out_for(self.seconds(15))
     }
 
     /// An empty folder that is removed when dropped. It is not in /tmp, where a sync may be free.

@@ -73,7 +73,7 @@ enum Command {
     },
     /// Acknowledge MQTT messages on a loopback port without parsing them
     #[command(hide = true)]
-    Ceiling { port: u16 },
+    Ceiling { port: u16, log: Option<PathBuf> },
     /// A device program that `chaos` starts
     #[command(hide = true)]
     ChaosDevice(chaos::device::Program),
@@ -111,7 +111,7 @@ fn run(Arguments { command, format, out, lab }: Arguments) -> Result<()> {
         Command::ChaosDevice(program) => return program.run(),
         Command::Soak(options) => return soak::run(&lab, &options),
         Command::Render { files } => study.report = join(&files)?,
-        Command::Ceiling { port } => ceiling::serve(port)?,
+        Command::Ceiling { port, log } => ceiling::serve(port, log.as_deref())?,
     }
     let report = study.report;
     out.map(|stem| report.save(stem)).transpose()?;

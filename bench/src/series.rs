@@ -79,6 +79,8 @@ pub struct Verdict {
     pub changed: u64,
     /// Stored twice, or stored and never acknowledged.
     pub extra: u64,
+    /// All that are stored, if only a sample was compared.
+    pub counted: Option<u64>,
 }
 
 impl Verdict {
@@ -105,6 +107,7 @@ impl Add for Verdict {
             missing: self.missing + other.missing,
             changed: self.changed + other.changed,
             extra: self.extra + other.extra,
+            counted: self.counted.or(other.counted),
         }
     }
 }
@@ -117,6 +120,9 @@ impl fmt::Display for Verdict {
             .map(|(count, what)| format!("{} {what}", figure::count(*count)))
             .join(", ");
         let faults = if faults.is_empty() { "exact" } else { &faults };
+        if let Some(counted) = self.counted {
+            write!(formatter, "holds all {}; ", figure::count(counted))?;
+        }
         write!(formatter, "{} values compared: {faults}", figure::count(self.checked))
     }
 }
@@ -130,7 +136,11 @@ mod tests {
         let sent = Series::from_iter([("a", vec![(1, 1.0), (2, 2.0)]), ("b", vec![(1, 0.0)])]);
         let differs = |stored: &[(&str, Vec<(i64, f64)>)], missing, changed, extra| {
             let verdict = sent.check(&stored.iter().cloned().collect());
-            assert_eq!(verdict, Verdict { checked: 3, missing, changed, extra }, "{stored:?}");
+            assert_eq!(
+                verdict,
+                Verdict { checked: 3, missing, changed, extra, counted: None },
+                "{stored:?}"
+            );
             assert_eq!(verdict.exact().is_ok(), missing + changed + extra == 0);
         };
         let b = || ("b", vec![(1, 0.0)]);

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use saltline_sdk::Timestamp;
 
+use crate::script::{Script, shares};
 use crate::series::Series;
+use crate::template::Template;
 
 pub const METRICS: [&str; 10] =
     ["temp", "hum", "bar", "volt", "amp", "watt", "flow", "level", "rpm", "co2"];
@@ -70,6 +72,11 @@ impl Workload {
         Self { start, ..self.clone() }
     }
 
+    /// The same rounds, so timed that the next would be at `end`.
+    pub fn until(&self, end: i64) -> Self {
+        Self { start: end, ..self.clone() }.earlier(1)
+    }
+
     pub fn points(&self) -> u64 {
         u64::from(self.devices) * u64::from(self.rounds)
     }
@@ -108,13 +115,43 @@ impl Workload {
 
     /// Deals the devices out to at most `count` senders.
     pub fn lanes(&self, count: u32) -> Vec<Lane> {
-        let lane = |first| Lane {
-            walks: (first..self.devices).step_by(count as usize).map(Walk::new).collect(),
-            workload: self.clone(),
-            turn: 0,
-            round: 0,
-        };
+        let lane = |first| self.lane((first..self.devices).step_by(count as usize));
         (0..count.min(self.devices)).map(lane).collect()
+    }
+
+    fn lane(&self, devices: impl Iterator<Item = u32>) -> Lane {
+        Lane { walks: devices.map(Walk::new).collect(), workload: self.clone(), turn: 0, round: 0 }
+    }
+}
+
+impl Script for Workload {
+    fn devices(&self) -> u32 {
+        self.devices
+    }
+
+    fn device_id(&self, device: u32) -> String {
+        self.device_id(device)
+    }
+
+    fn metrics(&self) -> &[&str] {
+        &METRICS
+    }
+
+    fn range(&self) -> Range<i64> {
+        self.range()
+    }
+
+    fn series(&self, device: u32, rounds: u32) -> Series {
+        self.series(device, rounds)
+    }
+
+    fn value_count(&self, _: u32, rounds: u32) -> u64 {
+        u64::from(rounds) * METRICS.len() as u64
+    }
+
+    fn lines(&self, devices: &[u32]) -> impl FnMut(&mut Vec<u8>) -> bool {
+        let (mut lane, mut template) = (self.lane(devices.iter().copied()), Template::line(self));
+        move |out| lane.next().map(|point| template.append(&point, out)).is_some()
     }
 }
 
@@ -169,10 +206,7 @@ impl Lane {
 
     /// Each device of the lane, and how many of the lane's first `points` are its own.
     pub fn shares(&self, points: u64) -> impl Iterator<Item = (u32, u32)> {
-        let devices = self.walks.len() as u64;
-        self.walks.iter().zip(0..).map(move |(walk, turn)| {
-            (walk.device, (points / devices) as u32 + u32::from(turn < points % devices))
-        })
+        shares(self.walks.iter().map(|walk| walk.device), points)
     }
 }
 

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Error, Result};
 use hdrhistogram::Histogram;
 
+use crate::script::Script;
 use crate::series::{Sent, Series};
-use crate::workload::{Lane, METRICS, Workload};
 
 /// The default is flat out, to the end of the workload.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,17 +79,17 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn new(workload: &Workload) -> Self {
+    fn new(script: &impl Script) -> Self {
         Self {
-            acknowledged: vec![0; workload.devices as usize],
+            acknowledged: vec![0; script.devices() as usize],
             elapsed: Duration::ZERO,
             latency: Latency::default(),
             broken: None,
         }
     }
 
-    fn add_lane(&mut self, lane: &Lane, acknowledged: u64, end: Result<()>) {
-        for (device, rounds) in lane.shares(acknowledged) {
+    fn add_shares(&mut self, shares: impl Iterator<Item = (u32, u32)>, end: Result<()>) {
+        for (device, rounds) in shares {
             self.acknowledged[device as usize] = rounds;
         }
         self.broken = self.broken.take().or(end.err());
@@ -100,9 +100,9 @@ impl Outcome {
         self.broken.take().map_or(Ok(self), Err)
     }
 
-    /// The acknowledged part of the workload that was sent.
-    pub fn of<'a>(&'a self, workload: &'a Workload) -> impl Sent + 'a {
-        Acknowledged { workload, outcome: self }
+    /// The acknowledged part of the script that was sent.
+    pub fn of<'a>(&'a self, script: &'a impl Script) -> impl Sent + 'a {
+        Acknowledged { script, outcome: self }
     }
 
     pub fn points(&self) -> u64 {
@@ -115,29 +115,30 @@ impl Outcome {
     }
 }
 
-struct Acknowledged<'a> {
-    workload: &'a Workload,
+struct Acknowledged<'a, S> {
+    script: &'a S,
     outcome: &'a Outcome,
 }
 
-impl Sent for Acknowledged<'_> {
+impl<S: Script> Sent for Acknowledged<'_, S> {
     fn devices(&self) -> u32 {
-        self.workload.devices
+        self.script.devices()
     }
 
     fn device_id(&self, device: u32) -> String {
-        self.workload.device_id(device)
+        self.script.device_id(device)
     }
 
     fn series(&self, device: u32) -> Series {
-        self.workload.series(device, self.outcome.acknowledged[device as usize])
+        self.script.series(device, self.outcome.acknowledged[device as usize])
     }
 
     fn range(&self) -> Range<i64> {
-        self.workload.range()
+        self.script.range()
     }
 
     fn values(&self) -> u64 {
-        self.outcome.points() * METRICS.len() as u64
+        let rounds = self.outcome.acknowledged.iter().zip(0..);
+        rounds.map(|(&rounds, device)| self.script.value_count(device, rounds)).sum()
     }
 }

@@ -73,7 +73,11 @@ impl Fleet {
             let mut sender = Sender { run: run.clone(), lane, index, sent: 0, acknowledged: 0 };
             let task = async move {
                 let end = sender.send_all(&mut stream).await;
-                sender.run.outcome.borrow_mut().add_lane(&sender.lane, sender.acknowledged, end);
+                sender
+                    .run
+                    .outcome
+                    .borrow_mut()
+                    .add_shares(sender.lane.shares(sender.acknowledged), end);
                 stream
             };
             senders.spawn_local_on(task, &tasks);

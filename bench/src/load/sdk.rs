@@ -54,7 +54,7 @@ pub fn send(gateway: SocketAddr, spool: &Path, workload: &Workload, pace: Pace) 
     client.flush_blocking(PATIENCE)?;
     waiting.settle(written, &mut outcome.latency);
     outcome.elapsed = started.elapsed();
-    outcome.add_lane(&lane, written, Ok(()));
+    outcome.add_shares(lane.shares(written), Ok(()));
     Ok(outcome)
 }
 

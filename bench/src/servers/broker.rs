@@ -14,6 +14,7 @@ use crate::process::{Process, free_addresses};
 
 pub const MOSQUITTO: &str = "Mosquitto";
 pub const CEILING: &str = "Ceiling";
+pub const SYNCED_CEILING: &str = "Ceiling with a sync";
 
 pub struct Broker {
     pub process: Process,
@@ -49,6 +50,16 @@ impl Broker {
         let mut command = Command::new(env::current_exe()?);
         command.args(["ceiling", &address.port().to_string()]);
         Self::start(&mut command, address, about, lab.scratch()?)
+    }
+
+    /// The ceiling for a server that keeps Saltline's promise.
+    pub fn synced_ceiling(lab: &Lab) -> Result<Self> {
+        let promise = "The packet's bytes are synced to a file, in groups. Nothing can read them.";
+        let about = About::new(SYNCED_CEILING, env!("CARGO_PKG_VERSION"), promise);
+        let (folder, [address]) = (lab.scratch()?, free_addresses()?);
+        let mut command = Command::new(env::current_exe()?);
+        command.args(["ceiling", &address.port().to_string()]).arg(folder.path().join("packets"));
+        Self::start(&mut command, address, about, folder)
     }
 
     fn start(

@@ -16,8 +16,9 @@ use crate::lab::Lab;
 use crate::load::Latency;
 use crate::process::Process;
 use crate::report::figure;
+use crate::script::Script;
 use crate::series::{Sent, Series, Verdict};
-use crate::workload::{METRICS, SECOND, Workload};
+use crate::workload::{SECOND, Workload};
 
 /// How many of a peer's devices are compared value by value.
 const PEER_SAMPLE: u32 = 5;
@@ -57,6 +58,11 @@ pub trait Database: Sync {
         Ok(())
     }
 
+    /// The background work that it has finished, as an addition to a note.
+    fn upkeep(&self) -> Result<String> {
+        Ok(String::new())
+    }
+
     /// Asks for all metrics of one device.
     fn series_url(&self, device: &str, range: &Range<i64>) -> String;
 
@@ -75,6 +81,14 @@ pub trait Database: Sync {
 impl Kind {
     pub const ALL: [Self; 5] =
         [Self::Saltline, Self::Victoria, Self::QuestDb, Self::QuestDbSync, Self::Influx];
+
+    /// QuestDB stores the same in both commit modes.
+    pub const WEIGHED: [Self; 4] = [Self::Saltline, Self::Victoria, Self::QuestDb, Self::Influx];
+
+    /// InfluxDB is slow and the best peer in no row, so by default it runs once.
+    pub fn of_run(lab: &Lab, run: u32) -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(move |&kind| kind != Self::Influx || run < lab.runs(1))
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -115,9 +129,9 @@ impl Kind {
     }
 }
 
-impl Schema<'_> {
-    pub fn of(workload: &Workload) -> Self {
-        Self { metrics: &METRICS, range: workload.range() }
+impl<'a> Schema<'a> {
+    pub fn of(script: &'a impl Script) -> Self {
+        Self { metrics: script.metrics(), range: script.range() }
     }
 
     /// Whether hourly or weekly partitions would be too many.

@@ -1,13 +1,16 @@
 //! Saltline's gateway: starting one, and reading back what it acknowledged.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -18,13 +21,15 @@ use crate::http;
 use crate::lab::{Lab, remove_variables};
 use crate::load::Outcome;
 use crate::process::{Process, disk_bytes, free_addresses};
+use crate::report::Row;
 use crate::series::{Sent, Series, Verdict};
 use crate::template::MEASUREMENT;
 use crate::workload::Workload;
 
 pub const SALTLINE: &str = "Saltline";
-/// A larger fleet is read back by an even sample of about this many devices.
+/// Beyond either of these, an even sample of the devices is read back.
 const DEVICES_READ_MAX: usize = 20_000;
+const VALUES_READ_MAX: usize = 40_000_000;
 
 /// Where a gateway listens, whoever started it.
 #[derive(Clone, Copy, Debug)]
@@ -80,6 +85,21 @@ impl Gateway {
         self.folder.path().join("data")
     }
 
+    /// Runs `send`, reads back what was acknowledged, and records the rate.
+    pub fn record_rate(
+        &self,
+        workload: &Workload,
+        send: impl FnOnce() -> Result<Outcome>,
+        contender: &str,
+        row: &mut Row,
+    ) -> Result<()> {
+        let (outcome, usage) = self.process.measure(send)?;
+        let upkeep = self.upkeep()?;
+        let verdict = self.endpoint.verify(workload, &outcome)?.exact()?;
+        row.record(contender, outcome.rate()).usage(usage).note(format!("{verdict}{upkeep}"));
+        Ok(())
+    }
+
     /// Stops cleanly, and tells the size of the whole data folder.
     pub fn stop(&mut self) -> Result<u64> {
         self.process.stop()?;
@@ -117,16 +137,36 @@ impl Endpoint {
             let stored = http::get_if_found(&url)?.map(|body| parse_columns(&body)).transpose()?;
             anyhow::Ok(sent.series(device).check(&stored.unwrap_or_default()))
         };
+        let (devices, values) = (sent.devices() as usize, sent.values());
         // An odd step samples the devices of all four line-protocol connections.
-        let step = (sent.devices() as usize).div_ceil(DEVICES_READ_MAX) | 1;
+        let step =
+            devices.div_ceil(DEVICES_READ_MAX).max((values as usize).div_ceil(VALUES_READ_MAX)) | 1;
+        let is_counted = step > 1 && devices <= DEVICES_READ_MAX;
+        let counted = is_counted.then(|| self.count(sent)).transpose()?;
+        let found = counted.unwrap_or(values);
+        ensure!(found == values, "read-back failed: it holds {found} of {values} values");
         let check_half = |half: usize| {
             let mut devices = (0..sent.devices()).step_by(step).skip(half).step_by(2);
             devices.try_fold(Verdict::default(), |sum, device| anyhow::Ok(sum + check(device)?))
         };
         thread::scope(|scope| {
             let other = scope.spawn(|| check_half(1));
-            Ok(check_half(0)? + other.join().expect("read-back does not panic")?)
+            let verdict = check_half(0)? + other.join().expect("read-back does not panic")?;
+            Ok(Verdict { counted, ..verdict })
         })
+    }
+
+    /// How many values the devices of `sent` have in its range.
+    fn count(&self, sent: &dyn Sent) -> Result<u64> {
+        let (first, range) = (sent.device_id(0), sent.range());
+        let (from, to) = (range.start.to_string(), range.end.to_string());
+        let fleet = first.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        let query =
+            [("prefix", fleet), ("from", &from), ("to", &to), ("fn", "count"), ("group_by", "")];
+        let answer = http::get(&http::url(self.http, "/api/v1/aggregate", &query))?;
+        let answer: Value = serde_json::from_slice(&answer)?;
+        let buckets = items(&answer["series"]).flat_map(|series| items(&series["buckets"]));
+        Ok(buckets.filter_map(|bucket| bucket["count"].as_u64()).sum())
     }
 }
 
@@ -137,6 +177,17 @@ impl Database for Gateway {
 
     fn write_url(&self) -> String {
         self.endpoint.write_url()
+    }
+
+    fn upkeep(&self) -> Result<String> {
+        let last_log = |name: OsString| {
+            name.to_str()?.strip_suffix(".seg")?.split_once('-')?.1.parse::<u64>().ok()
+        };
+        let files = fs::read_dir(self.data_folder().join("segments"))?;
+        let segments: Vec<_> =
+            files.filter_map_ok(|file| last_log(file.file_name())).try_collect()?;
+        let describe = |last| format!("; {last} checkpoints, in {} segments", segments.len());
+        Ok(segments.iter().max().map(describe).unwrap_or_default())
     }
 
     fn series_url(&self, device: &str, range: &Range<i64>) -> String {

@@ -19,18 +19,19 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 pub fn run(study: &mut Study) -> Result<()> {
     let lab = study.lab;
-    let live = Workload { rounds: 2 * lab.hour().rounds, ..lab.hour().earlier(1) };
-    let past = Workload { rounds: live.rounds / 2, ..live.clone() }.earlier(1);
+    let live = lab.hours(15);
+    let past = lab.hours(5).until(live.start);
+    let hour = lab.hour().rounds;
     let mut row =
         Row::new("busy-query", "One device's last hour during ingest at half load, p99", "ms");
-    for _ in 0..lab.runs(1) {
+    for _ in 0..lab.runs(3) {
         let gateway = Gateway::start(lab)?;
         let (endpoint, url) = (gateway.endpoint, gateway.endpoint.write_url());
         let full_rate = lines::send(&url, &past, Pace::default()).unbroken()?.rate();
-        let pace = Pace { rate: Some(full_rate / 2.0), limit: Some(lab.seconds(10)) };
+        let pace = Pace { rate: Some(full_rate / 2.0), limit: lab.sustained().limit };
         let (latency, outcome) = thread::scope(|scope| {
             let ingest = scope.spawn(|| lines::send(&url, &live, pace));
-            let latency = query_until(endpoint, &past, || ingest.is_finished());
+            let latency = query_until(endpoint, &past, hour, || ingest.is_finished());
             (latency, ingest.join().expect("no sender panics"))
         });
         let (latency, outcome) = (latency?, outcome.unbroken()?);
@@ -44,19 +45,21 @@ pub fn run(study: &mut Study) -> Result<()> {
     Ok(())
 }
 
-/// Asks for as many of a device's newest points as `past` gave it.
-fn query_until(gateway: Endpoint, past: &Workload, is_over: impl Fn() -> bool) -> Result<Latency> {
+/// Asks for the newest `points` of one of the devices of `past` after another.
+fn query_until(
+    gateway: Endpoint,
+    past: &Workload,
+    points: u32,
+    is_over: impl Fn() -> bool,
+) -> Result<Latency> {
     let (mut latency, mut random) = (Latency::default(), fastrand::Rng::with_seed(1));
     loop {
         let device = past.device_id(random.u32(0..past.devices));
-        let url = format!(
-            "{}&limit={}",
-            gateway.series_url(&device, &(past.start..i64::MAX - 1)),
-            past.rounds
-        );
+        let url =
+            format!("{}&limit={points}", gateway.series_url(&device, &(past.start..i64::MAX - 1)));
         let found = parse_columns(&latency.time(|| http::get(&url))?)?.values();
         ensure!(
-            found == u64::from(past.rounds) * METRICS.len() as u64,
+            found == u64::from(points) * METRICS.len() as u64,
             "{device} gave only {found} values"
         );
         if is_over() {

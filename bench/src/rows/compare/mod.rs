@@ -4,9 +4,10 @@ mod busy_query;
 pub mod mqtt;
 mod real_data;
 mod stores;
+mod sustained;
 
 use super::Group;
-use crate::report::Bound::{AtLeast, AtMost};
+use crate::report::Bound::AtMost;
 use crate::report::Row;
 use crate::servers::database::{Closed, Kind};
 use crate::servers::gateway::SALTLINE;
@@ -16,20 +17,14 @@ pub const GROUPS: &[Group] = &[
     Group { rows: &["mqtt-single"], run: mqtt::one_in_flight },
     Group { rows: &["mqtt-rules"], run: mqtt::built_in_rules },
     Group { rows: &["slow-sync"], run: mqtt::slow_sync },
-    Group {
-        rows: &["lines", "sdk", "hour-query", "means", "disk", "memory"],
-        run: stores::regular,
-    },
+    Group { rows: &["lines", "sdk", "memory"], run: sustained::regular },
+    Group { rows: &["lines-jitter"], run: sustained::jittered },
+    Group { rows: &["lines-real"], run: sustained::real },
+    Group { rows: &["hour-query", "means", "disk"], run: stores::regular },
     Group { rows: &["busy-query"], run: busy_query::run },
-    Group { rows: &["lines-jitter", "disk-jitter"], run: stores::jittered },
-    Group { rows: &["lines-real"], run: real_data::ingest },
+    Group { rows: &["disk-jitter"], run: stores::jittered },
     Group { rows: &["disk-occupancy", "disk-beijing", "disk-nyc"], run: real_data::disk },
 ];
-
-fn set_ingest_targets(row: &mut Row) {
-    row.compare(SALTLINE, AtLeast(3.0), Kind::Victoria.name());
-    row.compare(SALTLINE, AtLeast(1.0), Kind::QuestDb.name());
-}
 
 fn set_disk_target(row: &mut Row) {
     row.compare(SALTLINE, AtMost(1.0), Kind::Victoria.name());

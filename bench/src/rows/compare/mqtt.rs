@@ -12,7 +12,7 @@ use crate::report::Bound::AtLeast;
 use crate::report::Row;
 use crate::report::figure::rounded;
 use crate::rows::{Study, excuse_peer};
-use crate::servers::broker::{Broker, CEILING, MOSQUITTO};
+use crate::servers::broker::{Broker, CEILING, MOSQUITTO, SYNCED_CEILING};
 use crate::servers::gateway::{Gateway, SALTLINE};
 use crate::workload::Workload;
 
@@ -29,11 +29,11 @@ struct Traffic {
 
 /// `times` is the target, as a multiple of Mosquitto's rate.
 pub fn pipelined(study: &mut Study, times: f64) -> Result<()> {
-    against_brokers(study, "mqtt", &Traffic::new(study.lab, 50, 64, 5), times)
+    against_brokers(study, "mqtt", &Traffic::new(study.lab, 50, 64), times)
 }
 
 pub fn one_in_flight(study: &mut Study) -> Result<()> {
-    against_brokers(study, "mqtt-single", &Traffic::new(study.lab, 200, 1, 3), 0.8)
+    against_brokers(study, "mqtt-single", &Traffic::new(study.lab, 200, 1), 0.8)
 }
 
 fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64) -> Result<()> {
@@ -41,9 +41,11 @@ fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64)
     let mut row = Row::new(name, traffic.describe(), "messages/s");
     for _ in 0..lab.runs(3) {
         traffic.store(&Gateway::start(lab)?, SALTLINE, &mut row)?;
-        for (peer, start) in
-            [(MOSQUITTO, Broker::mosquitto as fn(&Lab) -> _), (CEILING, Broker::ceiling)]
-        {
+        for (peer, start, traffic) in [
+            (MOSQUITTO, Broker::mosquitto as fn(&Lab) -> _, traffic),
+            (CEILING, Broker::ceiling, &traffic.brief(lab)),
+            (SYNCED_CEILING, Broker::synced_ceiling, &traffic.brief(lab)),
+        ] {
             let result = start(lab).and_then(|broker| {
                 study.report.introduce(&broker.about);
                 let (outcome, usage) = traffic.send(&broker.process, broker.address)?;
@@ -54,11 +56,11 @@ fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64)
         }
     }
     row.compare(SALTLINE, AtLeast(times), MOSQUITTO);
-    if let Some((ours, ceiling)) = row.median(SALTLINE).zip(row.median(CEILING)) {
-        row.entry(CEILING).note(format!(
-            "stores nothing; Saltline reaches {}% of it",
-            rounded(100.0 * ours / ceiling)
-        ));
+    for name in [CEILING, SYNCED_CEILING] {
+        if let Some((ours, ceiling)) = row.median(SALTLINE).zip(row.median(name)) {
+            let share = rounded(100.0 * ours / ceiling);
+            row.entry(name).note(format!("stores nothing; Saltline reaches {share}% of it"));
+        }
     }
     study.add([row]);
     Ok(())
@@ -66,7 +68,7 @@ fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64)
 
 pub fn built_in_rules(study: &mut Study) -> Result<()> {
     let lab = study.lab;
-    let (traffic, folder) = (Traffic::new(lab, 50, 64, 2), lab.scratch()?);
+    let (traffic, folder) = (Traffic::new(lab, 50, 64).brief(lab), lab.scratch()?);
     let config = folder.path().join("saltline.toml");
     std::fs::write(&config, "built_in_rules = false")?;
     let mut row =
@@ -83,7 +85,7 @@ pub fn built_in_rules(study: &mut Study) -> Result<()> {
 
 pub fn slow_sync(study: &mut Study) -> Result<()> {
     let lab = study.lab;
-    let (traffic, folder) = (Traffic::new(lab, 50, 256, 4), lab.scratch()?);
+    let (traffic, folder) = (Traffic::new(lab, 50, 256), lab.scratch()?);
     let shim = compile_library(folder.path(), include_str!("slow_sync.c"))?;
     let work = format!("{}, 5 ms added to every sync", traffic.describe());
     let mut row = Row::new("slow-sync", work, "messages/s");
@@ -107,9 +109,15 @@ pub fn slow_sync(study: &mut Study) -> Result<()> {
 }
 
 impl Traffic {
-    fn new(lab: &Lab, connections: u32, in_flight: u16, seconds: u32) -> Self {
-        let workload = Workload::new(lab.hour().devices.max(connections), lab.pick(3600, 20));
-        Self { workload, connections, in_flight, pace: Pace::flat_out_for(lab.seconds(seconds)) }
+    fn new(lab: &Lab, connections: u32, in_flight: u16) -> Self {
+        let workload =
+            Workload::new(lab.day().devices.max(connections), lab.pick(lab.day().rounds, 20));
+        Self { workload, connections, in_flight, pace: lab.sustained() }
+    }
+
+    /// For figures in which checkpoints and merges play no part.
+    fn brief(&self, lab: &Lab) -> Self {
+        Self { workload: self.workload.clone(), pace: Pace::flat_out_for(lab.seconds(2)), ..*self }
     }
 
     fn describe(&self) -> String {
@@ -122,9 +130,8 @@ impl Traffic {
     }
 
     fn store(&self, gateway: &Gateway, contender: &str, row: &mut Row) -> Result<()> {
-        let (outcome, usage) = self.send(&gateway.process, gateway.endpoint.mqtt)?;
-        let verdict = gateway.endpoint.verify(&self.workload, &outcome)?.exact()?;
-        row.record(contender, outcome.rate()).usage(usage).note(verdict);
-        Ok(())
+        let mut fleet = Fleet::connect(gateway.endpoint.mqtt, self.connections)?;
+        let send = || fleet.publish(&self.workload, self.in_flight, self.pace).unbroken();
+        gateway.record_rate(&self.workload, send, contender, row)
     }
 }

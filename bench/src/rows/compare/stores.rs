@@ -1,27 +1,25 @@
-//! The generated hour in every store: ingest, queries, memory and disk from the same load.
+//! The generated hour in every store: queries and disk from the same load.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{record_disk, set_disk_target, set_ingest_targets};
+use super::{record_disk, set_disk_target};
 use crate::http;
 use crate::lab::Lab;
-use crate::load::{Latency, Pace, lines, sdk};
-use crate::report::Bound::{AtLeast, AtMost};
+use crate::load::{Latency, Pace, lines};
+use crate::report::Bound::AtMost;
 use crate::report::Row;
 use crate::report::figure::{count, rounded};
 use crate::rows::{Study, excuse_peer};
 use crate::servers::database::{Database, Kind, Schema, time_series_queries};
-use crate::servers::gateway::{Gateway, SALTLINE};
+use crate::servers::gateway::SALTLINE;
 use crate::workload::{MINUTE, Timing, Workload};
 
 /// The rows that one load fills. Queries are made only for rows that are present.
 struct Rows {
-    ingest: Row,
     disk: Row,
-    memory: Option<Row>,
     hour: Option<Row>,
     means: Option<Row>,
 }
@@ -30,69 +28,40 @@ pub fn regular(study: &mut Study) -> Result<()> {
     let (lab, workload) = (study.lab, study.lab.hour());
     let row = |name, work: &str, unit| study.wants(name).then(|| Row::new(name, work, unit));
     let means = format!("One-minute means of {} devices over an hour, p50", workload.devices / 10);
-    let mut sdk = row("sdk", "SDK end to end, disk spool on; peers by line protocol", "points/s");
     let mut rows = Rows {
-        memory: row("memory", "Peak memory in the line-protocol run", "MiB"),
         hour: row("hour-query", "One device's last hour, p50", "ms"),
         means: row("means", &means, "ms"),
-        ..Rows::new(&workload, "", "")
+        ..Rows::new(&workload, "disk", "")
     };
     for run in 0..lab.runs(3) {
-        for kind in Kind::ALL {
-            // InfluxDB takes as long as all others together, and is the best peer in no row.
-            if kind != Kind::Influx || run < lab.runs(1) {
-                rows.try_store(study, kind, &workload)?;
-            }
+        for kind in Kind::of_run(lab, run) {
+            rows.try_store(study, kind, &workload)?;
         }
-        sdk.as_mut().map(|row| through_sdk(lab, &workload, row)).transpose()?;
     }
-
-    set_ingest_targets(&mut rows.ingest);
     rows.disk.limit(SALTLINE, AtMost(0.52));
     set_disk_target(&mut rows.disk);
-    if let Some(sdk) = &mut sdk {
-        sdk.entries.extend(
-            rows.ingest.entries.iter().filter(|entry| entry.contender != SALTLINE).cloned(),
-        );
-        sdk.compare_with_best(SALTLINE, AtLeast(2.0));
-    }
     rows.hour.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(0.5)));
     rows.means.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(1.0)));
-    rows.memory
-        .iter_mut()
-        .for_each(|row| row.compare(SALTLINE, AtMost(1.0), Kind::Victoria.name()));
-    study.add(
-        [Some(rows.ingest), sdk, rows.hour, rows.means, Some(rows.disk), rows.memory]
-            .into_iter()
-            .flatten(),
-    );
+    study.add([rows.hour, rows.means, Some(rows.disk)].into_iter().flatten());
     Ok(())
 }
 
 pub fn jittered(study: &mut Study) -> Result<()> {
     let workload = Workload { timing: Timing::Jittered, ..study.lab.hour() };
-    let mut rows = Rows::new(&workload, "-jitter", ", nanosecond times with 10 ms of jitter");
-    for (_, kind) in (0..study.lab.runs(1)).cartesian_product(Kind::ALL) {
+    let mut rows = Rows::new(&workload, "disk-jitter", ", nanosecond times with 10 ms of jitter");
+    for (_, kind) in (0..study.lab.runs(1)).cartesian_product(Kind::WEIGHED) {
         rows.try_store(study, kind, &workload)?;
     }
-    set_ingest_targets(&mut rows.ingest);
     set_disk_target(&mut rows.disk);
-    study.add([rows.ingest, rows.disk]);
+    study.add([rows.disk]);
     Ok(())
 }
 
 impl Rows {
-    fn new(workload: &Workload, suffix: &str, times: &str) -> Self {
-        let (devices, values) = (count(workload.devices.into()), count(workload.values()));
-        let ingest = format!("Line protocol, {devices} devices, 5,000 lines a request{times}");
-        let disk = format!("Disk for {values} values after a clean stop{times}");
-        Self {
-            ingest: Row::new(&format!("lines{suffix}"), ingest, "points/s"),
-            disk: Row::new(&format!("disk{suffix}"), disk, "bytes a value"),
-            memory: None,
-            hour: None,
-            means: None,
-        }
+    fn new(workload: &Workload, name: &str, times: &str) -> Self {
+        let work =
+            format!("Disk for {} values after a clean stop{times}", count(workload.values()));
+        Self { disk: Row::new(name, work, "bytes a value"), hour: None, means: None }
     }
 
     fn try_store(&mut self, study: &mut Study, kind: Kind, workload: &Workload) -> Result<()> {
@@ -100,18 +69,14 @@ impl Rows {
             study.report.introduce(&about);
             self.store(study.lab, kind, workload)
         });
-        let optional = [&mut self.memory, &mut self.hour, &mut self.means].into_iter().flatten();
-        excuse_peer(kind.name(), result, optional.chain([&mut self.ingest, &mut self.disk]))
+        let optional = [&mut self.hour, &mut self.means].into_iter().flatten();
+        excuse_peer(kind.name(), result, optional.chain([&mut self.disk]))
     }
 
     fn store(&mut self, lab: &Lab, kind: Kind, workload: &Workload) -> Result<()> {
         let mut database = kind.start(lab, &Schema::of(workload))?;
-        let (outcome, usage) = database.process().measure(|| {
-            let outcome =
-                lines::send(&database.write_url(), workload, Pace::default()).unbroken()?;
-            database.settle()?;
-            Ok(outcome)
-        })?;
+        let outcome = lines::send(&database.write_url(), workload, Pace::default()).unbroken()?;
+        database.settle()?;
         database.process().wait_until_idle(lab.pick(Duration::from_secs(3), Duration::ZERO))?;
         if let Some(row) = &mut self.hour {
             let latency = time_series_queries(&*database, workload, lab.pick(200, 5))?;
@@ -124,20 +89,9 @@ impl Rows {
                 .note(format!("{} means are right", count(means)));
         }
         let closed = database.close(&outcome.of(workload))?;
-        self.ingest.record(kind.name(), outcome.rate()).usage(usage).note(&closed.check);
-        self.memory.as_mut().map(|row| row.record(kind.name(), usage.peak_mib));
         record_disk(&mut self.disk, kind, &closed, workload.values());
         Ok(())
     }
-}
-
-fn through_sdk(lab: &Lab, workload: &Workload, row: &mut Row) -> Result<()> {
-    let (gateway, spool) = (Gateway::start(lab)?, lab.scratch()?);
-    let send = || sdk::send(gateway.endpoint.mqtt, spool.path(), workload, Pace::default());
-    let (outcome, usage) = gateway.process.measure(send)?;
-    let verdict = gateway.endpoint.verify(workload, &outcome)?.exact()?;
-    row.record(SALTLINE, outcome.rate()).usage(usage).note(verdict);
-    Ok(())
 }
 
 /// Times the means of every tenth device, checks them, and tells how many there are.

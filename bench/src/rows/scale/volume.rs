@@ -1,12 +1,10 @@
-//! Many devices, a long history and late points, each beside the plain hour. All by line protocol.
-
-use std::time::Duration;
+//! Many devices, a long history and late points, each beside the plain fleet. All by line protocol.
 
 use anyhow::Result;
 
 use super::limited;
 use crate::load::{Outcome, Pace, lines};
-use crate::process::{PATIENCE, Usage};
+use crate::process::PATIENCE;
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::Row;
 use crate::report::figure::count;
@@ -16,8 +14,11 @@ use crate::servers::gateway::{Gateway, SALTLINE};
 use crate::workload::{MINUTE, Timing, Workload};
 
 pub fn million(study: &mut Study) -> Result<()> {
-    let (lab, few) = (study.lab, study.lab.hour());
+    let lab = study.lab;
     let many = Workload::every(MINUTE, lab.count(1_000_000, 500), lab.pick(60, 6));
+    // As many points, so that both rates include checkpoints and merges.
+    let few =
+        Workload::new(lab.hour().devices, (many.points() / u64::from(lab.hour().devices)) as u32);
     let [few_name, many_name] =
         [&few, &many].map(|fleet| format!("{} devices", count(fleet.devices.into())));
     let work = format!("{many_name}, one point a minute each, {} rounds", many.rounds);
@@ -28,11 +29,14 @@ pub fn million(study: &mut Study) -> Result<()> {
     for _ in 0..lab.runs(1) {
         store(&Gateway::start(lab)?, &few, &few_name, &mut rate)?;
         let mut gateway = Gateway::start(lab)?;
-        let (outcome, usage) = send(&gateway, &many)?;
+        let (outcome, usage) = gateway.process.measure(|| send(&gateway, &many))?;
+        let upkeep = gateway.upkeep()?;
         gateway.process.wait_until_idle(PATIENCE)?;
         memory.record(SALTLINE, gateway.process.peak_mib()?);
         let closed = gateway.close(&outcome.of(&many))?;
-        rate.record(&many_name, outcome.rate()).usage(usage).note(&closed.check);
+        rate.record(&many_name, outcome.rate())
+            .usage(usage)
+            .note(format!("{}{upkeep}", closed.check));
         disk.record(SALTLINE, closed.bytes as f64 / many.values() as f64).note(closed.check);
     }
     rate.compare(&many_name, AtLeast(0.5), &few_name);
@@ -42,30 +46,32 @@ pub fn million(study: &mut Study) -> Result<()> {
 }
 
 pub fn history(study: &mut Study) -> Result<()> {
-    let (lab, last) = (study.lab, study.lab.hour());
-    let (short, long) = ("1 hour stored", "10 hours stored");
+    let lab = study.lab;
+    let (short, long) = ("3 hours stored", "30 hours stored");
     let mut query =
         Row::new("history-query", "One device's last hour with ten times the history, p50", "ms");
     let mut ingest = Row::new(
         "history-ingest",
-        "Ingest of the last hour with ten times the history",
+        "Ingest of five more hours with ten times the history",
         "points/s",
     );
-    for _ in 0..lab.runs(1) {
+    let (more, hour) = (lab.hours(5), lab.hour());
+    let runs = lab.runs(3);
+    let with_history = |hours: u32, end: i64| {
         let gateway = Gateway::start(lab)?;
-        for hours_back in (0..10).rev() {
-            let hour = last.earlier(hours_back);
-            let name = match hours_back {
-                9 => short,
-                0 => long,
-                _ => {
-                    send(&gateway, &hour)?;
-                    continue;
-                }
-            };
-            store(&gateway, &hour, name, &mut ingest)?;
-            gateway.process.wait_until_idle(Duration::from_secs(10))?;
-            query.record(name, time_series_queries(&gateway, &hour, lab.pick(500, 5))?.millis(0.5));
+        send(&gateway, &lab.hours(hours).until(end))?;
+        anyhow::Ok(gateway)
+    };
+    // Each run adds to the long history, and starts the short one anew.
+    let old = with_history(30, more.earlier(runs - 1).start)?;
+    for more in (0..runs).rev().map(|later| more.earlier(later)) {
+        for (name, gateway) in [(short, &with_history(3, more.start)?), (long, &old)] {
+            gateway.process.wait_until_idle(PATIENCE)?;
+            let stored = hour.until(more.start);
+            let latency = time_series_queries(gateway, &stored, lab.pick(500, 5))?;
+            query.record(name, latency.millis(0.5));
+            store(gateway, &more, name, &mut ingest)?;
+            gateway.process.wait_until_idle(PATIENCE)?;
         }
     }
     query.compare(long, AtMost(1.2), short);
@@ -80,7 +86,7 @@ pub fn late(study: &mut Study) -> Result<()> {
     let mut row = Row::new("late", "Ingest with 10% of points up to an hour late", "points/s");
     for _ in 0..lab.runs(3) {
         for (name, timing) in [(punctual, Timing::Regular), (late, Timing::Late)] {
-            store(&Gateway::start(lab)?, &Workload { timing, ..lab.hour() }, name, &mut row)?;
+            store(&Gateway::start(lab)?, &Workload { timing, ..lab.hours(5) }, name, &mut row)?;
         }
     }
     row.compare(late, AtLeast(0.7), punctual);
@@ -88,16 +94,10 @@ pub fn late(study: &mut Study) -> Result<()> {
     Ok(())
 }
 
-fn send(gateway: &Gateway, workload: &Workload) -> Result<(Outcome, Usage)> {
-    gateway
-        .process
-        .measure(|| lines::send(&gateway.write_url(), workload, Pace::default()).unbroken())
+fn send(gateway: &Gateway, workload: &Workload) -> Result<Outcome> {
+    lines::send(&gateway.write_url(), workload, Pace::default()).unbroken()
 }
 
-/// Sends, reads back, and records the rate.
 fn store(gateway: &Gateway, workload: &Workload, contender: &str, row: &mut Row) -> Result<()> {
-    let (outcome, usage) = send(gateway, workload)?;
-    let verdict = gateway.endpoint.verify(workload, &outcome)?.exact()?;
-    row.record(contender, outcome.rate()).usage(usage).note(verdict);
-    Ok(())
+    gateway.record_rate(workload, || send(gateway, workload), contender, row)
 }
