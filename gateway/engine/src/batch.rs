@@ -59,6 +59,21 @@ impl<'a> Row<'a> {
             .map_while(move |name| Some((name, Cell::decode(&mut cells).ok()?)))
     }
 
+    /// Hands each cell to `take`, with the one of `targets` that is in its place.
+    #[inline(always)]
+    pub(crate) fn deal<T>(&self, targets: &[T], mut take: impl FnMut(&T, Cell<&'a str>)) {
+        let mut cells = Reader(self.cells);
+        for target in targets {
+            if let Some(decimal) = Cell::decode_decimal(&mut cells) {
+                take(target, Cell::Decimal(decimal));
+            } else if let Ok(cell) = Cell::decode(&mut cells) {
+                take(target, cell);
+            } else {
+                return;
+            }
+        }
+    }
+
     #[inline]
     pub(crate) fn encode(&self, shape_number: usize, out: &mut Vec<u8>) {
         out.extend(self.time.to_le_bytes());

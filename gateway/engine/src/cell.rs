@@ -209,6 +209,16 @@ impl<'a> Cell<&'a str> {
         }
     }
 
+    /// Reads the next cell only if it is a decimal, which unlike a whole cell stays in registers.
+    #[inline(always)]
+    pub(crate) fn decode_decimal(reader: &mut Reader<'a>) -> Option<Decimal> {
+        let mut rest = *reader;
+        let scale = rest.byte().ok().filter(|&tag| tag <= Decimal::SCALE_MAX)?;
+        let decimal = Decimal::new(rest.signed().ok()?, scale)?;
+        *reader = rest;
+        Some(decimal)
+    }
+
     /// Reads what [`encode`](Cell::encode) wrote.
     #[inline(always)]
     pub fn decode(reader: &mut Reader<'a>) -> Result<Self, Malformed> {

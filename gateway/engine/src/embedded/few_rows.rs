@@ -33,9 +33,11 @@ impl FewRows {
         self.reset(shape);
         for row in rows {
             self.chunk.times.push(row.time);
-            for ((_, cell), &place) in row.metrics().zip(&self.places) {
-                self.chunk.columns[place].values.push(cell);
-            }
+            row.deal(
+                &self.places,
+                #[inline(always)]
+                |&place, cell| self.chunk.columns[place].values.push(cell),
+            );
         }
         for column in &mut self.chunk.columns {
             column.rows = Rows::Run(0..column.values.len() as u32);

@@ -15,7 +15,7 @@ const CODEC_ZSTD_STEPS: u8 = 0x81;
 /// Below this many values, a compressor's header and set-up cost more than it saves.
 pub(super) const COMPRESSED_VALUES_MIN: usize = 128;
 /// Steps this narrow are a slow-moving sensor. As bytes, zstd makes them as small as pco does, much sooner.
-const SMOOTH_STEP_BITS_MAX: u32 = 6;
+const SMOOTH_STEP_BITS_MAX: u32 = 8;
 
 thread_local! {
     /// Setting one up costs more than a column does.

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::devices::DeviceNumber;
 use super::overlay::Source;
 use super::piece::Piece;
@@ -12,6 +14,9 @@ use crate::{ChunkBuilder, Error, Order, Row, Scan, Shape};
 
 /// The most bytes that a row takes besides its cells.
 const ROW_HEADER_BYTES_MAX: usize = 16;
+/// A busy device's rows are in pages of this size. One growing buffer would be copied again and
+/// again, and leave the allocator with free memory in every size that it had passed through.
+const PAGE_BYTES: usize = 2048;
 const CHUNK_POINTS_MAX: usize = 4096;
 const CHUNK_BYTES_MAX: usize = 1 << 20;
 
@@ -19,9 +24,18 @@ const CHUNK_BYTES_MAX: usize = 1 << 20;
 pub(super) struct Memtable {
     /// Shared with readers, and copied if it changes while one has it.
     shapes: Arc<ShapeTable>,
-    rows: Vec<Vec<u8>>,
+    /// Each device's last page.
+    open: Vec<Vec<u8>>,
+    /// The pages before it, for the devices that have any.
+    full: HashMap<DeviceNumber, FullPages>,
     row_bytes: usize,
     largest_device_bytes: usize,
+}
+
+#[derive(Default)]
+struct FullPages {
+    pages: Vec<Vec<u8>>,
+    bytes: usize,
 }
 
 impl Memtable {
@@ -31,19 +45,31 @@ impl Memtable {
             .shapes
             .find(row.shape)
             .unwrap_or_else(|| Arc::make_mut(&mut self.shapes).number(row.shape));
-        if device >= self.rows.len() {
-            self.rows.resize_with(device + 1, Vec::new);
+        if device >= self.open.len() {
+            self.open.resize_with(device + 1, Vec::new);
         }
-        let rows = &mut self.rows[device];
         let needed = ROW_HEADER_BYTES_MAX + row.cells.len();
-        if rows.capacity() - rows.len() < needed {
-            // A fleet's buffers all grow at the same moment, and doubling would overshoot the budget.
-            let before = rows.capacity();
-            rows.reserve_exact(needed + (rows.len() / 4).max(rows.len().min(needed)));
-            self.row_bytes += rows.capacity() - before;
-            self.largest_device_bytes = self.largest_device_bytes.max(rows.len() + needed);
+        if self.open[device].capacity() - self.open[device].len() < needed {
+            self.make_room(device, needed);
         }
-        row.encode(shape, rows);
+        row.encode(shape, &mut self.open[device]);
+    }
+
+    fn make_room(&mut self, device: DeviceNumber, needed: usize) {
+        let page = &mut self.open[device];
+        let whole_rows = (PAGE_BYTES / needed).max(1) * needed;
+        if page.is_empty() || page.len() + needed <= whole_rows {
+            // A fleet's pages all grow at the same moment, and doubling would overshoot the budget.
+            let before = page.capacity();
+            page.reserve_exact(needed + (page.len() / 4).max(page.len().min(needed)));
+            self.row_bytes += page.capacity() - before;
+        } else {
+            let full = self.full.entry(device).or_default();
+            full.bytes += page.len();
+            full.pages.push(std::mem::replace(page, Vec::with_capacity(whole_rows)));
+            self.row_bytes += whole_rows;
+            self.largest_device_bytes = self.largest_device_bytes.max(full.bytes + needed);
+        }
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -56,59 +82,59 @@ impl Memtable {
 
     /// The devices that have rows here.
     pub(super) fn devices(&self) -> impl Iterator<Item = DeviceNumber> {
-        (0..self.rows.len()).filter(|&device| !self.rows[device].is_empty())
+        (0..self.open.len()).filter(|&device| !self.open[device].is_empty())
     }
 
     /// In write order.
     pub(super) fn rows(&self, device: DeviceNumber) -> impl Iterator<Item = Row<'_>> + Clone {
-        let mut reader = Reader(self.bytes_of(device));
-        std::iter::from_fn(move || Row::decode(&mut reader, &self.shapes).ok())
+        let (mut pages, mut reader) = (self.pages(device), Reader(&[]));
+        std::iter::from_fn(move || {
+            if reader.is_empty() {
+                reader = Reader(pages.next()?);
+            }
+            Row::decode(&mut reader, &self.shapes).ok()
+        })
     }
 
     /// The rows within `times`, to be read after the lock is released.
     pub(super) fn copy_rows(&self, device: DeviceNumber, times: &Range<i64>) -> CopiedRows {
-        let all = self.bytes_of(device);
-        let (mut reader, mut start, mut places) = (Reader(all), 0, Vec::new());
-        while let Ok(row) = Row::decode(&mut reader, &self.shapes) {
-            let end = all.len() - reader.0.len();
-            if times.contains(&row.time) {
-                places.push((row.time, start..end));
+        let (mut bytes, mut places) = (Vec::new(), Vec::new());
+        for page in self.pages(device) {
+            let (mut reader, mut start, earlier_rows) = (Reader(page), bytes.len(), places.len());
+            while let Ok(row) = Row::decode(&mut reader, &self.shapes) {
+                let end = bytes.len() + page.len() - reader.0.len();
+                if times.contains(&row.time) {
+                    places.push((row.time, start..end));
+                }
+                start = end;
             }
-            start = end;
+            if places.len() > earlier_rows {
+                bytes.extend_from_slice(page);
+            }
         }
-        let span = places
-            .first()
-            .zip(places.last())
-            .map_or(0..0, |(first, last)| first.1.start..last.1.end);
-        CopiedRows {
-            shapes: self.shapes.clone(),
-            skipped: span.start,
-            bytes: all[span].to_vec(),
-            places,
-        }
+        CopiedRows { shapes: self.shapes.clone(), bytes, places }
     }
 
-    /// Has the processor fetch the first rows of all `devices` at once, rather than wait for each in turn.
+    /// Has the processor fetch some rows of all `devices` at once, rather than wait for each in turn.
     pub(super) fn prefetch(&self, devices: impl Iterator<Item = DeviceNumber>) {
         const CACHE_LINE_BYTES: usize = 64;
-        for rows in devices.map(|device| self.bytes_of(device)) {
+        for rows in devices.filter_map(|device| self.open.get(device)) {
             for line in 0..4 {
                 std::hint::black_box(rows.get(line * CACHE_LINE_BYTES).copied());
             }
         }
     }
 
-    fn bytes_of(&self, device: DeviceNumber) -> &[u8] {
-        self.rows.get(device).map_or(&[], Vec::as_slice)
+    fn pages(&self, device: DeviceNumber) -> impl Iterator<Item = &Vec<u8>> + Clone {
+        let full = self.full.get(&device).map_or(&[][..], |full| &full.pages);
+        full.iter().chain(self.open.get(device))
     }
 }
 
 pub(super) struct CopiedRows {
     shapes: Arc<ShapeTable>,
     bytes: Vec<u8>,
-    /// Bytes of the original that precede `bytes`.
-    skipped: usize,
-    /// Each row's time, and where it was in the original.
+    /// Each row's time, and where it is in `bytes`.
     places: Vec<(i64, Range<usize>)>,
 }
 
@@ -152,7 +178,7 @@ impl Source for RowSource {
             let mut shape: Option<&Arc<Shape>> = None;
             let mut columns = Vec::new();
             for (time, place) in places {
-                let mut reader = Reader(&self.rows.bytes[place.start - self.rows.skipped..]);
+                let mut reader = Reader(&self.rows.bytes[place]);
                 let row = Row::decode(&mut reader, &self.rows.shapes)?;
                 if shape.replace(row.shape) != Some(row.shape) {
                     columns.clear();
@@ -161,11 +187,15 @@ impl Source for RowSource {
                         names.map(|name| self.scan.wants(name).then(|| builder.column(name))),
                     );
                 }
-                for ((_, cell), column) in row.metrics().zip(&columns) {
-                    if let Some(column) = *column {
-                        builder.set(time, column, cell);
-                    }
-                }
+                row.deal(
+                    &columns,
+                    #[inline(always)]
+                    |column, cell| {
+                        if let Some(column) = *column {
+                            builder.set(time, column, cell);
+                        }
+                    },
+                );
             }
             if !builder.is_empty() {
                 return Ok(Some(Piece::Decoded(builder.finish())));
