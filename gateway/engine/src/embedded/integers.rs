@@ -189,7 +189,7 @@ mod tests {
         assert_eq!(decode(&mut Reader(&bytes), 201), Err(Malformed));
 
         let mut slow = Vec::new();
-        encode(&Vec::from_iter((0..200).map(|index| index / 50)), &mut slow);
+        encode(&Vec::from_iter((0..2000).map(|index| index / 50)), &mut slow);
         assert_eq!(slow[0], CODEC_ZSTD_STEPS);
     }
 }

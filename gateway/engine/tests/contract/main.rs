@@ -7,3 +7,4 @@ mod suite;
 
 mod embedded;
 mod hbase;
+mod released;

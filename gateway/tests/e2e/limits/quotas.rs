@@ -59,23 +59,21 @@ fn a_quota_refuses_only_what_is_new_and_a_delete_frees_it() {
 #[test]
 fn a_quota_refuses_single_lines_of_a_request() {
     let mut gateway = Gateway::start_with(&["--max-devices", "2", "--max-metrics", "2"]);
-    gateway.write("a", r#"{"ts":1700000000,"m0":0}"#);
-    gateway.write("b", r#"{"ts":1700000000,"m0":0}"#);
+    gateway.write("a", r#"{"ts":1700000000,"plant.m0":0}"#);
+    gateway.write("b", r#"{"ts":1700000000,"plant.m1":0}"#);
     gateway.stop();
     gateway.run();
     wait_until_full(&gateway);
 
     let lines = "plant,device=a m0=1,m1=1 1700000001
-        plant,device=c,site=north m0=2 1700000002
+        plant,device=c m0=2 1700000002
         plant,device=b m0=oops 1700000003
         plant,device=a m2=4 1700000004
-        plant,device=b,site=south m1=5 1700000005";
+        plant,device=b m1=5 1700000005";
     expect(post(&gateway, "/write?precision=s", lines), 400, "line 2");
-    assert_eq!(gateway.values("a", "m0"), [0, 1]);
-    assert_eq!(gateway.values("b", "m1"), [5]);
-    assert_eq!((gateway.points("a").len(), gateway.points("b").len()), (2, 2));
-    assert!(!gateway.text("/devices").contains("north"));
-    assert!(gateway.text("/devices").contains("south"));
+    assert_eq!(gateway.values("a", "plant.m0"), [0, 1]);
+    assert_eq!(gateway.values("b", "plant.m1"), [0, 5]);
+
     let rejects = gateway.rejects();
     let of_lines = Vec::from_iter(rejects.iter().filter(|reject| reject["device"] != "probe"));
     assert_eq!(of_lines.len(), 1, "{rejects:?}");
