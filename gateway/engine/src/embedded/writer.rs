@@ -56,10 +56,12 @@ pub(super) fn spawn(
         let store = &*store;
         thread::scope(|scope| {
             let checkpointer = named("saltline-checkpoint")
-                .spawn_scoped(scope, move || checkpoint::run(store, &checkpoint_inbox))
+                .spawn_scoped(scope, move || {
+                    in_background(|| checkpoint::run(store, &checkpoint_inbox))
+                })
                 .map_err(not_started)?;
             named("saltline-merge")
-                .spawn_scoped(scope, move || merge::run(store))
+                .spawn_scoped(scope, move || in_background(|| merge::run(store)))
                 .map_err(not_started)?;
             let written = Writer { store, log, checkpoints, failed_at: None }.run(inbox);
             store.begin_stop();
@@ -76,6 +78,15 @@ pub(super) fn spawn(
 /// The fault harness tells the engine's stages apart by these names.
 fn named(name: &str) -> thread::Builder {
     thread::Builder::new().name(name.into())
+}
+
+/// Lets queries and acknowledgements go first. At a third of their weight, `work` still keeps up.
+fn in_background<T>(work: impl FnOnce() -> T) -> T {
+    // Elsewhere a priority is the whole process's.
+    if cfg!(target_os = "linux") {
+        let _ = rustix::process::nice(5);
+    }
+    work()
 }
 
 fn not_started(error: std::io::Error) -> Error {
