@@ -4,6 +4,7 @@ use anyhow::Context;
 
 use super::api::{self, Api, Connection};
 use super::output::{self, Format};
+use super::period::Period;
 use super::query::print_table;
 use super::selection::Selection;
 
@@ -23,15 +24,8 @@ pub struct Args {
     /// The length of a bucket, such as 1m, 1d or 1mo [default: the whole range]
     #[arg(long, value_name = "DURATION")]
     every: Option<String>,
-    /// How far back to look, such as 15m or 7d [default: 1h]
-    #[arg(long, value_name = "DURATION", conflicts_with = "from")]
-    last: Option<String>,
-    /// The earliest time, as RFC 3339 or an epoch number; 0 is the beginning
-    #[arg(long, value_name = "TIME")]
-    from: Option<String>,
-    /// The time to stop before
-    #[arg(long, value_name = "TIME")]
-    to: Option<String>,
+    #[command(flatten)]
+    period: Period,
     /// Align buckets to this zone's clock, such as Europe/Berlin
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     timezone: Option<String>,
@@ -52,11 +46,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut query = args.selection.query();
+    query.extend(args.period.query());
     query.extend([
         ("every", args.every.as_deref()),
-        ("last", args.last.as_deref()),
-        ("from", args.from.as_deref()),
-        ("to", args.to.as_deref()),
         ("timezone", args.timezone.as_deref()),
         ("fill", args.fill.as_deref()),
         ("epoch", args.epoch.as_deref()),

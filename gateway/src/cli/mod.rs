@@ -16,6 +16,7 @@ mod latest;
 mod logging;
 mod migrate;
 mod output;
+mod period;
 mod progress;
 mod query;
 mod reindex;

@@ -7,6 +7,7 @@ use anyhow::Context;
 use super::api::{self, Api, Connection, Query};
 use super::chart::Charts;
 use super::output::{self, Format, Table};
+use super::period::Period;
 use super::{chunks, follow};
 use crate::csv_text;
 
@@ -16,15 +17,8 @@ const NO_POINTS: &str = "No points in this range. --from 0 shows all of the devi
 pub struct Args {
     #[arg(value_parser = api::device_id)]
     device: String,
-    /// How far back to look, such as 15m or 7d [default: 1h]
-    #[arg(long, value_name = "DURATION", conflicts_with = "from")]
-    last: Option<String>,
-    /// The earliest time, as RFC 3339 or an epoch number; 0 is the beginning
-    #[arg(long, value_name = "TIME")]
-    from: Option<String>,
-    /// The time to stop before
-    #[arg(long, value_name = "TIME")]
-    to: Option<String>,
+    #[command(flatten)]
+    period: Period,
     /// Only this metric; can be repeated
     #[arg(long = "metric", value_name = "NAME")]
     metrics: Vec<String>,
@@ -50,13 +44,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut query = vec![
-        ("last", args.last.as_deref()),
-        ("from", args.from.as_deref()),
-        ("to", args.to.as_deref()),
         ("order", args.order.as_deref()),
         ("limit", args.limit.as_deref()),
         ("epoch", args.epoch.as_deref()),
     ];
+    query.extend(args.period.query());
     query.extend(args.metrics.iter().map(|metric| ("metric", Some(metric.as_str()))));
     let api = Api::new(&args.connection)?;
     if args.follow {
@@ -77,8 +69,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 fn follow(api: &Api, args: &Args, mut query: Vec<(&str, Option<&str>)>) -> anyhow::Result<()> {
-    let has_start = args.last.is_some() || args.from.is_some();
-    query.extend([("last", (!has_start).then_some("1h")), ("wait", Some("true"))]);
+    query.extend([("last", (!args.period.has_start()).then_some("1h")), ("wait", Some("true"))]);
     let events = api.get(&["devices", &args.device, "live"], &query)?;
     let known = api.metric_names(&args.device).unwrap_or_else(|error| {
         eprintln!("Waiting for a first point: {}", output::printable(&error.to_string()));
