@@ -53,6 +53,16 @@ impl Put for Vec<u8> {
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
+    /// What follows the first byte of `value`, which must be `version`. `what` names the value in a refusal.
+    pub fn versioned(value: &'a [u8], version: u8, what: &str) -> Result<Self, Error> {
+        match value.split_first().ok_or(Malformed)? {
+            (&found, rest) if found == version => Ok(Self(rest)),
+            (found, _) => Err(Error::Refused(format!(
+                "{what} has format version {found}, but this release reads version {version}"
+            ))),
+        }
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

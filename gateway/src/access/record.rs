@@ -1,6 +1,6 @@
 //! A token as the catalog holds it: its rights and its hash, never its text.
 
-use saltline_engine::encoding::Malformed;
+use saltline_engine::encoding::{Malformed, Reader};
 use saltline_engine::{CatalogChange, CatalogEntry, Engine, Error, Order};
 use serde::{Deserialize, Serialize};
 
@@ -29,14 +29,8 @@ impl Token {
     }
 
     fn decode(id: &str, value: &[u8]) -> Result<Self, Error> {
-        match value.split_first().ok_or(Malformed)? {
-            (&VERSION, json) => {
-                Ok(Self { id: id.into(), ..serde_json::from_slice(json).map_err(|_| Malformed)? })
-            }
-            (found, _) => Err(Error::Refused(format!(
-                "a token has format version {found}, but this release reads version {VERSION}"
-            ))),
-        }
+        let Reader(json) = Reader::versioned(value, VERSION, "a token")?;
+        Ok(Self { id: id.into(), ..serde_json::from_slice(json).map_err(|_| Malformed)? })
     }
 }
 

@@ -24,13 +24,8 @@ pub async fn note(engine: &dyn Engine, device: &str, times: &Range<i64>) -> Resu
 pub async fn of_each(engine: &dyn Engine, devices: &[&str]) -> Result<Vec<Vec<Deletion>>, Error> {
     let decode = |entry: &CatalogEntry| {
         let at = i64::from_be_bytes(*entry.key.last_chunk().ok_or(Malformed)?);
-        let mut reader = Reader(&entry.value);
-        match reader.byte()? {
-            VERSION => Ok(Deletion { at, times: reader.signed()?..reader.signed()? }),
-            found => Err(Error::Refused(format!(
-                "a delete's note has format version {found}, but this release reads version {VERSION}"
-            ))),
-        }
+        let mut reader = Reader::versioned(&entry.value, VERSION, "a delete's note")?;
+        Ok(Deletion { at, times: reader.signed()?..reader.signed()? })
     };
     let ranges = devices.iter().map(|device| key(device, 0)..key(device, i64::MAX)).collect();
     engine

@@ -159,13 +159,7 @@ fn keys(prefix: &[u8], times: Range<i64>) -> Range<Vec<u8>> {
 
 fn open(entry: &CatalogEntry) -> Result<(i64, Reader<'_>), Error> {
     let at = i64::from_be_bytes(*entry.key.last_chunk().ok_or(Malformed)?);
-    let mut reader = Reader(&entry.value);
-    match reader.byte()? {
-        VERSION => Ok((at, reader)),
-        found => Err(Error::Refused(format!(
-            "a reject has format version {found}, but this release reads version {VERSION}"
-        ))),
-    }
+    Ok((at, Reader::versioned(&entry.value, VERSION, "a reject")?))
 }
 
 #[cfg(test)]

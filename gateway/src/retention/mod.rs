@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use saltline_engine::encoding::Malformed;
+use saltline_engine::encoding::{Malformed, Reader};
 use saltline_engine::{CatalogChange, Engine, Error, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -199,13 +199,9 @@ impl Retention {
     }
 
     async fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {
-        match self.engine.catalog_get(key).await?.as_deref().and_then(<[u8]>::split_first) {
-            None => Ok(None),
-            Some((&VERSION, json)) => Ok(serde_json::from_slice(json).map_err(|_| Malformed)?),
-            Some((found, _)) => Err(Error::Refused(format!(
-                "the retention has format version {found}, but this release reads version {VERSION}"
-            ))),
-        }
+        let Some(value) = self.engine.catalog_get(key).await? else { return Ok(None) };
+        let Reader(json) = Reader::versioned(&value, VERSION, "the retention")?;
+        Ok(serde_json::from_slice(json).map_err(|_| Malformed)?)
     }
 }
 

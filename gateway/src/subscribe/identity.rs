@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write as _};
 use std::path::Path;
 
-use saltline_engine::encoding::Malformed;
+use saltline_engine::encoding::{Malformed, Reader};
 use saltline_engine::{CatalogChange, Engine, Error, Write};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -61,12 +61,9 @@ pub async fn earlier_filters(
     let key = format!("subscription/{:016x}", xxh3_64(client_id.as_bytes()));
     let mut known: BTreeSet<String> = match engine.catalog_get(key.as_bytes()).await?.as_deref() {
         None => BTreeSet::new(),
-        Some([VERSION, json @ ..]) => serde_json::from_slice(json).map_err(|_| Malformed)?,
-        Some(other) => {
-            return Err(Error::Refused(format!(
-                "the record of subscriptions has format version {}, but this release reads version {VERSION}",
-                other.first().unwrap_or(&0)
-            )));
+        Some(value) => {
+            let Reader(json) = Reader::versioned(value, VERSION, "the record of subscriptions")?;
+            serde_json::from_slice(json).map_err(|_| Malformed)?
         }
     };
     if !filters.iter().all(|filter| known.contains(filter)) {

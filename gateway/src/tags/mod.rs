@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::str::FromStr;
 
-use saltline_engine::encoding::Malformed;
+use saltline_engine::encoding::{Malformed, Reader};
 use saltline_engine::{CatalogEntry, Engine, Error, Order, Write};
 use saltline_sdk::{InvalidName, check_device_id};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -126,14 +126,8 @@ fn keys(first: &str, last: &str) -> Range<Vec<u8>> {
 fn decode(entry: CatalogEntry) -> Result<(String, (String, String)), Error> {
     let names = entry.key.strip_prefix(TAG_PREFIX).and_then(|names| str::from_utf8(names).ok());
     let (device, key) = names.and_then(|names| names.split_once('\0')).ok_or(Malformed)?;
-    match entry.value.split_first().ok_or(Malformed)? {
-        (&VERSION, value) => {
-            Ok((device.into(), (key.into(), str::from_utf8(value).map_err(|_| Malformed)?.into())))
-        }
-        (version, _) => {
-            Err(Error::Refused(format!("a tag has format version {version}, from a later release")))
-        }
-    }
+    let Reader(value) = Reader::versioned(&entry.value, VERSION, "a tag")?;
+    Ok((device.into(), (key.into(), str::from_utf8(value).map_err(|_| Malformed)?.into())))
 }
 
 #[cfg(test)]

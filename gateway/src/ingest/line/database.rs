@@ -2,6 +2,7 @@
 //!
 //! Only an admin's write settles that for everyone. Until one has, each token's scope has a first of its own.
 
+use saltline_engine::encoding::Reader;
 use saltline_engine::{CatalogChange, CatalogEntry, Engine, Error, Order, Write};
 use tokio::sync::OnceCell;
 
@@ -72,12 +73,10 @@ async fn claim(engine: &dyn Engine, prefix: &[u8], name: &str) -> Result<String,
 
 /// Oldest first.
 async fn claims(engine: &dyn Engine, prefix: &[u8]) -> Result<Vec<String>, Error> {
-    let name = |entry: &CatalogEntry| match entry.value.split_first() {
-        Some((&VERSION, name)) => Ok(String::from_utf8_lossy(name).into_owned()),
-        found => Err(Error::Refused(format!(
-            "the record of the first database has format version {}, but this release reads version {VERSION}",
-            found.map_or(0, |(version, _)| *version)
-        ))),
+    let name = |entry: &CatalogEntry| {
+        let Reader(name) =
+            Reader::versioned(&entry.value, VERSION, "the record of the first database")?;
+        Ok(String::from_utf8_lossy(name).into_owned())
     };
     // No time starts with the byte 0xff.
     let keys = prefix.to_vec()..[prefix, &[0xff]].concat();
