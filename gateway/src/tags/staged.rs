@@ -5,8 +5,10 @@ use saltline_engine::{CatalogChange, Commit, Engine, Write};
 
 use super::{KnownTags, VERSION, digest, entry_key, index};
 
-/// What a change costs besides its texts.
-const CHANGE_BYTES: usize = 256;
+fn change_bytes(device: &str, key: &str, value: Option<&str>) -> usize {
+    const BESIDES_TEXTS: usize = 256;
+    BESIDES_TEXTS + 2 * device.len() + key.len() + value.map_or(0, str::len)
+}
 
 pub struct StagedTags {
     known: KnownTags,
@@ -55,7 +57,7 @@ impl StagedTags {
     /// Writes a checked tag, or without a value removes it. `old` is its stored value, if that was read.
     pub fn force(&mut self, device: &str, key: &str, old: Option<&str>, value: Option<&str>) {
         let slot = digest(device, key);
-        self.bytes += CHANGE_BYTES + 2 * device.len() + key.len() + value.map_or(0, str::len);
+        self.bytes += change_bytes(device, key, value);
         self.changes.push(Change {
             slot,
             // No value is empty or holds a control character.
@@ -85,6 +87,7 @@ impl StagedTags {
     /// Takes back the changes after `mark`.
     pub fn truncate(&mut self, mark: usize) {
         for change in self.changes.drain(mark..).rev() {
+            self.bytes -= change_bytes(&change.device, &change.key, change.value.as_deref());
             match change.overruled {
                 Some(place) => self.newest.insert(change.slot, place),
                 None => self.newest.remove(&change.slot),

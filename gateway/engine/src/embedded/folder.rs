@@ -67,7 +67,7 @@ impl Folder {
             .strip_prefix(FORMAT_PREFIX)
             .and_then(|version| version.parse::<u32>().ok())
         {
-            Some(found @ ..=VERSION) => Ok(found),
+            Some(found @ 1..=VERSION) => Ok(found),
             Some(found) => Err(Error::Refused(format!(
                 "{} has data format version {found}, but this release reads up to version {VERSION}",
                 self.0.display()
