@@ -100,10 +100,14 @@ impl Dataset {
         Ok(Self { metrics, stations: stations.collect() })
     }
 
+    /// The values that a reading has, after their metrics.
+    pub fn named(&self, reading: &Reading) -> impl Iterator<Item = (&'static str, f64)> {
+        self.metrics.iter().zip(&reading.values).filter_map(|(&name, &value)| Some((name, value?)))
+    }
+
     /// A reading's values, as the fields of a line.
     pub fn fields(&self, reading: &Reading) -> String {
-        let fields = self.metrics.iter().zip(&reading.values);
-        fields.filter_map(|(name, &value)| Some(format!("{name}={}", value?))).join(",")
+        self.named(reading).map(|(name, value)| format!("{name}={value}")).join(",")
     }
 
     /// All readings as requests of line protocol, oldest first.

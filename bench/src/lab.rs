@@ -102,6 +102,11 @@ impl Lab {
         Pace::flat_out_for(self.seconds(15))
     }
 
+    /// How long a store gets for its background work, between a load and its queries or its weighing.
+    pub fn rest(&self) -> Duration {
+        self.pick(Duration::from_secs(10), Duration::ZERO)
+    }
+
     /// An empty folder that is removed when dropped. It is not in /tmp, where a sync may be free.
     pub fn scratch(&self) -> Result<TempDir> {
         let parent = self.work_dir.clone().unwrap_or_else(|| checkout().join("target/bench"));

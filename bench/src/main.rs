@@ -10,7 +10,7 @@ use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use saltline_bench::lab::Lab;
 use saltline_bench::report::{Format, Report};
-use saltline_bench::rows::{Group, Study, compare, hbase, load, queries, row_names, scale};
+use saltline_bench::rows::{Study, compare, hbase, load, queries, row_names, scale};
 use saltline_bench::servers::ceiling;
 use saltline_bench::{chaos, soak};
 
@@ -97,11 +97,7 @@ fn run(Arguments { command, format, out, lab }: Arguments) -> Result<()> {
     let (mut study, out) = (Study::new(&lab)?, out.as_deref());
     match command {
         Command::Load(options) => load::load(&mut study, &options)?,
-        Command::Mqtt => {
-            let group =
-                Group { rows: &["mqtt"], run: |study| compare::mqtt::pipelined(study, 3.0) };
-            study.run(&[group], Vec::new(), out)?;
-        }
+        Command::Mqtt => study.run(compare::GROUPS, vec!["mqtt".into()], out)?,
         Command::Hour(route) => load::hour(&mut study, &route)?,
         Command::Compare { rows } => study.run(compare::GROUPS, rows, out)?,
         Command::Scale { rows } => study.run(scale::GROUPS, rows, out)?,

@@ -58,17 +58,20 @@ impl Process {
         Ok(())
     }
 
-    /// Waits for background work such as merges to end, but no longer than `limit`.
-    pub fn wait_until_idle(&self, limit: Duration) -> Result<()> {
-        let (started, pause) = (Instant::now(), Duration::from_millis(250));
-        while started.elapsed() < limit {
+    /// Waits for background work such as merges to end, but no longer than `limit`. Returns how long it went on.
+    pub fn wait_until_idle(&self, limit: Duration) -> Result<Duration> {
+        const LOOK: Duration = Duration::from_millis(100);
+        // Longer than a large sync, during which it uses no processor either.
+        const QUIET: Duration = Duration::from_millis(500);
+        let (started, mut busy) = (Instant::now(), Duration::ZERO);
+        while started.elapsed() < limit.min(busy + QUIET) {
             let before = self.cpu_seconds()?;
-            sleep(pause);
-            if self.cpu_seconds()? - before < 0.15 * pause.as_secs_f64() {
-                break;
+            sleep(LOOK);
+            if self.cpu_seconds()? - before > 0.15 * LOOK.as_secs_f64() {
+                busy = started.elapsed();
             }
         }
-        Ok(())
+        Ok(busy)
     }
 
     /// Runs `work`, and tells the CPU time that the process used meanwhile and its peak memory so far.

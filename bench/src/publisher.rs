@@ -18,6 +18,25 @@ pub fn packet_id(index: u64) -> [u8; 2] {
     (1 + (index % 0xffff) as u16).to_be_bytes()
 }
 
+pub fn topic(device: &str) -> String {
+    format!("devices/{device}/telemetry")
+}
+
+/// A PUBLISH at QoS 1, whose payload is `parts` joined.
+pub fn append_publish(topic: &str, id: [u8; 2], parts: &[&str], out: &mut Vec<u8>) {
+    let mut length = 2 + topic.len() + 2 + parts.iter().map(|part| part.len()).sum::<usize>();
+    out.push(0x32);
+    while length >= 0x80 {
+        out.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    out.push(length as u8);
+    out.extend((topic.len() as u16).to_be_bytes());
+    out.extend_from_slice(topic.as_bytes());
+    out.extend(id);
+    parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+}
+
 pub struct Publisher {
     stream: TcpStream,
     sent: u64,
@@ -42,15 +61,8 @@ impl Publisher {
     }
 
     pub fn publish(&mut self, device: &str, json: &str) -> io::Result<()> {
-        let topic = format!("devices/{device}/telemetry");
-        let (mut packet, mut length) = (vec![0x32], 2 + topic.len() + 2 + json.len());
-        while length >= 0x80 {
-            packet.push(length as u8 | 0x80);
-            length >>= 7;
-        }
-        packet.push(length as u8);
-        packet.extend((topic.len() as u16).to_be_bytes());
-        packet.extend([topic.as_bytes(), &packet_id(self.sent), json.as_bytes()].concat());
+        let mut packet = Vec::new();
+        append_publish(&topic(device), packet_id(self.sent), &[json], &mut packet);
         self.sent += 1;
         self.stream.write_all(&packet)
     }

@@ -2,11 +2,18 @@
 
 use std::ops::Range;
 
+use saltline_sdk::{Client, Error};
+
 use crate::series::Series;
+
+/// Appends the next point as a QoS 1 PUBLISH of JSON, with this packet id.
+pub type Publishes = Box<dyn FnMut([u8; 2], &mut Vec<u8>)>;
 
 /// Its devices take turns, one point each in a round.
 pub trait Script: Sync {
     fn devices(&self) -> u32;
+
+    fn rounds(&self) -> u32;
 
     fn device_id(&self, device: u32) -> String;
 
@@ -23,6 +30,12 @@ pub trait Script: Sync {
 
     /// Each call appends the next point of one of `devices` as line protocol. False at the end.
     fn lines(&self, devices: &[u32]) -> impl FnMut(&mut Vec<u8>) -> bool;
+
+    /// The points of `devices`, to be called once for each.
+    fn publishes(&self, devices: &[u32]) -> Publishes;
+
+    /// Each call gives a client the next point of the fleet.
+    fn writes(&self) -> impl FnMut(&Client) -> Result<(), Error>;
 }
 
 /// Each of `devices`, and how many of the first `points` that they send in turn are its own.

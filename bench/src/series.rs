@@ -79,8 +79,15 @@ pub struct Verdict {
     pub changed: u64,
     /// Stored twice, or stored and never acknowledged.
     pub extra: u64,
-    /// All that are stored, if only a sample was compared.
-    pub counted: Option<u64>,
+    pub sample: Option<Sample>,
+}
+
+/// Only one device in `step` was compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub step: u32,
+    /// The stored values of all devices.
+    pub counted: u64,
 }
 
 impl Verdict {
@@ -107,7 +114,7 @@ impl Add for Verdict {
             missing: self.missing + other.missing,
             changed: self.changed + other.changed,
             extra: self.extra + other.extra,
-            counted: self.counted.or(other.counted),
+            sample: self.sample.or(other.sample),
         }
     }
 }
@@ -120,8 +127,8 @@ impl fmt::Display for Verdict {
             .map(|(count, what)| format!("{} {what}", figure::count(*count)))
             .join(", ");
         let faults = if faults.is_empty() { "exact" } else { &faults };
-        if let Some(counted) = self.counted {
-            write!(formatter, "holds all {}; ", figure::count(counted))?;
+        if let Some(Sample { step, counted }) = self.sample {
+            write!(formatter, "holds {}; of 1 device in {step}, ", figure::count(counted))?;
         }
         write!(formatter, "{} values compared: {faults}", figure::count(self.checked))
     }
@@ -138,7 +145,7 @@ mod tests {
             let verdict = sent.check(&stored.iter().cloned().collect());
             assert_eq!(
                 verdict,
-                Verdict { checked: 3, missing, changed, extra, counted: None },
+                Verdict { checked: 3, missing, changed, extra, sample: None },
                 "{stored:?}"
             );
             assert_eq!(verdict.exact().is_ok(), missing + changed + extra == 0);

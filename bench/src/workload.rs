@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use saltline_sdk::Timestamp;
+use saltline_sdk::{Client, Error, Timestamp};
 
-use crate::script::{Script, shares};
+use crate::script::{Publishes, Script};
 use crate::series::Series;
 use crate::template::Template;
 
@@ -113,10 +113,9 @@ impl Workload {
         METRICS.into_iter().zip(columns).collect()
     }
 
-    /// Deals the devices out to at most `count` senders.
-    pub fn lanes(&self, count: u32) -> Vec<Lane> {
-        let lane = |first| self.lane((first..self.devices).step_by(count as usize));
-        (0..count.min(self.devices)).map(lane).collect()
+    /// Every point, round after round.
+    pub fn in_turn(&self) -> Lane {
+        self.lane(0..self.devices)
     }
 
     fn lane(&self, devices: impl Iterator<Item = u32>) -> Lane {
@@ -127,6 +126,10 @@ impl Workload {
 impl Script for Workload {
     fn devices(&self) -> u32 {
         self.devices
+    }
+
+    fn rounds(&self) -> u32 {
+        self.rounds
     }
 
     fn device_id(&self, device: u32) -> String {
@@ -152,6 +155,30 @@ impl Script for Workload {
     fn lines(&self, devices: &[u32]) -> impl FnMut(&mut Vec<u8>) -> bool {
         let (mut lane, mut template) = (self.lane(devices.iter().copied()), Template::line(self));
         move |out| lane.next().map(|point| template.append(&point, out)).is_some()
+    }
+
+    fn publishes(&self, devices: &[u32]) -> Publishes {
+        let (mut lane, (mut template, id_at)) =
+            (self.lane(devices.iter().copied()), Template::publish(self));
+        Box::new(move |id, out| {
+            let Some(point) = lane.next() else { return };
+            let id_at = out.len() + id_at;
+            template.append(&point, out);
+            out[id_at..id_at + 2].copy_from_slice(&id);
+        })
+    }
+
+    fn writes(&self) -> impl FnMut(&Client) -> Result<(), Error> {
+        let ids: Vec<_> = (0..self.devices).map(|device| self.device_id(device)).collect();
+        let mut lane = self.in_turn();
+        move |client| {
+            let Some(point) = lane.next() else { return Ok(()) };
+            client.write_point(
+                &ids[point.device as usize],
+                Timestamp::from_nanos(point.time),
+                point.metrics(),
+            )
+        }
     }
 }
 
@@ -199,22 +226,11 @@ pub struct Lane {
     round: u32,
 }
 
-impl Lane {
-    pub fn is_finished(&self) -> bool {
-        self.round == self.workload.rounds
-    }
-
-    /// Each device of the lane, and how many of the lane's first `points` are its own.
-    pub fn shares(&self, points: u64) -> impl Iterator<Item = (u32, u32)> {
-        shares(self.walks.iter().map(|walk| walk.device), points)
-    }
-}
-
 impl Iterator for Lane {
     type Item = Point;
 
     fn next(&mut self) -> Option<Point> {
-        if self.is_finished() {
+        if self.round == self.workload.rounds {
             return None;
         }
         let point = self.walks[self.turn].step(&self.workload, self.round);
@@ -234,7 +250,7 @@ mod tests {
 
     #[test]
     fn steps_are_even_from_minus_five_to_five_hundredths() {
-        let lane = Workload::new(1, 11_001).lanes(1).remove(0);
+        let lane = Workload::new(1, 11_001).in_turn();
         let steps = lane.tuple_windows().flat_map(|(before, after)| {
             (0..10).map(move |at| after.hundredths[at] as i16 - before.hundredths[at] as i16)
         });
@@ -247,12 +263,13 @@ mod tests {
     fn any_part_of_a_lane_can_be_generated_again() {
         for timing in [Timing::Regular, Timing::Jittered, Timing::Late] {
             let workload = Workload { timing, ..Workload::new(7, 400) };
-            let mut lane = workload.lanes(3).remove(0);
+            let mut lane = workload.lane([0, 3, 6].into_iter());
             let sent = lane.by_ref().take(1000).collect_vec();
             assert!(sent.iter().map(|point| (point.device, point.time)).all_unique());
             assert!(sent.iter().all(|point| workload.range().contains(&point.time)));
-            assert_eq!(lane.shares(1000).collect_vec(), [(0, 334), (3, 333), (6, 333)]);
-            for (device, rounds) in lane.shares(1000) {
+            let shares = crate::script::shares([0, 3, 6].into_iter(), 1000).collect_vec();
+            assert_eq!(shares, [(0, 334), (3, 333), (6, 333)]);
+            for (device, rounds) in shares {
                 let own = sent.iter().filter(|point| point.device == device);
                 let readings =
                     own.flat_map(|point| point.metrics().map(|(name, v)| (name, (point.time, v))));

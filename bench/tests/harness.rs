@@ -4,8 +4,8 @@ use std::process::{Command, Output};
 
 use saltline_bench::http;
 use saltline_bench::lab::Lab;
-use saltline_bench::load::Pace;
 use saltline_bench::load::mqtt::Fleet;
+use saltline_bench::load::{Outcome, Pace, lines};
 use saltline_bench::report::Report;
 use saltline_bench::rows::{Group, compare, hbase, queries, scale};
 use saltline_bench::series::Verdict;
@@ -62,6 +62,18 @@ fn one_changed_value_fails_the_read_back() {
 }
 
 #[test]
+fn one_missing_point_fails_a_sampled_read_back() {
+    let (gateway, workload) = (Gateway::start(&Lab::default()).unwrap(), Workload::new(1500, 2));
+    let mut outcome = lines::send(&gateway.endpoint.write_url(), &workload, Pace::default());
+    let workload = Workload { rounds: 3, ..workload };
+    let verdict =
+        |outcome: &Outcome| gateway.endpoint.read_sample(&outcome.of(&workload), 500).unwrap();
+    assert_eq!(verdict(&outcome).exact().unwrap().checked, 60);
+    outcome.acknowledged[1234] += 1;
+    assert_eq!(verdict(&outcome).missing, 10);
+}
+
+#[test]
 fn latency_includes_the_wait_behind_a_full_window() {
     let gateway = Gateway::start(&Lab::default()).unwrap();
     // Every point is due at once, and each has to wait for the one before it.
@@ -101,6 +113,7 @@ fn every_peer_stores_every_row() {
                 peer.note.starts_with("holds all") && !peer.note.contains("missing"),
                 "{peer:?}"
             );
+            assert!(peer.contender == "VictoriaMetrics" || peer.note.contains("exact"), "{peer:?}");
         }
     }
 }

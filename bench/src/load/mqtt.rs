@@ -16,8 +16,7 @@ use tokio::time::{timeout, timeout_at};
 use super::{Outcome, Pace};
 use crate::process::PATIENCE;
 use crate::publisher::{CONNACK, connect_packet, packet_id};
-use crate::template::Template;
-use crate::workload::{Lane, Workload};
+use crate::script::{Publishes, Script, shares};
 
 /// The acknowledgements of a full window fit a socket's buffer, so writing it cannot deadlock.
 pub const IN_FLIGHT_MAX: u16 = 4096;
@@ -55,35 +54,40 @@ impl Fleet {
         Ok(Self { streams, runtime })
     }
 
-    /// Sends `workload` with up to `in_flight` unacknowledged messages on each connection.
-    pub fn publish(&mut self, workload: &Workload, in_flight: u16, pace: Pace) -> Outcome {
-        let lanes = workload.lanes(self.streams.len() as u32);
-        let (template, id_at) = Template::publish(workload);
+    /// Sends `script` with up to `in_flight` unacknowledged messages on each connection.
+    pub fn publish(&mut self, script: &impl Script, in_flight: u16, pace: Pace) -> Outcome {
+        let lanes = self.streams.len().min(script.devices() as usize);
         let run = Rc::new(Run {
             pace,
             in_flight: in_flight.clamp(1, IN_FLIGHT_MAX).into(),
-            lanes: lanes.len() as u64,
+            lanes: lanes as u64,
             started: Instant::now(),
-            template: template.into(),
-            id_at,
-            outcome: Outcome::new(workload).into(),
+            outcome: Outcome::new(script).into(),
         });
         let (tasks, mut senders) = (LocalSet::new(), JoinSet::new());
-        for ((mut stream, lane), index) in self.streams.drain(..lanes.len()).zip(lanes).zip(0..) {
-            let mut sender = Sender { run: run.clone(), lane, index, sent: 0, acknowledged: 0 };
+        for (mut stream, index) in self.streams.drain(..lanes).zip(0..) {
+            let devices: Vec<u32> = (index..script.devices()).step_by(lanes).collect();
+            let mut sender = Sender {
+                run: run.clone(),
+                append: script.publishes(&devices),
+                points: devices.len() as u64 * u64::from(script.rounds()),
+                index: index.into(),
+                sent: 0,
+                acknowledged: 0,
+            };
             let task = async move {
                 let end = sender.send_all(&mut stream).await;
                 sender
                     .run
                     .outcome
                     .borrow_mut()
-                    .add_shares(sender.lane.shares(sender.acknowledged), end);
+                    .add_shares(shares(devices.into_iter(), sender.acknowledged), end);
                 stream
             };
             senders.spawn_local_on(task, &tasks);
         }
         self.streams.extend(tasks.block_on(&self.runtime, senders.join_all()));
-        Outcome { elapsed: run.started.elapsed(), ..run.outcome.replace(Outcome::new(workload)) }
+        Outcome { elapsed: run.started.elapsed(), ..run.outcome.replace(Outcome::new(script)) }
     }
 }
 
@@ -103,14 +107,14 @@ struct Run {
     in_flight: u64,
     lanes: u64,
     started: Instant,
-    template: RefCell<Template>,
-    id_at: usize,
+
     outcome: RefCell<Outcome>,
 }
 
 struct Sender {
     run: Rc<Run>,
-    lane: Lane,
+    append: Publishes,
+    points: u64,
     index: u64,
     sent: u64,
     acknowledged: u64,
@@ -154,15 +158,13 @@ impl Sender {
         if run.pace.is_over(run.started, now) {
             return None;
         }
-        let mut template = run.template.borrow_mut();
-        while self.sent - self.acknowledged < run.in_flight && !self.lane.is_finished() {
+
+        while self.sent - self.acknowledged < run.in_flight && self.sent < self.points {
             let due = run.pace.due(run.started, self.sent * run.lanes + self.index).unwrap_or(now);
             if due > now {
                 return Some(due);
             }
-            let id_at = out.len() + run.id_at;
-            template.append(&self.lane.next()?, out);
-            out[id_at..id_at + 2].copy_from_slice(&packet_id(self.sent));
+            (self.append)(packet_id(self.sent), out);
             intended.push_back(due);
             self.sent += 1;
         }

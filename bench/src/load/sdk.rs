@@ -7,30 +7,34 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use itertools::Itertools;
-use saltline_sdk::{Client, Timestamp, WhenFull};
+
+use saltline_sdk::{Client, WhenFull};
 
 use super::{Latency, Outcome, Pace};
 use crate::process::PATIENCE;
-use crate::workload::Workload;
+use crate::script::{Script, shares};
 
 /// How often the client is asked what has been stored, and so the resolution of the latencies.
 const POLL: Duration = Duration::from_millis(1);
 
 /// Returns once the gateway's receipts cover every point. Latency runs to a point's receipt.
-pub fn send(gateway: SocketAddr, spool: &Path, workload: &Workload, pace: Pace) -> Result<Outcome> {
+pub fn send(
+    gateway: SocketAddr,
+    spool: &Path,
+    script: &impl Script,
+    pace: Pace,
+) -> Result<Outcome> {
     let client = Client::builder(format!("mqtt://{gateway}"))
         .when_full(WhenFull::Wait(PATIENCE))
         .open(spool)?;
-    let ids = (0..workload.devices).map(|device| workload.device_id(device)).collect_vec();
-    let mut lane = workload.lanes(1).remove(0);
-    let mut outcome = Outcome::new(workload);
+    let (mut write_next, mut outcome) = (script.writes(), Outcome::new(script));
+    let points = u64::from(script.devices()) * u64::from(script.rounds());
     // Flat out, reading the clock for every point would be a noticeable part of the work.
     let stride = if pace.rate.is_some() { 1 } else { 256 };
     let (mut waiting, mut written) = (Waiting::default(), 0);
     let started = Instant::now();
     let mut polled = started;
-    while !lane.is_finished() {
+    while written < points {
         let now = Instant::now();
         if pace.is_over(started, now) {
             break;
@@ -44,9 +48,8 @@ pub fn send(gateway: SocketAddr, spool: &Path, workload: &Workload, pace: Pace) 
             sleep(POLL.min(due - now));
             continue;
         }
-        for point in lane.by_ref().take(stride) {
-            let time = Timestamp::from_nanos(point.time);
-            client.write_point(&ids[point.device as usize], time, point.metrics())?;
+        for _ in 0..stride.min(points - written) {
+            write_next(&client)?;
             written += 1;
         }
         waiting.marks.push_back((written, due));
@@ -54,7 +57,7 @@ pub fn send(gateway: SocketAddr, spool: &Path, workload: &Workload, pace: Pace) 
     client.flush_blocking(PATIENCE)?;
     waiting.settle(written, &mut outcome.latency);
     outcome.elapsed = started.elapsed();
-    outcome.add_shares(lane.shares(written), Ok(()));
+    outcome.add_shares(shares(0..script.devices(), written), Ok(()));
     Ok(outcome)
 }
 

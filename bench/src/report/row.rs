@@ -24,7 +24,7 @@ pub struct Entry {
     pub median: Option<f64>,
     pub runs: Vec<f64>,
     pub usage: Vec<Usage>,
-    /// What was really stored, or why there is no figure.
+    /// What was really stored, or why there is no figure. Runs that differ each have their say.
     pub note: String,
 }
 
@@ -85,9 +85,10 @@ impl Row {
     pub fn compare_with_best(&mut self, subject: &str, bound: Bound) {
         let sign = if matches!(bound, Bound::AtLeast(_)) { 1.0 } else { -1.0 };
         let peers = self.entries.iter().filter(|entry| entry.contender != subject);
-        let scores = peers.filter_map(|entry| Some((sign * entry.median?, &entry.contender)));
-        let best = scores.max_by(|left, right| left.0.total_cmp(&right.0));
-        let best = best.map_or("the best peer".into(), |(_, name)| name.clone());
+        // A peer that did not run may be the best.
+        let score = |entry: &Entry| entry.median.map_or(f64::INFINITY, |median| sign * median);
+        let best = peers.max_by(|left, right| score(left).total_cmp(&score(right)));
+        let best = best.map_or("the best peer".into(), |entry| entry.contender.clone());
         self.compare(subject, bound, &best);
     }
 
@@ -123,7 +124,10 @@ impl Entry {
     }
 
     pub fn note(&mut self, note: impl Display) -> &mut Self {
-        self.note = note.to_string();
+        let note = note.to_string();
+        if !self.note.split(" / ").any(|earlier| earlier == note) {
+            self.note += &if self.note.is_empty() { note } else { format!(" / {note}") };
+        }
         self
     }
 }
@@ -160,10 +164,10 @@ mod tests {
         {
             row.record(contender, value);
         }
-        row.not_run("absent", &anyhow::anyhow!("not installed"));
         row.compare_with_best("us", Bound::AtLeast(2.0));
         row.compare_with_best("us", Bound::AtMost(3.0));
-        row.compare("us", Bound::AtLeast(1.0), "absent");
+        row.not_run("absent", &anyhow::anyhow!("not installed"));
+        row.compare_with_best("us", Bound::AtLeast(1.0));
         row.limit("us", Bound::AtMost(5.9));
         let judged: Vec<_> =
             row.targets.iter().map(|target| (target.measured, target.verdict())).collect();

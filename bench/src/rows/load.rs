@@ -14,7 +14,8 @@ use crate::report::Bound::AtMost;
 use crate::report::Row;
 use crate::report::figure::count;
 use crate::servers::database::{Database, time_series_queries};
-use crate::servers::gateway::{Endpoint, Gateway, SALTLINE};
+use crate::servers::endpoint::Endpoint;
+use crate::servers::gateway::{Gateway, SALTLINE};
 use crate::workload::Workload;
 
 #[derive(clap::Args, Debug)]

@@ -14,6 +14,7 @@ use clap::builder::PossibleValuesParser;
 
 use crate::lab::Lab;
 use crate::report::{Report, Row, describe_machine};
+use crate::servers::database::{Database, Kind, Schema};
 use crate::servers::gateway::{Gateway, SALTLINE};
 
 pub struct Group {
@@ -68,6 +69,12 @@ impl<'a> Study<'a> {
             stem.map(|stem| self.report.save(stem)).transpose()?;
         }
         Ok(())
+    }
+
+    /// Starts a store, and names it in the report.
+    pub fn start(&mut self, kind: Kind, schema: &Schema) -> Result<Box<dyn Database>> {
+        self.report.introduce(&kind.about(self.lab)?);
+        kind.start(self.lab, schema)
     }
 
     pub fn wants(&self, row: &str) -> bool {

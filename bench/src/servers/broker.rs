@@ -13,6 +13,7 @@ use crate::lab::Lab;
 use crate::process::{Process, free_addresses};
 
 pub const MOSQUITTO: &str = "Mosquitto";
+pub const MOSQUITTO_NO_DELAY: &str = "Mosquitto (no delay)";
 pub const CEILING: &str = "Ceiling";
 pub const SYNCED_CEILING: &str = "Ceiling with a sync";
 
@@ -24,7 +25,8 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub fn mosquitto(lab: &Lab) -> Result<Self> {
+    /// `name` tells whether it sends each acknowledgement at once, which costs or pays by the load.
+    pub fn mosquitto(lab: &Lab, name: &str) -> Result<Self> {
         // Debian puts it in a folder that only root has on the path.
         let debian = "/usr/sbin/mosquitto";
         let program = if Path::new(debian).exists() { debian } else { "mosquitto" };
@@ -38,7 +40,11 @@ impl Broker {
         let (folder, [address]) = (lab.scratch()?, free_addresses()?);
         let settings = folder.path().join("mosquitto.conf");
         let listener = format!("listener {} {}", address.port(), address.ip());
-        fs::write(&settings, listener + "\nallow_anonymous true\nset_tcp_nodelay true\n")?;
+        let no_delay = name == MOSQUITTO_NO_DELAY;
+        fs::write(
+            &settings,
+            format!("{listener}\nallow_anonymous true\nset_tcp_nodelay {no_delay}\n"),
+        )?;
         Self::start(Command::new(program).arg("-c").arg(settings), address, about, folder)
     }
 
@@ -52,7 +58,7 @@ impl Broker {
         Self::start(&mut command, address, about, lab.scratch()?)
     }
 
-    /// The ceiling for a server that keeps Saltline's promise.
+    /// The same, with the plainest way to sync before it answers.
     pub fn synced_ceiling(lab: &Lab) -> Result<Self> {
         let promise = "The packet's bytes are synced to a file, in groups. Nothing can read them.";
         let about = About::new(SYNCED_CEILING, env!("CARGO_PKG_VERSION"), promise);

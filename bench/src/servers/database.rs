@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::ops::Range;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -9,11 +10,11 @@ use serde_json::Value;
 use super::About;
 use super::gateway::{Gateway, SALTLINE};
 use super::influx::{INFLUX, Influx};
-use super::questdb::{QUESTDB, QUESTDB_SYNC, QuestDb};
+use super::questdb::{QUESTDB, QUESTDB_INDEXED, QUESTDB_SYNC, QuestDb};
 use super::victoria::{VICTORIA, Victoria};
 use crate::http;
 use crate::lab::Lab;
-use crate::load::Latency;
+use crate::load::{Latency, Outcome};
 use crate::process::Process;
 use crate::report::figure;
 use crate::script::Script;
@@ -29,6 +30,7 @@ pub enum Kind {
     Victoria,
     QuestDb,
     QuestDbSync,
+    QuestDbIndexed,
     Influx,
 }
 
@@ -58,9 +60,14 @@ pub trait Database: Sync {
         Ok(())
     }
 
-    /// The background work that it has finished, as an addition to a note.
-    fn upkeep(&self) -> Result<String> {
-        Ok(String::new())
+    /// Ends a sustained run, and describes what the server did after its last acknowledgement.
+    fn finish(&self, outcome: Outcome) -> Result<(Outcome, String)> {
+        let started = Instant::now();
+        self.settle()?;
+        Ok((
+            outcome,
+            format!("visible {} s later", figure::rounded(started.elapsed().as_secs_f64())),
+        ))
     }
 
     /// Asks for all metrics of one device.
@@ -79,15 +86,19 @@ pub trait Database: Sync {
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] =
+    pub const LOADED: [Self; 5] =
         [Self::Saltline, Self::Victoria, Self::QuestDb, Self::QuestDbSync, Self::Influx];
+
+    /// QuestDB's index speeds some queries and slows others, and only costs a load.
+    pub const QUERIED: [Self; 5] =
+        [Self::Saltline, Self::Victoria, Self::QuestDb, Self::QuestDbIndexed, Self::Influx];
 
     /// QuestDB stores the same in both commit modes.
     pub const WEIGHED: [Self; 4] = [Self::Saltline, Self::Victoria, Self::QuestDb, Self::Influx];
 
     /// InfluxDB is slow and the best peer in no row, so by default it runs once.
-    pub fn of_run(lab: &Lab, run: u32) -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(move |&kind| kind != Self::Influx || run < lab.runs(1))
+    pub fn takes_part(self, lab: &Lab, run: u32) -> bool {
+        self != Self::Influx || run < lab.runs(1)
     }
 
     pub fn name(self) -> &'static str {
@@ -96,6 +107,7 @@ impl Kind {
             Self::Victoria => VICTORIA,
             Self::QuestDb => QUESTDB,
             Self::QuestDbSync => QUESTDB_SYNC,
+            Self::QuestDbIndexed => QUESTDB_INDEXED,
             Self::Influx => INFLUX,
         }
     }
@@ -107,7 +119,7 @@ impl Kind {
                 "victoria-metrics",
                 "In memory. A killed process loses it, and queries see it later.",
             ),
-            Self::QuestDb => (
+            Self::QuestDb | Self::QuestDbIndexed => (
                 "questdb.jar",
                 "In the page cache: it survives a killed process but not a power cut. Queries see it later.",
             ),
@@ -122,8 +134,9 @@ impl Kind {
         Ok(match self {
             Self::Saltline => Box::new(Gateway::start(lab)?),
             Self::Victoria => Box::new(Victoria::start(lab)?),
-            Self::QuestDb => Box::new(QuestDb::start(lab, schema, "nosync")?),
-            Self::QuestDbSync => Box::new(QuestDb::start(lab, schema, "sync")?),
+            Self::QuestDb | Self::QuestDbSync | Self::QuestDbIndexed => {
+                Box::new(QuestDb::start(lab, schema, self)?)
+            }
             Self::Influx => Box::new(Influx::start(lab, schema)?),
         })
     }

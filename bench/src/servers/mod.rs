@@ -3,6 +3,7 @@
 pub mod broker;
 pub mod ceiling;
 pub mod database;
+pub mod endpoint;
 pub mod gateway;
 pub mod hbase;
 mod influx;

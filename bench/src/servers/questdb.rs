@@ -1,4 +1,4 @@
-//! QuestDB, in either commit mode.
+//! QuestDB, in either commit mode, and with or without an index.
 
 use std::net::SocketAddr;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::database::{Closed, Database, Schema, check_peer, items, series_of_rows};
+use super::database::{Closed, Database, Kind, Schema, check_peer, items, series_of_rows};
 use crate::http;
 use crate::lab::{Lab, remove_variables};
 use crate::process::{PATIENCE, Process, disk_bytes, free_addresses};
@@ -20,6 +20,7 @@ use crate::template::MEASUREMENT;
 
 pub const QUESTDB: &str = "QuestDB";
 pub const QUESTDB_SYNC: &str = "QuestDB (sync)";
+pub const QUESTDB_INDEXED: &str = "QuestDB (index)";
 
 pub struct QuestDb {
     process: Process,
@@ -29,7 +30,9 @@ pub struct QuestDb {
 }
 
 impl QuestDb {
-    pub fn start(lab: &Lab, schema: &Schema, commit_mode: &str) -> Result<Self> {
+    pub fn start(lab: &Lab, schema: &Schema, kind: Kind) -> Result<Self> {
+        let commit_mode = if kind == Kind::QuestDbSync { "sync" } else { "nosync" };
+        let index = if kind == Kind::QuestDbIndexed { "INDEX" } else { "" };
         let (folder, [address]) = (lab.scratch()?, free_addresses()?);
         let mut command = Command::new("java");
         command.args(["-XX:+UseParallelGC", "-p"]).arg(lab.peer_file("questdb.jar")?);
@@ -47,8 +50,8 @@ impl QuestDb {
         let metrics = schema.metrics.iter().map(|&name| name.into()).collect();
         let questdb = Self { process, address, metrics, folder };
         questdb.run(&format!(
-            "CREATE TABLE {MEASUREMENT} (device SYMBOL CAPACITY 2048 INDEX, {}, timestamp TIMESTAMP_NS) \
-             TIMESTAMP(timestamp) PARTITION BY {} WAL DEDUP UPSERT KEYS(timestamp, device)",
+            "CREATE TABLE {MEASUREMENT} (device SYMBOL CAPACITY 2048 {index}, {}, timestamp TIMESTAMP_NS) \
+             TIMESTAMP(timestamp) PARTITION BY {} WAL",
             questdb.each_metric(|name| format!("{name} DOUBLE")),
             if schema.is_long() { "YEAR" } else { "HOUR" },
         ))?;

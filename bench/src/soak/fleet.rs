@@ -14,7 +14,7 @@ use crate::http;
 use crate::process::PATIENCE;
 use crate::publisher::Publisher;
 use crate::series::{Series, Verdict};
-use crate::servers::gateway::{Endpoint, parse_columns};
+use crate::servers::endpoint::{Endpoint, parse_columns};
 
 /// Device number `n` writes for this many steps, from step `n + 1 - LIFE` to step `n`.
 const LIFE: u64 = 60;

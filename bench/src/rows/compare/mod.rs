@@ -1,7 +1,7 @@
 //! Saltline beside its peers.
 
 mod busy_query;
-pub mod mqtt;
+mod mqtt;
 mod real_data;
 mod stores;
 mod sustained;
@@ -13,18 +13,23 @@ use crate::servers::database::{Closed, Kind};
 use crate::servers::gateway::SALTLINE;
 
 pub const GROUPS: &[Group] = &[
-    Group { rows: &["mqtt"], run: |study| mqtt::pipelined(study, 5.0) },
+    Group { rows: &["mqtt"], run: mqtt::pipelined },
+    Group { rows: &["mqtt-jitter"], run: mqtt::jittered },
+    Group { rows: &["mqtt-real"], run: mqtt::real },
     Group { rows: &["mqtt-single"], run: mqtt::one_in_flight },
     Group { rows: &["mqtt-rules"], run: mqtt::built_in_rules },
     Group { rows: &["slow-sync"], run: mqtt::slow_sync },
     Group { rows: &["lines", "sdk", "memory"], run: sustained::regular },
-    Group { rows: &["lines-jitter"], run: sustained::jittered },
-    Group { rows: &["lines-real"], run: sustained::real },
+    Group { rows: &["lines-jitter", "sdk-jitter"], run: sustained::jittered },
+    Group { rows: &["lines-real", "sdk-real"], run: sustained::real },
     Group { rows: &["hour-query", "means", "disk"], run: stores::regular },
     Group { rows: &["busy-query"], run: busy_query::run },
     Group { rows: &["disk-jitter"], run: stores::jittered },
     Group { rows: &["disk-occupancy", "disk-beijing", "disk-nyc"], run: real_data::disk },
 ];
+
+const JITTER: &str = ", nanosecond times with 10 ms of jitter";
+const REAL: &str = ", NYC's values";
 
 fn set_disk_target(row: &mut Row) {
     row.compare(SALTLINE, AtMost(1.0), Kind::Victoria.name());

@@ -1,65 +1,98 @@
 //! One JSON point in each MQTT message: against Mosquitto, against the ceiling, and on a slow disk.
 
-use std::net::SocketAddr;
-
 use anyhow::{Result, ensure};
 
+use super::{JITTER, REAL, real_data};
 use crate::lab::{Lab, compile_library};
+use crate::load::Pace;
 use crate::load::mqtt::Fleet;
-use crate::load::{Outcome, Pace};
-use crate::process::{Process, Usage};
+
 use crate::report::Bound::AtLeast;
 use crate::report::Row;
 use crate::report::figure::rounded;
 use crate::rows::{Study, excuse_peer};
-use crate::servers::broker::{Broker, CEILING, MOSQUITTO, SYNCED_CEILING};
+use crate::script::Script;
+use crate::servers::broker::{Broker, CEILING, MOSQUITTO, MOSQUITTO_NO_DELAY, SYNCED_CEILING};
 use crate::servers::gateway::{Gateway, SALTLINE};
-use crate::workload::Workload;
+use crate::workload::{Timing, Workload};
 
 const SLOW_DISK: &str = "Saltline, slow sync";
 const NO_RULES: &str = "Saltline, built-in rules off";
 
-/// A run ends with its workload or after its time, whichever comes first.
+const PIPELINED: Traffic = Traffic { connections: 50, in_flight: 64 };
+/// For figures in which checkpoints and merges play no part.
+const BRIEF_SECONDS: u32 = 4;
+
+#[derive(Clone, Copy)]
 struct Traffic {
-    workload: Workload,
     connections: u32,
     in_flight: u16,
-    pace: Pace,
 }
 
-/// `times` is the target, as a multiple of Mosquitto's rate.
-pub fn pipelined(study: &mut Study, times: f64) -> Result<()> {
-    against_brokers(study, "mqtt", &Traffic::new(study.lab, 50, 64), times)
+pub fn pipelined(study: &mut Study) -> Result<()> {
+    let workload = PIPELINED.workload(study.lab);
+    against_brokers(study, PIPELINED.row("mqtt", ""), PIPELINED, Ok(workload), 3, 5.0)
+}
+
+pub fn jittered(study: &mut Study) -> Result<()> {
+    let workload = Workload { timing: Timing::Jittered, ..PIPELINED.workload(study.lab) };
+    against_brokers(study, PIPELINED.row("mqtt-jitter", JITTER), PIPELINED, Ok(workload), 1, 5.0)
+}
+
+pub fn real(study: &mut Study) -> Result<()> {
+    let fleet = real_data::fleet(study.lab)?;
+    against_brokers(study, PIPELINED.row("mqtt-real", REAL), PIPELINED, fleet, 1, 5.0)
 }
 
 pub fn one_in_flight(study: &mut Study) -> Result<()> {
-    against_brokers(study, "mqtt-single", &Traffic::new(study.lab, 200, 1), 0.8)
+    let traffic = Traffic { connections: 200, in_flight: 1 };
+    against_brokers(
+        study,
+        traffic.row("mqtt-single", ""),
+        traffic,
+        Ok(traffic.workload(study.lab)),
+        3,
+        0.8,
+    )
 }
 
-fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64) -> Result<()> {
+/// `times` is the target, as a multiple of Mosquitto's better rate.
+fn against_brokers(
+    study: &mut Study,
+    mut row: Row,
+    traffic: Traffic,
+    script: Result<impl Script>,
+    runs: u32,
+    times: f64,
+) -> Result<()> {
     let lab = study.lab;
-    let mut row = Row::new(name, traffic.describe(), "messages/s");
-    for _ in 0..lab.runs(3) {
-        traffic.store(&Gateway::start(lab)?, SALTLINE, &mut row)?;
-        for (peer, start, traffic) in [
-            (MOSQUITTO, Broker::mosquitto as fn(&Lab) -> _, traffic),
-            (CEILING, Broker::ceiling, &traffic.brief(lab)),
-            (SYNCED_CEILING, Broker::synced_ceiling, &traffic.brief(lab)),
-        ] {
-            let result = start(lab).and_then(|broker| {
-                study.report.introduce(&broker.about);
-                let (outcome, usage) = traffic.send(&broker.process, broker.address)?;
-                row.record(peer, outcome.rate()).usage(usage).note("stores nothing");
-                Ok(())
-            });
-            excuse_peer(peer, result, [&mut row])?;
+    match script {
+        Ok(script) => {
+            for _ in 0..lab.runs(runs) {
+                traffic.store(
+                    &Gateway::start(lab)?,
+                    &script,
+                    lab.sustained(),
+                    SALTLINE,
+                    &mut row,
+                )?;
+                for peer in [MOSQUITTO, MOSQUITTO_NO_DELAY, CEILING, SYNCED_CEILING] {
+                    excuse_peer(peer, traffic.offer(study, &script, peer, &mut row), [&mut row])?;
+                }
+            }
         }
+        Err(cause) => row.not_run(SALTLINE, &cause),
     }
-    row.compare(SALTLINE, AtLeast(times), MOSQUITTO);
+    let prefers_no_delay = row.median(MOSQUITTO_NO_DELAY) > row.median(MOSQUITTO);
+    row.compare(
+        SALTLINE,
+        AtLeast(times),
+        if prefers_no_delay { MOSQUITTO_NO_DELAY } else { MOSQUITTO },
+    );
     for name in [CEILING, SYNCED_CEILING] {
         if let Some((ours, ceiling)) = row.median(SALTLINE).zip(row.median(name)) {
-            let share = rounded(100.0 * ours / ceiling);
-            row.entry(name).note(format!("stores nothing; Saltline reaches {share}% of it"));
+            row.entry(name)
+                .note(format!("Saltline reaches {}% of it", rounded(100.0 * ours / ceiling)));
         }
     }
     study.add([row]);
@@ -68,15 +101,14 @@ fn against_brokers(study: &mut Study, name: &str, traffic: &Traffic, times: f64)
 
 pub fn built_in_rules(study: &mut Study) -> Result<()> {
     let lab = study.lab;
-    let (traffic, folder) = (Traffic::new(lab, 50, 64).brief(lab), lab.scratch()?);
+    let (workload, pace, folder) = (PIPELINED.workload(lab), brief(lab), lab.scratch()?);
     let config = folder.path().join("saltline.toml");
     std::fs::write(&config, "built_in_rules = false")?;
-    let mut row =
-        Row::new("mqtt-rules", format!("{}, rules on and off", traffic.describe()), "messages/s");
+    let mut row = PIPELINED.row("mqtt-rules", ", rules on and off");
     for _ in 0..lab.runs(3) {
-        traffic.store(&Gateway::start(lab)?, SALTLINE, &mut row)?;
+        PIPELINED.store(&Gateway::start(lab)?, &workload, pace, SALTLINE, &mut row)?;
         let plain = Gateway::start_with(lab, |command| _ = command.arg("--config").arg(&config))?;
-        traffic.store(&plain, NO_RULES, &mut row)?;
+        PIPELINED.store(&plain, &workload, pace, NO_RULES, &mut row)?;
     }
     row.compare(SALTLINE, AtLeast(0.9), NO_RULES);
     study.add([row]);
@@ -85,10 +117,10 @@ pub fn built_in_rules(study: &mut Study) -> Result<()> {
 
 pub fn slow_sync(study: &mut Study) -> Result<()> {
     let lab = study.lab;
-    let (traffic, folder) = (Traffic::new(lab, 50, 256), lab.scratch()?);
+    let traffic = Traffic { in_flight: 256, ..PIPELINED };
+    let (workload, pace, folder) = (traffic.workload(lab), lab.sustained(), lab.scratch()?);
     let shim = compile_library(folder.path(), include_str!("slow_sync.c"))?;
-    let work = format!("{}, 5 ms added to every sync", traffic.describe());
-    let mut row = Row::new("slow-sync", work, "messages/s");
+    let mut row = traffic.row("slow-sync", ", 5 ms added to every sync");
     for _ in 0..lab.runs(3) {
         let slow = Gateway::start_with(lab, |command| _ = command.env("LD_PRELOAD", &shim))?;
         let lone = Workload { fleet: "lone".into(), ..Workload::new(1, 10) };
@@ -99,39 +131,64 @@ pub fn slow_sync(study: &mut Study) -> Result<()> {
             fastest >= 5.0,
             "an acknowledgement took {fastest} ms, so it did not wait for a delayed sync"
         );
-        traffic.store(&slow, SLOW_DISK, &mut row)?;
+        traffic.store(&slow, &workload, pace, SLOW_DISK, &mut row)?;
         drop(slow);
-        traffic.store(&Gateway::start(lab)?, SALTLINE, &mut row)?;
+        traffic.store(&Gateway::start(lab)?, &workload, pace, SALTLINE, &mut row)?;
     }
     row.compare(SLOW_DISK, AtLeast(0.7), SALTLINE);
     study.add([row]);
     Ok(())
 }
 
+fn brief(lab: &Lab) -> Pace {
+    Pace::flat_out_for(lab.seconds(BRIEF_SECONDS))
+}
+
 impl Traffic {
-    fn new(lab: &Lab, connections: u32, in_flight: u16) -> Self {
-        let workload =
-            Workload::new(lab.day().devices.max(connections), lab.pick(lab.day().rounds, 20));
-        Self { workload, connections, in_flight, pace: lab.sustained() }
+    fn workload(self, lab: &Lab) -> Workload {
+        Workload::new(lab.day().devices.max(self.connections), lab.pick(lab.day().rounds, 20))
     }
 
-    /// For figures in which checkpoints and merges play no part.
-    fn brief(&self, lab: &Lab) -> Self {
-        Self { workload: self.workload.clone(), pace: Pace::flat_out_for(lab.seconds(2)), ..*self }
+    fn row(self, name: &str, detail: &str) -> Row {
+        let Self { connections, in_flight } = self;
+        let work =
+            format!("MQTT JSON, QoS 1, {connections} connections, {in_flight} in flight{detail}");
+        Row::new(name, work, "messages/s")
     }
 
-    fn describe(&self) -> String {
-        format!("MQTT JSON, QoS 1, {} connections, {} in flight", self.connections, self.in_flight)
+    /// To a server that stores nothing.
+    fn offer(
+        self,
+        study: &mut Study,
+        script: &impl Script,
+        peer: &str,
+        row: &mut Row,
+    ) -> Result<()> {
+        let lab = study.lab;
+        let broker = match peer {
+            CEILING => Broker::ceiling(lab),
+            SYNCED_CEILING => Broker::synced_ceiling(lab),
+            name => Broker::mosquitto(lab, name),
+        }?;
+        study.report.introduce(&broker.about);
+        let mut fleet = Fleet::connect(broker.address, self.connections)?;
+        let (outcome, usage) = broker
+            .process
+            .measure(|| fleet.publish(script, self.in_flight, brief(lab)).unbroken())?;
+        row.record(peer, outcome.rate()).usage(usage).note("stores nothing");
+        Ok(())
     }
 
-    fn send(&self, server: &Process, address: SocketAddr) -> Result<(Outcome, Usage)> {
-        let mut fleet = Fleet::connect(address, self.connections)?;
-        server.measure(|| fleet.publish(&self.workload, self.in_flight, self.pace).unbroken())
-    }
-
-    fn store(&self, gateway: &Gateway, contender: &str, row: &mut Row) -> Result<()> {
+    fn store(
+        self,
+        gateway: &Gateway,
+        script: &impl Script,
+        pace: Pace,
+        contender: &str,
+        row: &mut Row,
+    ) -> Result<()> {
         let mut fleet = Fleet::connect(gateway.endpoint.mqtt, self.connections)?;
-        let send = || fleet.publish(&self.workload, self.in_flight, self.pace).unbroken();
-        gateway.record_rate(&self.workload, send, contender, row)
+        let send = || fleet.publish(script, self.in_flight, pace).unbroken();
+        gateway.record_rate(script, send, contender, row)
     }
 }

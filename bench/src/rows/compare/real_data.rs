@@ -7,6 +7,7 @@ use super::{record_disk, set_disk_target, without_index};
 use crate::dataset::{BEIJING, Dataset, NYC, OCCUPANCY, Source};
 use crate::http;
 use crate::lab::Lab;
+use crate::replay::Replay;
 use crate::report::Bound::AtMost;
 use crate::report::Row;
 use crate::rows::{Study, excuse_peer};
@@ -22,11 +23,14 @@ pub fn disk(study: &mut Study) -> Result<()> {
         if !study.wants(&row.name) {
             continue;
         }
-        if let Some(data) = read(study.lab, &source, &mut row)? {
-            for (_, kind) in (0..study.lab.runs(1)).cartesian_product(Kind::WEIGHED) {
-                let result = weigh(study, kind, &data, &mut row);
-                excuse_peer(kind.name(), result, [&mut row])?;
+        match read(study.lab, &source)? {
+            Ok(data) => {
+                for (_, kind) in (0..study.lab.runs(1)).cartesian_product(Kind::WEIGHED) {
+                    let result = weigh(study, kind, &data, &mut row);
+                    excuse_peer(kind.name(), result, [&mut row])?;
+                }
             }
+            Err(cause) => row.not_run(SALTLINE, &cause),
         }
         set_disk_target(&mut row);
         // Its index grows with every day, which on sparse data would make the first target easy.
@@ -36,25 +40,27 @@ pub fn disk(study: &mut Study) -> Result<()> {
     Ok(())
 }
 
-/// Without a data folder, marks `row` as not run.
-pub(super) fn read(lab: &Lab, source: &Source, row: &mut Row) -> Result<Option<Dataset>> {
+/// The usual fleet with NYC's values, or why there is none.
+pub(super) fn fleet(lab: &Lab) -> Result<Result<Replay>> {
+    Ok(read(lab, &NYC)?.map(|data| Replay::new(data, lab.day())))
+}
+
+/// The inner error is no failure: no data folder was given.
+fn read(lab: &Lab, source: &Source) -> Result<Result<Dataset>> {
     match lab.data.as_ref().context("no --data folder was given") {
-        Ok(folder) => Dataset::read(folder, source, lab.pick(usize::MAX, 300)).map(Some),
-        Err(cause) => {
-            row.not_run(SALTLINE, &cause);
-            Ok(None)
-        }
+        Ok(folder) => Dataset::read(folder, source, lab.pick(usize::MAX, 300)).map(Ok),
+        Err(cause) => Ok(Err(cause)),
     }
 }
 
 fn weigh(study: &mut Study, kind: Kind, data: &Dataset, row: &mut Row) -> Result<()> {
-    study.report.introduce(&kind.about(study.lab)?);
     let schema = Schema { metrics: &data.metrics, range: data.range() };
-    let mut database = kind.start(study.lab, &schema)?;
+    let mut database = study.start(kind, &schema)?;
     for body in data.bodies() {
         http::post(&database.write_url(), body.as_bytes())?;
     }
     database.settle()?;
+    database.process().wait_until_idle(study.lab.rest())?;
     record_disk(row, kind, &database.close(data)?, data.values());
     Ok(())
 }

@@ -1,13 +1,11 @@
 //! The generated hour in every store: queries and disk from the same load.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{record_disk, set_disk_target};
+use super::{JITTER, record_disk, set_disk_target};
 use crate::http;
-use crate::lab::Lab;
+
 use crate::load::{Latency, Pace, lines};
 use crate::report::Bound::AtMost;
 use crate::report::Row;
@@ -34,7 +32,7 @@ pub fn regular(study: &mut Study) -> Result<()> {
         ..Rows::new(&workload, "disk", "")
     };
     for run in 0..lab.runs(3) {
-        for kind in Kind::of_run(lab, run) {
+        for kind in Kind::QUERIED.into_iter().filter(|kind| kind.takes_part(lab, run)) {
             rows.try_store(study, kind, &workload)?;
         }
     }
@@ -48,7 +46,7 @@ pub fn regular(study: &mut Study) -> Result<()> {
 
 pub fn jittered(study: &mut Study) -> Result<()> {
     let workload = Workload { timing: Timing::Jittered, ..study.lab.hour() };
-    let mut rows = Rows::new(&workload, "disk-jitter", ", nanosecond times with 10 ms of jitter");
+    let mut rows = Rows::new(&workload, "disk-jitter", JITTER);
     for (_, kind) in (0..study.lab.runs(1)).cartesian_product(Kind::WEIGHED) {
         rows.try_store(study, kind, &workload)?;
     }
@@ -65,26 +63,23 @@ impl Rows {
     }
 
     fn try_store(&mut self, study: &mut Study, kind: Kind, workload: &Workload) -> Result<()> {
-        let result = kind.about(study.lab).and_then(|about| {
-            study.report.introduce(&about);
-            self.store(study.lab, kind, workload)
-        });
+        let result = self.store(study, kind, workload);
         let optional = [&mut self.hour, &mut self.means].into_iter().flatten();
         excuse_peer(kind.name(), result, optional.chain([&mut self.disk]))
     }
 
-    fn store(&mut self, lab: &Lab, kind: Kind, workload: &Workload) -> Result<()> {
-        let mut database = kind.start(lab, &Schema::of(workload))?;
+    fn store(&mut self, study: &mut Study, kind: Kind, workload: &Workload) -> Result<()> {
+        let (lab, mut database) = (study.lab, study.start(kind, &Schema::of(workload))?);
         let outcome = lines::send(&database.write_url(), workload, Pace::default()).unbroken()?;
         database.settle()?;
-        database.process().wait_until_idle(lab.pick(Duration::from_secs(3), Duration::ZERO))?;
+        database.process().wait_until_idle(lab.rest())?;
         if let Some(row) = &mut self.hour {
             let latency = time_series_queries(&*database, workload, lab.pick(200, 5))?;
             row.record(kind.name(), latency.millis(0.5))
                 .note(format!("p99 {} ms", rounded(latency.millis(0.99))));
         }
         if let Some(row) = &mut self.means {
-            let (latency, means) = time_means(&*database, workload, lab.pick(9, 1))?;
+            let (latency, means) = time_means(&*database, workload, lab.pick(21, 1))?;
             row.record(kind.name(), latency.millis(0.5))
                 .note(format!("{} means are right", count(means)));
         }

@@ -118,7 +118,7 @@ impl Job {
                 RowKey::new(&workload.device_id(device), Timestamp::from_nanos(time))?.encode(),
             )
         };
-        let rows = workload.lanes(1).remove(0).map(|point| {
+        let rows = workload.in_turn().map(|point| {
             let values = point.metrics().map(|(_, value)| value.to_string().into_bytes());
             anyhow::Ok([key(point.device, point.time)?].into_iter().chain(values).collect())
         });

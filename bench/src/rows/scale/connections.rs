@@ -83,7 +83,8 @@ pub fn recovery(study: &mut Study) -> Result<()> {
         gateway.restart()?;
         Fleet::connect(gateway.endpoint.mqtt, 1)?.publish(&probe, 1, Pace::default()).unbroken()?;
         let seconds = killed?.elapsed().as_secs_f64();
-        let verdict = gateway.endpoint.verify(&workload, &outcome)?.nothing_lost()?;
+        // In a count, points that were stored and not yet acknowledged could hide lost ones.
+        let verdict = gateway.endpoint.read_all(&outcome.of(&workload))?.nothing_lost()?;
         row.record(SALTLINE, seconds)
             .note(format!("all {} acknowledged values kept", count(verdict.checked)));
     }

@@ -21,7 +21,8 @@ use crate::report::Row;
 use crate::report::figure::rounded;
 use crate::rows::Study;
 use crate::series::Verdict;
-use crate::servers::gateway::{Endpoint, Gateway, SALTLINE, parse_columns};
+use crate::servers::endpoint::{Endpoint, parse_columns};
+use crate::servers::gateway::{Gateway, SALTLINE};
 use crate::template::Template;
 use crate::workload::Workload;
 
@@ -48,7 +49,13 @@ pub fn run(study: &mut Study) -> Result<()> {
         // The spool's last sync may still be due.
         thread::sleep(lab.pick(Duration::from_millis(1500), Duration::ZERO));
         let (before, watched) = (device.wake_ups()?, lab.seconds(4));
+        let cpu_before = device.cpu_seconds()?;
         thread::sleep(watched);
+        // A thread that never sleeps never wakes either.
+        ensure!(
+            device.cpu_seconds()? - cpu_before < watched.as_secs_f64() / 10.0,
+            "an idle device spins"
+        );
         idle.record(SALTLINE, (device.wake_ups()? - before).max(0.0) / watched.as_secs_f64());
         memory.record(SALTLINE, device.peak_mib()?);
         size.record(SALTLINE, program.metadata()?.len() as f64 / MIB);
@@ -64,7 +71,7 @@ fn time_writes(lab: &Lab, gateway: Endpoint, row: &mut Row) -> Result<()> {
     let (spool, id) = (lab.scratch()?, workload.device_id(0));
     let client = Client::open(format!("mqtt://{}", gateway.mqtt), spool.path())?;
     let mut latency = Latency::default();
-    for point in workload.lanes(1).remove(0) {
+    for point in workload.in_turn() {
         latency
             .time(|| client.write_point(&id, Timestamp::from_nanos(point.time), point.metrics()))?;
     }
@@ -86,7 +93,7 @@ fn count_wire_bytes(lab: &Lab, gateway: Endpoint, row: &mut Row) -> Result<()> {
     let (address, sent) = counting_relay(gateway.mqtt)?;
     let client =
         Client::builder(format!("mqtt://{address}")).batch_points(100).open(spool.path())?;
-    for point in workload.lanes(1).remove(0) {
+    for point in workload.in_turn() {
         client.write_point(&id, Timestamp::from_nanos(point.time), point.metrics())?;
     }
     client.flush_blocking(PATIENCE)?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::limited;
 use crate::load::{Outcome, Pace, lines};
-use crate::process::PATIENCE;
+
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::Row;
 use crate::report::figure::count;
@@ -29,14 +29,13 @@ pub fn million(study: &mut Study) -> Result<()> {
     for _ in 0..lab.runs(1) {
         store(&Gateway::start(lab)?, &few, &few_name, &mut rate)?;
         let mut gateway = Gateway::start(lab)?;
-        let (outcome, usage) = gateway.process.measure(|| send(&gateway, &many))?;
-        let upkeep = gateway.upkeep()?;
-        gateway.process.wait_until_idle(PATIENCE)?;
-        memory.record(SALTLINE, gateway.process.peak_mib()?);
+        let ((outcome, upkeep), usage) =
+            gateway.process.measure(|| gateway.finish(send(&gateway, &many)?))?;
+        memory.record(SALTLINE, usage.peak_mib);
         let closed = gateway.close(&outcome.of(&many))?;
         rate.record(&many_name, outcome.rate())
             .usage(usage)
-            .note(format!("{}{upkeep}", closed.check));
+            .note(format!("{}; {upkeep}", closed.check));
         disk.record(SALTLINE, closed.bytes as f64 / many.values() as f64).note(closed.check);
     }
     rate.compare(&many_name, AtLeast(0.5), &few_name);
@@ -59,19 +58,19 @@ pub fn history(study: &mut Study) -> Result<()> {
     let runs = lab.runs(3);
     let with_history = |hours: u32, end: i64| {
         let gateway = Gateway::start(lab)?;
-        send(&gateway, &lab.hours(hours).until(end))?;
+        let past = lab.hours(hours).until(end);
+        let (outcome, _) = gateway.finish(send(&gateway, &past)?)?;
+        gateway.endpoint.verify(&past, &outcome)?.exact()?;
         anyhow::Ok(gateway)
     };
     // Each run adds to the long history, and starts the short one anew.
     let old = with_history(30, more.earlier(runs - 1).start)?;
     for more in (0..runs).rev().map(|later| more.earlier(later)) {
         for (name, gateway) in [(short, &with_history(3, more.start)?), (long, &old)] {
-            gateway.process.wait_until_idle(PATIENCE)?;
             let stored = hour.until(more.start);
             let latency = time_series_queries(gateway, &stored, lab.pick(500, 5))?;
             query.record(name, latency.millis(0.5));
             store(gateway, &more, name, &mut ingest)?;
-            gateway.process.wait_until_idle(PATIENCE)?;
         }
     }
     query.compare(long, AtMost(1.2), short);
