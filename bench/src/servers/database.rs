@@ -64,10 +64,7 @@ pub trait Database: Sync {
     fn finish(&self, outcome: Outcome) -> Result<(Outcome, String)> {
         let started = Instant::now();
         self.settle()?;
-        Ok((
-            outcome,
-            format!("visible {} s later", figure::rounded(started.elapsed().as_secs_f64())),
-        ))
+        Ok((outcome, format!("visible {:.1} s later", started.elapsed().as_secs_f64())))
     }
 
     /// Asks for all metrics of one device.

@@ -13,6 +13,17 @@ impl From<Malformed> for Error {
     }
 }
 
+/// Interleaves the signs, so that a number near zero is small.
+#[inline(always)]
+pub(crate) fn zigzag(number: i64) -> u64 {
+    ((number << 1) ^ (number >> 63)) as u64
+}
+
+#[inline(always)]
+pub(crate) fn unzigzag(code: u64) -> i64 {
+    (code >> 1) as i64 ^ -((code & 1) as i64)
+}
+
 /// Appends values for a [`Reader`] to read back.
 pub trait Put {
     /// LEB128.
@@ -38,7 +49,7 @@ impl Put for Vec<u8> {
 
     #[inline(always)]
     fn put_signed(&mut self, number: i64) {
-        self.put_varint(((number << 1) ^ (number >> 63)) as u64);
+        self.put_varint(zigzag(number));
     }
 
     #[inline]
@@ -119,8 +130,7 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub fn signed(&mut self) -> Result<i64, Malformed> {
-        let zigzag = self.varint()?;
-        Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        self.varint().map(unzigzag)
     }
 
     #[inline(always)]

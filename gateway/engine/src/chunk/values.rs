@@ -63,15 +63,15 @@ impl Values {
 
     #[inline(always)]
     pub fn push(&mut self, cell: Cell<&str>) {
-        match (&mut *self, cell) {
-            (Self::Decimals { scale, mantissas }, Cell::Decimal(decimal))
-                if decimal.scale() == *scale || mantissas.is_empty() =>
-            {
+        if let (Self::Decimals { scale, mantissas }, Cell::Decimal(decimal)) = (&mut *self, cell) {
+            if mantissas.is_empty() {
                 *scale = decimal.scale();
-                mantissas.push(decimal.mantissa())
             }
-            _ => self.push_unlike(cell),
+            if let Some(decimal) = decimal.rescaled(*scale) {
+                return mantissas.push(decimal.mantissa());
+            }
         }
+        self.push_unlike(cell);
     }
 
     fn push_unlike(&mut self, cell: Cell<&str>) {

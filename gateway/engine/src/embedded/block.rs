@@ -6,7 +6,7 @@ use bytes::Bytes;
 use pco::ChunkConfig;
 use saltline_sdk::Decimal;
 
-use super::integers::{self, COMPRESSED_VALUES_MIN};
+use super::integers::{self, COMPRESSED_VALUES_MIN, greatest_common_divisor};
 use crate::aggregate::Summary;
 use crate::encoding::{Malformed, Put, Reader};
 use crate::{Cell, Chunk, Column, Error, Rows, Scan, Shape, Values};
@@ -123,13 +123,6 @@ impl Block {
         let spans_block = times.first() == Some(&self.oldest) && times.last() == Some(&self.newest);
         if spans_block && times.is_sorted_by(i64::lt) { Ok(times) } else { Err(Malformed) }
     }
-}
-
-fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }
 
 fn encode_column(column: &Column, times: &[i64], out: &mut Vec<u8>) {

@@ -85,7 +85,7 @@ const KINDS: i64 = 5;
 
 fn cell(kind: i64, point: i64) -> Cell {
     match kind {
-        0 => Cell::Decimal((point / 50 * 9 + point / 1000 * 900).into()),
+        0 => Cell::Decimal((point / 50 * 9 + point / 1000 * 100_000).into()),
         1 => Cell::Float((point % 3) as f64 * 1e300 + 1e299),
         2 => Cell::Bool(point % 3 == 0),
         3 => Cell::Text("the same words".into()),

@@ -1,35 +1,16 @@
 //! Compressing runs of numbers. The reader knows how many there are.
 
-use std::cell::RefCell;
-
 use pco::ChunkConfig;
 use pco::data_types::Number;
-use zstd::bulk::{Compressor, Decompressor};
-use zstd::zstd_safe::CParameter;
 
+use super::small_steps;
 use crate::encoding::{Malformed, Put, Reader};
 
 /// Codec bytes up to 64 are the width of bit-packed steps.
 const CODEC_PCO: u8 = 0x80;
-const CODEC_ZSTD_STEPS: u8 = 0x81;
+const CODEC_SMALL_STEPS: u8 = 0x81;
 /// Below this many values, a compressor's header and set-up cost more than it saves.
 pub(super) const COMPRESSED_VALUES_MIN: usize = 128;
-/// Steps this narrow are a slow-moving sensor. As bytes, zstd makes them as small as pco does, much sooner.
-const SMOOTH_STEP_BITS_MAX: u32 = 8;
-
-thread_local! {
-    /// Setting one up costs more than a column does.
-    static COMPRESSOR: RefCell<Option<Compressor<'static>>> = RefCell::new(step_compressor().ok());
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
-}
-
-fn step_compressor() -> std::io::Result<Compressor<'static>> {
-    let mut compressor = Compressor::new(1)?;
-    // Shorter matches among so few symbols are chance, and cost more than they save.
-    compressor.set_parameter(CParameter::MinMatch(7))?;
-    compressor.set_parameter(CParameter::ContentSizeFlag(false))?;
-    Ok(compressor)
-}
 
 pub(super) fn encode(values: &[i64], out: &mut Vec<u8>) {
     let steps = || values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]));
@@ -41,20 +22,14 @@ pub(super) fn encode(values: &[i64], out: &mut Vec<u8>) {
     let width = u64::BITS - most.wrapping_sub(least).leading_zeros();
 
     if values.len() >= COMPRESSED_VALUES_MIN && width > 0 {
-        let smaller = |bytes: &Vec<u8>| bytes.len() < values.len() * width as usize / 8;
-        if width <= SMOOTH_STEP_BITS_MAX {
-            let steps: Vec<u8> = steps().map(|step| step.wrapping_sub(least) as u8).collect();
-            if let Some(frame) = compress_steps(&steps).filter(smaller) {
-                out.push(CODEC_ZSTD_STEPS);
-                out.put_signed(first);
-                out.put_signed(least);
-                return out.put_sized(&frame);
-            }
-        } else if let Some(bytes) =
-            compress(values, &ChunkConfig::default().with_compression_level(5), i64::eq)
-                .filter(smaller)
-        {
-            out.push(CODEC_PCO);
+        let by_pco =
+            || compress(values, &ChunkConfig::default().with_compression_level(5), i64::eq);
+        let (codec, bytes) = match small_steps::encode(values, least, most) {
+            Some(bytes) => (CODEC_SMALL_STEPS, Some(bytes)),
+            None => (CODEC_PCO, by_pco()),
+        };
+        if let Some(bytes) = bytes.filter(|bytes| bytes.len() < values.len() * width as usize / 8) {
+            out.push(codec);
             return out.put_sized(&bytes);
         }
     }
@@ -79,17 +54,7 @@ pub(super) fn decode(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>, 
     }
     let width = match reader.byte()? {
         CODEC_PCO => return decompress(reader.sized()?, count),
-        CODEC_ZSTD_STEPS => {
-            let (first, least) = (reader.signed()?, reader.signed()?);
-            let steps = decompress_steps(reader.sized()?, count - 1)?;
-            let (mut values, mut value) = (Vec::with_capacity(count), first);
-            values.push(first);
-            values.extend(steps.into_iter().map(move |step| {
-                value = value.wrapping_add(least.wrapping_add(step.into()));
-                value
-            }));
-            return Ok(values);
-        }
+        CODEC_SMALL_STEPS => return small_steps::decode(Reader(reader.sized()?), count),
         width @ 0..=64 => u32::from(width),
         _ => return Err(Malformed),
     };
@@ -112,25 +77,22 @@ pub(super) fn decode(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>, 
 
 /// Moves past two or more numbers without decoding them.
 pub(super) fn skip(reader: &mut Reader<'_>, count: usize) -> Result<(), Malformed> {
-    let codec = reader.byte()?;
-    if codec != CODEC_PCO {
-        reader.signed()?;
-        reader.signed()?;
-    }
-    match codec {
-        CODEC_PCO | CODEC_ZSTD_STEPS => reader.sized().map(drop),
-        width => reader.bytes((count - 1).saturating_mul(width.into()).div_ceil(8)).map(drop),
+    match reader.byte()? {
+        CODEC_PCO | CODEC_SMALL_STEPS => reader.sized().map(drop),
+        width => {
+            reader.signed()?;
+            reader.signed()?;
+            reader.bytes((count - 1).saturating_mul(width.into()).div_ceil(8)).map(drop)
+        }
     }
 }
 
-fn compress_steps(steps: &[u8]) -> Option<Vec<u8>> {
-    COMPRESSOR.with_borrow_mut(|compressor| compressor.as_mut()?.compress(steps).ok())
-}
-
-fn decompress_steps(frame: &[u8], count: usize) -> Result<Vec<u8>, Malformed> {
-    let mut steps = Vec::with_capacity(count);
-    let written = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(frame, &mut steps));
-    if written.is_ok_and(|written| written == count) { Ok(steps) } else { Err(Malformed) }
+/// Of two numbers that are not negative.
+pub(super) fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
 }
 
 /// `None` unless the result decodes to the same numbers: the source is about to be deleted.
@@ -176,20 +138,5 @@ mod tests {
                 assert!(reader.is_empty());
             }
         }
-    }
-
-    /// The frame is a run of 199 bytes of 3, which is not how the encoder would put it, but is easy to read.
-    #[test]
-    fn compressed_steps_are_read_as_the_format_says() {
-        let frame = [0x28, 0xb5, 0x2f, 0xfd, 0, 0, 0x3b, 0x06, 0, 3];
-        let bytes = [&[0x81, 20, 1, frame.len() as u8][..], &frame].concat();
-        let expected: Vec<i64> = (0..200).map(|index| 10 + 2 * index).collect();
-        assert_eq!(decode(&mut Reader(&bytes), 200), Ok(expected));
-        assert_eq!(decode(&mut Reader(&bytes), 199), Err(Malformed));
-        assert_eq!(decode(&mut Reader(&bytes), 201), Err(Malformed));
-
-        let mut slow = Vec::new();
-        encode(&Vec::from_iter((0..2000).map(|index| index / 50)), &mut slow);
-        assert_eq!(slow[0], CODEC_ZSTD_STEPS);
     }
 }

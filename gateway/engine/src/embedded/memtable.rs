@@ -10,7 +10,7 @@ use super::overlay::Source;
 use super::piece::Piece;
 use crate::encoding::Reader;
 use crate::shape::ShapeTable;
-use crate::{ChunkBuilder, Error, Order, Row, Scan, Shape};
+use crate::{ChunkBuilder, Error, Order, Row, Scan};
 
 /// The most bytes that a row takes besides its cells.
 const ROW_HEADER_BYTES_MAX: usize = 16;
@@ -175,20 +175,18 @@ impl Source for RowSource {
             let mut places = self.rows.places[std::mem::replace(&mut self.next, end)..end].to_vec();
             places.sort_by_key(|(time, _)| *time);
             let mut builder = ChunkBuilder::with_capacity(places.len());
-            let mut shape: Option<&Arc<Shape>> = None;
-            let mut columns = Vec::new();
+            // By the shape's address, since a device whose readings come and go changes shape all the time.
+            let mut columns_of = HashMap::default();
             for (time, place) in places {
                 let mut reader = Reader(&self.rows.bytes[place]);
                 let row = Row::decode(&mut reader, &self.rows.shapes)?;
-                if shape.replace(row.shape) != Some(row.shape) {
-                    columns.clear();
-                    let names = row.shape.names().iter();
-                    columns.extend(
-                        names.map(|name| self.scan.wants(name).then(|| builder.column(name))),
-                    );
-                }
+                let columns = columns_of.entry(Arc::as_ptr(row.shape)).or_insert_with(|| {
+                    let column =
+                        |name: &Arc<str>| self.scan.wants(name).then(|| builder.column(name));
+                    row.shape.names().iter().map(column).collect::<Vec<_>>()
+                });
                 row.deal(
-                    &columns,
+                    columns,
                     #[inline(always)]
                     |column, cell| {
                         if let Some(column) = *column {

@@ -33,6 +33,7 @@ mod repair;
 mod segment;
 mod segment_index;
 mod segment_writer;
+mod small_steps;
 mod space;
 mod store;
 mod tally;

@@ -14,6 +14,9 @@ use crate::limits::LINE_TAGS_MAX;
 
 const DEVICE_KEYS: [&[u8]; 2] = [b"device", b"device_id"];
 
+/// A fleet's lines alternate among a few shapes. More than this would take too long to search.
+const KNOWN_SHAPES_MAX: usize = 32;
+
 /// A key and a value, with their backslashes.
 type Tag<'a> = (&'a [u8], &'a [u8]);
 
@@ -30,8 +33,17 @@ pub struct Series<'a> {
     field_keys: Vec<&'a [u8]>,
     /// The names that the three above make, unless one has changed since.
     shape: Option<Arc<Shape>>,
+    known: Vec<Known<'a>>,
     name: Vec<u8>,
     names: Vec<u8>,
+}
+
+/// A shape, and what it was made of.
+struct Known<'a> {
+    measurement: &'a [u8],
+    metric_tags: Vec<Tag<'a>>,
+    field_keys: Vec<&'a [u8]>,
+    shape: Arc<Shape>,
 }
 
 impl<'a> Series<'a> {
@@ -135,15 +147,36 @@ impl<'a> Series<'a> {
     pub fn finish(&mut self, count: usize) -> Result<(&str, &Arc<Shape>), Cause> {
         let shape = match self.shape.take().filter(|_| count == self.field_keys.len()) {
             Some(shape) => shape,
-            None => self.make_shape(count)?,
+            None => self.find_shape(count)?,
         };
         let device = str::from_utf8(&self.device)
             .map_err(|_| Cause::new(Code::InvalidDevice, "the device id is not UTF-8"))?;
         Ok((device, self.shape.insert(shape)))
     }
 
-    fn make_shape(&mut self, count: usize) -> Result<Arc<Shape>, Cause> {
+    fn find_shape(&mut self, count: usize) -> Result<Arc<Shape>, Cause> {
         self.field_keys.truncate(count);
+        let fits = |known: &&Known<'_>| {
+            known.metric_tags == self.metric_tags
+                && known.measurement == self.measurement
+                && known.field_keys == self.field_keys
+        };
+        if let Some(known) = self.known.iter().find(fits) {
+            return Ok(known.shape.clone());
+        }
+        let shape = self.make_shape()?;
+        if self.known.len() < KNOWN_SHAPES_MAX {
+            self.known.push(Known {
+                measurement: self.measurement,
+                metric_tags: self.metric_tags.clone(),
+                field_keys: self.field_keys.clone(),
+                shape: shape.clone(),
+            });
+        }
+        Ok(shape)
+    }
+
+    fn make_shape(&mut self) -> Result<Arc<Shape>, Cause> {
         self.names.clear();
         for key in &self.field_keys {
             self.name.clear();
