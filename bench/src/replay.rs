@@ -138,10 +138,21 @@ impl Script for Replay {
     fn writes(&self) -> impl FnMut(&Client) -> Result<(), Error> {
         let ids = (0..self.devices()).map(|device| self.device_id(device)).collect_vec();
         let mut turns = (0..self.fleet.rounds).cartesian_product(0..self.devices());
+        // Flat, since the sender shares its cores with the server. NaN is no reading.
+        let flatten = |(_, readings): &(_, Vec<Reading>)| {
+            readings
+                .iter()
+                .flat_map(|reading| &reading.values)
+                .map(|value| value.unwrap_or(f64::NAN))
+                .collect_vec()
+        };
+        let (stations, names) =
+            (self.data.stations.iter().map(flatten).collect_vec(), self.metrics());
         move |client| {
             let Some((round, device)) = turns.next() else { return Ok(()) };
             let (station, reading) = self.place(device, round);
-            let metrics = self.data.named(&self.data.stations[station].1[reading]);
+            let metrics =
+                names.iter().zip(stations[station][reading * names.len()..].iter().copied());
             client.write_point(
                 &ids[device as usize],
                 Timestamp::from_nanos(self.time(round)),

@@ -137,7 +137,12 @@ impl Quotas {
 }
 
 fn missing<'a>(known: &'a [u64], names: &'a [u64]) -> impl Iterator<Item = &'a u64> {
-    names.iter().filter(|name| known.binary_search(name).is_err())
+    const SHORT: usize = 32;
+    let is_known = |name: &u64| {
+        // A short list is compared all at once, sooner than a search has waited for its steps.
+        if known.len() <= SHORT { known.contains(name) } else { known.binary_search(name).is_ok() }
+    };
+    names.iter().filter(move |name| !is_known(name))
 }
 
 fn extend(known: &mut Names, names: &[u64]) {

@@ -1,6 +1,7 @@
 //! Taking a point from the program, and checking it.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 
 use crate::wire::ShapeKey;
 use crate::{InvalidPoint, Timestamp, Value, check_device_id, check_metric_name, limits};
@@ -40,6 +41,8 @@ macro_rules! metrics {
     };
 }
 
+const CHECKED_KEYS_MAX: usize = 8;
+
 thread_local! {
     static SPARE: Cell<Option<Box<Staged>>> = const { Cell::new(None) };
 }
@@ -49,8 +52,8 @@ thread_local! {
 pub(super) struct Staged {
     pub(super) key: ShapeKey,
     pub(super) values: Vec<Value>,
-    /// The names that last passed the checks. A program mostly writes the same ones again.
-    checked_key: ShapeKey,
+    /// The lists of names that last passed the checks. A program mostly writes the same few again.
+    checked_keys: VecDeque<ShapeKey>,
     name_hashes: Vec<u128>,
 }
 
@@ -91,7 +94,7 @@ impl Staged {
     }
 
     fn check_names(&mut self) -> Result<(), InvalidPoint> {
-        if self.key == self.checked_key {
+        if self.checked_keys.contains(&self.key) {
             return Ok(());
         }
         let hash = |name: &str| xxhash_rust::xxh3::xxh3_128(name.as_bytes());
@@ -107,7 +110,10 @@ impl Staged {
             let name = names().find(|name| hash(name) == twins[0]).unwrap_or_default();
             return Err(InvalidPoint::RepeatedMetric(shown(name)));
         }
-        self.checked_key.copy_from(&self.key);
+        let is_full = self.checked_keys.len() == CHECKED_KEYS_MAX;
+        let mut checked = self.checked_keys.pop_front_if(|_| is_full).unwrap_or_default();
+        checked.copy_from(&self.key);
+        self.checked_keys.push_back(checked);
         Ok(())
     }
 }

@@ -45,6 +45,8 @@ fn check_name(name: &str) -> Result<(), InvalidName> {
     match name.len() {
         0 => Err(InvalidName::Empty),
         length if length > NAME_BYTES_MAX => Err(InvalidName::TooLong(length)),
+        // Most names are ASCII, whose bytes are checked several at a time.
+        _ if name.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) => Ok(()),
         _ if name.chars().any(char::is_control) => Err(InvalidName::ControlCharacter),
         _ => Ok(()),
     }

@@ -40,6 +40,7 @@ impl Value {
     }
 
     /// False for NaN and the infinities.
+    #[inline]
     pub fn is_reading(&self) -> bool {
         !matches!(self, Self::Float(float) if !float.is_finite())
     }
@@ -70,6 +71,7 @@ impl Value {
     }
 
     /// A text.
+    #[inline]
     pub fn as_str(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
@@ -116,6 +118,7 @@ impl fmt::Display for Value {
 macro_rules! value_from {
     ($variant:ident: $($source:ty),*) => {$(
         impl From<$source> for Value {
+            #[inline]
             fn from(value: $source) -> Self {
                 Self::$variant(value.into())
             }

@@ -120,7 +120,7 @@ impl<'a> ColumnReader<'a> {
         Self { rest: bytes, scale: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&mut self, previous: &mut i64) -> Option<Reading<'a>> {
         match take_varint(&mut self.rest)? {
             tag @ DELTA.. => *previous = previous.wrapping_add(unzigzag(tag - DELTA)),
@@ -169,7 +169,7 @@ fn put_varint(out: &mut Vec<u8>, mut number: u64) {
     out.push(number as u8);
 }
 
-#[inline]
+#[inline(always)]
 fn take_varint(input: &mut &[u8]) -> Option<u64> {
     let (mut number, mut shift) = (0, 0);
     while shift < u64::BITS {
