@@ -59,14 +59,18 @@ pub(super) fn decode(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>, 
         _ => return Err(Malformed),
     };
     let (mut value, least) = (reader.signed()?, reader.signed()?);
-    let mut bytes = reader.bytes(((count - 1) * width as usize).div_ceil(8))?.iter();
+    let mut words = reader.bytes(((count - 1) * width as usize).div_ceil(8))?.chunks(8);
     let (mut bits, mut held) = (0_u128, 0);
     let mut values = Vec::with_capacity(count);
     values.push(value);
     values.extend((1..count).map(|_| {
-        while held < width {
-            bits |= u128::from(bytes.next().copied().unwrap_or(0)) << held;
-            held += 8;
+        if held < width {
+            let word = words
+                .next()
+                .unwrap_or_default()
+                .iter()
+                .rfold(0, |word, &byte| word << 8 | u64::from(byte));
+            (bits, held) = (bits | u128::from(word) << held, held + u64::BITS);
         }
         value = value.wrapping_add(least).wrapping_add((bits & ((1 << width) - 1)) as i64);
         (bits, held) = (bits >> width, held - width);

@@ -15,7 +15,7 @@ use crate::{Ack, Error, Write};
 /// One device's share of the memtable, since a query copies and sorts all of it.
 const DEVICE_BYTES_MAX: usize = 4 << 20;
 /// A checkpoint visits every device, so the memtable grows with a large fleet to keep that cost in proportion.
-const MEMTABLE_BYTES_PER_DEVICE: usize = 200;
+const MEMTABLE_BYTES_PER_DEVICE: usize = 240;
 
 pub(super) enum Request {
     Write(Write, Ack),
