@@ -83,7 +83,9 @@ fn against_brokers(
         }
         Err(cause) => row.not_run(SALTLINE, &cause),
     }
-    let prefers_no_delay = row.median(MOSQUITTO_NO_DELAY) > row.median(MOSQUITTO);
+    // A setting that did not run may be the better one.
+    let rate = |name| row.median(name).unwrap_or(f64::INFINITY);
+    let prefers_no_delay = rate(MOSQUITTO_NO_DELAY) > rate(MOSQUITTO);
     row.compare(
         SALTLINE,
         AtLeast(times),
