@@ -107,7 +107,6 @@ struct Run {
     in_flight: u64,
     lanes: u64,
     started: Instant,
-
     outcome: RefCell<Outcome>,
 }
 

@@ -7,7 +7,6 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-
 use saltline_sdk::{Client, WhenFull};
 
 use super::{Latency, Outcome, Pace};

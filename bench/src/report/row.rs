@@ -83,8 +83,18 @@ impl Row {
 
     /// Compares `subject` with the other contender that makes `bound` hardest to meet.
     pub fn compare_with_best(&mut self, subject: &str, bound: Bound) {
+        self.compare_with_best_of(subject, bound, |contender| contender != subject);
+    }
+
+    /// The same, among the contenders that `is_peer` accepts.
+    pub fn compare_with_best_of(
+        &mut self,
+        subject: &str,
+        bound: Bound,
+        is_peer: impl Fn(&str) -> bool,
+    ) {
         let sign = if matches!(bound, Bound::AtLeast(_)) { 1.0 } else { -1.0 };
-        let peers = self.entries.iter().filter(|entry| entry.contender != subject);
+        let peers = self.entries.iter().filter(|entry| is_peer(&entry.contender));
         // A peer that did not run may be the best.
         let score = |entry: &Entry| entry.median.map_or(f64::INFINITY, |median| sign * median);
         let best = peers.max_by(|left, right| score(left).total_cmp(&score(right)));

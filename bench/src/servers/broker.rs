@@ -48,23 +48,18 @@ impl Broker {
         Self::start(Command::new(program).arg("-c").arg(settings), address, about, folder)
     }
 
-    /// The bench's own program, acknowledging without parsing.
-    pub fn ceiling(lab: &Lab) -> Result<Self> {
-        let promise = "Nothing: it finds the packet id and answers. No server can do less.";
-        let about = About::new(CEILING, env!("CARGO_PKG_VERSION"), promise);
-        let [address] = free_addresses()?;
-        let mut command = Command::new(env::current_exe()?);
-        command.args(["ceiling", &address.port().to_string()]);
-        Self::start(&mut command, address, about, lab.scratch()?)
-    }
-
-    /// The same, with the plainest way to sync before it answers.
-    pub fn synced_ceiling(lab: &Lab) -> Result<Self> {
-        let promise = "The packet's bytes are synced to a file, in groups. Nothing can read them.";
-        let about = About::new(SYNCED_CEILING, env!("CARGO_PKG_VERSION"), promise);
+    /// The bench's own program, acknowledging without parsing. `name` tells whether it syncs first.
+    pub fn ceiling(lab: &Lab, name: &str) -> Result<Self> {
         let (folder, [address]) = (lab.scratch()?, free_addresses()?);
         let mut command = Command::new(env::current_exe()?);
-        command.args(["ceiling", &address.port().to_string()]).arg(folder.path().join("packets"));
+        command.args(["ceiling", &address.port().to_string()]);
+        let promise = if name == SYNCED_CEILING {
+            command.arg(folder.path().join("packets"));
+            "The packet's bytes are synced to a file, in groups. Nothing can read them."
+        } else {
+            "Nothing: it finds the packet id and answers. No server can do less."
+        };
+        let about = About::new(name, env!("CARGO_PKG_VERSION"), promise);
         Self::start(&mut command, address, about, folder)
     }
 

@@ -65,8 +65,9 @@ impl Endpoint {
         let mut verdict = sum_in_parallel(devices, |device| self.compare(sent, device))?;
         let firsts = (0..sent.devices()).step_by(10_usize.pow(DIGITS_COUNTED_AT_ONCE));
         let counted = sum_in_parallel(firsts, |first| self.count(sent, first))?;
-        verdict.missing = verdict.missing.max(sent.values().saturating_sub(counted));
-        verdict.extra = verdict.extra.max(counted.saturating_sub(sent.values()));
+        let values = sent.values();
+        verdict.missing = verdict.missing.max(values.saturating_sub(counted));
+        verdict.extra = verdict.extra.max(counted.saturating_sub(values));
         Ok(Verdict { sample: Some(Sample { step, counted }), ..verdict })
     }
 

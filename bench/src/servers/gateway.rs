@@ -2,14 +2,12 @@
 
 use std::ffi::OsString;
 use std::fs;
-
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -6,7 +6,6 @@ use super::{JITTER, REAL, real_data};
 use crate::lab::{Lab, compile_library};
 use crate::load::Pace;
 use crate::load::mqtt::Fleet;
-
 use crate::report::Bound::AtLeast;
 use crate::report::Row;
 use crate::report::figure::rounded;
@@ -83,14 +82,8 @@ fn against_brokers(
         }
         Err(cause) => row.not_run(SALTLINE, &cause),
     }
-    // A setting that did not run may be the better one.
-    let rate = |name| row.median(name).unwrap_or(f64::INFINITY);
-    let prefers_no_delay = rate(MOSQUITTO_NO_DELAY) > rate(MOSQUITTO);
-    row.compare(
-        SALTLINE,
-        AtLeast(times),
-        if prefers_no_delay { MOSQUITTO_NO_DELAY } else { MOSQUITTO },
-    );
+    let is_mosquitto = |name: &str| [MOSQUITTO, MOSQUITTO_NO_DELAY].contains(&name);
+    row.compare_with_best_of(SALTLINE, AtLeast(times), is_mosquitto);
     for name in [CEILING, SYNCED_CEILING] {
         if let Some((ours, ceiling)) = row.median(SALTLINE).zip(row.median(name)) {
             row.entry(name)
@@ -168,9 +161,8 @@ impl Traffic {
     ) -> Result<()> {
         let lab = study.lab;
         let broker = match peer {
-            CEILING => Broker::ceiling(lab),
-            SYNCED_CEILING => Broker::synced_ceiling(lab),
-            name => Broker::mosquitto(lab, name),
+            CEILING | SYNCED_CEILING => Broker::ceiling(lab, peer),
+            _ => Broker::mosquitto(lab, peer),
         }?;
         study.report.introduce(&broker.about);
         let mut fleet = Fleet::connect(broker.address, self.connections)?;

@@ -5,7 +5,6 @@ use itertools::Itertools;
 
 use super::{JITTER, record_disk, set_disk_target};
 use crate::http;
-
 use crate::load::{Latency, Pace, lines};
 use crate::report::Bound::AtMost;
 use crate::report::Row;

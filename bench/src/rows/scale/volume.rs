@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::limited;
 use crate::load::{Outcome, Pace, lines};
-
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::Row;
 use crate::report::figure::count;
