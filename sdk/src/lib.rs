@@ -29,10 +29,15 @@
 
 mod client;
 mod error;
+#[cfg(feature = "query")]
+#[doc(hidden)]
+pub mod http;
 mod model;
 #[cfg(feature = "query")]
 mod reader;
 mod report;
+mod retry;
+mod runtime;
 mod spool;
 #[cfg(feature = "tls")]
 mod tls;
@@ -48,6 +53,8 @@ pub use model::{check_device_id, check_metric_name};
 #[cfg(feature = "query")]
 pub use reader::{Aggregate, Bucket, Device, Latest, Point, ReadError, Reader, Selection, Series};
 pub use report::{Recovery, RefusedPoint, Stats};
+#[doc(hidden)]
+pub use retry::Backoff;
 #[cfg(feature = "tls")]
 pub use tls::Tls;
 #[doc(hidden)]

@@ -2,11 +2,13 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use crate::Error;
 use crate::format::{self, FRAME_BYTES, Frame};
+
+const SECTOR_BYTES: u64 = 512;
 
 /// An intact record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub struct Damage {
     pub offset: u64,
     /// How long it is.
     pub bytes: u64,
+    /// Whether its part of some sector is all zeros, as when a power cut kept that sector from the disk.
+    pub has_blank_sector: bool,
 }
 
 impl fmt::Display for Damage {
@@ -50,34 +54,62 @@ pub struct Recovery {
 }
 
 /// Calls `visit` with every intact record of a segment, in order, those after damage included.
+///
+/// It holds one record in memory at a time, and the rest of the file once it has met damage.
 pub fn recover<E: From<Error>>(
     path: &Path,
     mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
 ) -> Result<Recovery, E> {
-    let segment = std::fs::read(path).map_err(Error::at(path))?;
-    let mut at = match format::header_version(&segment) {
-        Some(found) if found > format::VERSION => {
+    let mut file = BufReader::new(File::open(path).map_err(Error::at(path))?);
+    let mut read = |length: u64, bytes: &mut Vec<u8>| {
+        file.by_ref().take(length).read_to_end(bytes).map_err(Error::at(path))
+    };
+    let (mut offset, mut bytes) = (0, Vec::new());
+    read(format::HEADER_BYTES, &mut bytes)?;
+    if let Some(found) = format::header_version(&bytes) {
+        if found > format::VERSION {
             return Err(Error::NewerVersion { path: path.to_owned(), found }.into());
         }
-        Some(_) => format::HEADER_BYTES as usize,
-        None => 0,
-    };
-    let mut recovery = Recovery::default();
-    while at < segment.len() {
-        if let Some(payload) = payload_at(&segment, at) {
-            visit(Record { offset: at as u64, payload })?;
+        loop {
+            offset += bytes.len() as u64;
+            bytes.clear();
+            read(FRAME_BYTES as u64, &mut bytes)?;
+            let Some(frame) = Frame::decode(&bytes, offset) else { break };
+            read(frame.length.into(), &mut bytes)?;
+            let Some(payload) = check_record(&bytes, offset) else { break };
+            visit(Record { offset, payload })?;
+        }
+    }
+    read(u64::MAX, &mut bytes)?;
+    search(path, offset, &bytes, visit)
+}
+
+/// Finds the intact records in `rest`, the end of a segment from `start` on.
+fn search<E>(
+    path: &Path,
+    start: u64,
+    rest: &[u8],
+    mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
+) -> Result<Recovery, E> {
+    let payload_at = |at: usize| check_record(&rest[at..], start + at as u64);
+    let (mut recovery, mut at) = (Recovery::default(), 0);
+    while at < rest.len() {
+        let offset = start + at as u64;
+        if let Some(payload) = payload_at(at) {
+            visit(Record { offset, payload })?;
             at += FRAME_BYTES + payload.len();
             continue;
         }
-        let next = (at + 1..segment.len()).find(|&next| payload_at(&segment, next).is_some());
-        let end = next.unwrap_or(segment.len());
-        let bytes = (end - at) as u64;
-        if next.is_none() && is_unfinished(&segment, at) {
+        let next = (at + 1..rest.len()).find(|&next| payload_at(next).is_some());
+        let stretch = &rest[at..next.unwrap_or(rest.len())];
+        let bytes = stretch.len() as u64;
+        if next.is_none() && is_unfinished(stretch, offset) {
             recovery.torn_bytes = bytes;
         } else {
-            recovery.damage.push(Damage { path: path.to_owned(), offset: at as u64, bytes });
+            let (path, has_blank_sector) = (path.to_owned(), has_blank_sector(stretch, offset));
+            recovery.damage.push(Damage { path, offset, bytes, has_blank_sector });
         }
-        at = end;
+        at += stretch.len();
     }
     Ok(recovery)
 }
@@ -96,8 +128,9 @@ pub fn read_record(path: &Path, offset: u64) -> Result<Vec<u8>, Error> {
     if crc32fast::hash(&payload) == frame.checksum { Ok(payload) } else { Err(damaged()) }
 }
 
-fn payload_at(segment: &[u8], at: usize) -> Option<&[u8]> {
-    check_record(&segment[at..], at as u64)
+/// Whether `bytes` start with a segment's header, intact.
+pub fn is_header(bytes: &[u8]) -> bool {
+    format::header_version(bytes).is_some()
 }
 
 /// The payload of the record that `bytes` start with, if it is intact. They were read at `offset`.
@@ -107,11 +140,20 @@ pub fn check_record(bytes: &[u8], offset: u64) -> Option<&[u8]> {
     (crc32fast::hash(payload) == frame.checksum).then_some(payload)
 }
 
-fn is_unfinished(segment: &[u8], at: usize) -> bool {
-    let tail = &segment[at..];
-    let shortest = if at == 0 { format::HEADER_BYTES as usize } else { FRAME_BYTES };
+fn is_unfinished(tail: &[u8], offset: u64) -> bool {
+    let shortest = if offset == 0 { format::HEADER_BYTES as usize } else { FRAME_BYTES };
     tail.len() < shortest
-        || tail.iter().all(|&byte| byte == 0)
-        || Frame::decode(tail, at as u64)
+        || is_blank(tail)
+        || Frame::decode(tail, offset)
             .is_some_and(|frame| frame.length as usize > tail.len() - FRAME_BYTES)
+}
+
+fn has_blank_sector(stretch: &[u8], offset: u64) -> bool {
+    let in_first = (SECTOR_BYTES - offset % SECTOR_BYTES) as usize;
+    let (first, others) = stretch.split_at(in_first.min(stretch.len()));
+    is_blank(first) || others.chunks(SECTOR_BYTES as usize).any(is_blank)
+}
+
+fn is_blank(bytes: &[u8]) -> bool {
+    bytes.iter().all(|&byte| byte == 0)
 }

@@ -1,4 +1,6 @@
 use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::*;
@@ -59,6 +61,22 @@ fn a_flipped_bit_is_reported_and_costs_at_most_its_record() {
         assert_eq!(payloads.len(), if at < 16 { 3 } else { 2 }, "byte {at}");
         assert!(payloads.iter().all(|payload| PAYLOADS.contains(&&payload[..])));
         assert_eq!(recovery.damage.len(), 1, "byte {at}");
+        assert!(!recovery.damage[0].has_blank_sector, "byte {at}");
+    }
+}
+
+#[test]
+fn a_sector_that_never_reached_the_disk_is_told_from_other_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = segment_of(folder.path(), &[&[7; 100], &[7; 1500], b"last"]);
+    let bytes = fs::read(&path).unwrap();
+    // The first record was synced, so its part of the sector stays.
+    for lost in [128..512, 512..1024] {
+        let mut torn = bytes.clone();
+        torn[lost].fill(0);
+        fs::write(&path, torn).unwrap();
+        let (payloads, recovery) = read_all(&path).unwrap();
+        assert!(payloads.len() == 2 && recovery.damage[0].has_blank_sector);
     }
 }
 

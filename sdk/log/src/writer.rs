@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::files::parent;
 use crate::format::{self, FRAME_BYTES, Frame};
 use crate::{Error, segment_path, sync_folder};
 
@@ -54,22 +53,19 @@ pub struct SegmentWriter {
 impl SegmentWriter {
     /// Creates segment `number` in `folder`, durably. It must not exist yet.
     pub fn create(folder: &Path, number: u64, syncer: Syncer) -> Result<Self, Error> {
-        Ok(Self { number, ..Self::create_file(segment_path(folder, number), syncer)? })
+        let path = segment_path(folder, number);
+        let writer = Self { number, ..Self::create_file(path.clone(), syncer)? };
+        // The folder is synced last: until then a power cut may forget the new segment.
+        let synced = writer.file.sync_data().map_err(Error::at(&path));
+        synced.and_then(|()| sync_folder(folder)).inspect_err(|_| remove_empty(&path))?;
+        Ok(writer)
     }
 
-    /// Like [`create`](Self::create), for a file of records that is not part of a numbered log.
+    /// Creates a file of records that is not part of a numbered log. The caller syncs its folder.
     pub fn create_file(path: PathBuf, syncer: Syncer) -> Result<Self, Error> {
         let mut file = File::create_new(&path).map_err(Error::at(&path))?;
-        let started =
-            file.write_all(&format::header(format::VERSION)).and_then(|()| file.sync_data());
-        // The folder is synced last: until then a power cut may forget the new segment.
-        if let Err(error) =
-            started.map_err(Error::at(&path)).and_then(|()| sync_folder(parent(&path)))
-        {
-            // It holds no record, and would keep the next attempt from using its number.
-            let _ = std::fs::remove_file(&path);
-            return Err(error);
-        }
+        let started = file.write_all(&format::header(format::VERSION));
+        started.map_err(Error::at(&path)).inspect_err(|_| remove_empty(&path))?;
         let size = format::HEADER_BYTES;
         Ok(Self {
             file,
@@ -135,4 +131,9 @@ impl SegmentWriter {
         self.failed = outcome.is_err();
         outcome.map_err(Error::at(&self.path))
     }
+}
+
+/// It holds no record, and would keep the next attempt from using its name.
+fn remove_empty(path: &Path) {
+    let _ = std::fs::remove_file(path);
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use rumqttc::v5::mqttbytes::{QoS, v5::Packet};
 use rumqttc::v5::{self as mqtt, MqttOptions};
 
 use super::*;
-use crate::Value;
 use crate::wire::{self, Batch, Receipt};
+use crate::{Timestamp, Value};
 
 struct Mosquitto(Child);
 

@@ -1,7 +1,6 @@
-//! A client's settings.
+//! Opening a client.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,26 +8,16 @@ use std::time::Duration;
 use saltline_log::Syncer;
 
 use super::Client;
+use super::buffer::{Settings, WAIT_MAX, WhenFull};
+use super::connector::Connector;
+use super::worker::Worker;
+use crate::retry::random_seed;
 use crate::spool::Spool;
-use crate::uplink::{Address, BatchLimits, Login, OnRefusal};
+use crate::uplink::{Address, BatchLimits, Login};
 use crate::{Error, Recovery, RefusedPoint, check_device_id, wire};
 
 const BATCH_BYTES_MAX: usize = 256 << 10;
 const SPOOL_BYTES_MIN: u64 = 4 << 10;
-/// Stands in for any longer wait, which an `Instant` might not hold.
-pub(super) const WAIT_MAX: Duration = Duration::from_secs(10 * 365 * 86_400);
-
-/// What [`Client::write_point`] does when the spool is at its cap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum WhenFull {
-    /// Return [`Error::SpoolFull`] at once.
-    #[default]
-    Error,
-    /// Block the calling thread until there is room, and return that error after this long.
-    Wait(Duration),
-    /// Accept the point and drop the oldest ones. They are counted in [`Stats::dropped`](crate::Stats::dropped).
-    DropOldest,
-}
 
 /// Opens a [`Client`] with other settings than the defaults.
 ///
@@ -49,34 +38,29 @@ pub enum WhenFull {
 pub struct ClientBuilder {
     url: String,
     client_id: Option<String>,
-    credentials: Option<(String, String)>,
+    /// Its `client_id` is set at the open.
+    login: Login,
     allow_plaintext: bool,
-    #[cfg(feature = "tls")]
-    tls: Option<crate::Tls>,
     pub(super) syncer: Syncer,
     settings: Settings,
 }
 
-#[derive(Clone)]
-pub(super) struct Settings {
-    pub(super) backfill: bool,
-    pub(super) batch: BatchLimits,
-    pub(super) spool_bytes_max: u64,
-    pub(super) when_full: WhenFull,
-    pub(super) sync_interval: Duration,
-    pub(super) send_interval: Duration,
-    pub(super) on_refusal: Option<OnRefusal>,
-}
+impl Client {
+    /// Opens a client with the default settings. It works while the gateway is down.
+    ///
+    /// `url` is `mqtt://HOST:PORT`, or `mqtts://` with the feature `tls`, for a gateway or for a broker that one subscribes to. With several,
+    /// as in `mqtt://a:1883,b:1883`, the client moves to the next when one fails.
+    pub fn open(url: impl AsRef<str>, spool_folder: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder(url).open(spool_folder)
+    }
 
-impl ClientBuilder {
-    pub(super) fn new(url: &str) -> Self {
-        Self {
-            url: url.to_owned(),
+    /// Starts to configure a client for this `url`.
+    pub fn builder(url: impl AsRef<str>) -> ClientBuilder {
+        ClientBuilder {
+            url: url.as_ref().to_owned(),
             client_id: None,
-            credentials: None,
+            login: Login::default(),
             allow_plaintext: false,
-            #[cfg(feature = "tls")]
-            tls: None,
             syncer: Syncer::default(),
             settings: Settings {
                 backfill: false,
@@ -89,7 +73,9 @@ impl ClientBuilder {
             },
         }
     }
+}
 
+impl ClientBuilder {
     /// The access token, which is sent as the MQTT password.
     pub fn token(self, token: impl Into<String>) -> Self {
         self.credentials("saltline", token.into().trim())
@@ -97,7 +83,7 @@ impl ClientBuilder {
 
     /// The user name and password for a broker.
     pub fn credentials(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
-        self.credentials = Some((user.into(), password.into()));
+        self.login.credentials = Some((user.into(), password.into()));
         self
     }
 
@@ -111,7 +97,7 @@ impl ClientBuilder {
     /// certificate to show. Needs the feature `tls`.
     #[cfg(feature = "tls")]
     pub fn tls(mut self, tls: crate::Tls) -> Self {
-        self.tls = Some(tls);
+        self.login.tls = Some(tls);
         self
     }
 
@@ -195,59 +181,40 @@ impl ClientBuilder {
     ) -> Result<Client, Error> {
         let addresses = Address::parse_list(&self.url)?;
         let client_id = self.client_id.unwrap_or_else(|| format!("sl{:016x}", random_seed()));
-        let mut settings = self.settings;
+        let (mut settings, login) = (self.settings, self.login);
+        let is_id = wire::is_client_id(&client_id) && check_device_id(&client_id).is_ok();
+        let is_exposed = login.credentials.is_some() && addresses.iter().any(Address::is_exposed);
+        let BatchLimits { points, bytes } = settings.batch;
         let require =
             |holds: bool, rule: &str| holds.then_some(()).ok_or_else(|| Error::Config(rule.into()));
-        require(
-            wire::is_client_id(&client_id) && check_device_id(&client_id).is_ok(),
-            "client_id must be 1 to 255 bytes without /, +, # or control characters",
-        )?;
-        require(
-            (1..=wire::POINTS_MAX).contains(&settings.batch.points),
-            "batch_points must be 1 to 16384",
-        )?;
-        require(
-            (1..=BATCH_BYTES_MAX).contains(&settings.batch.bytes),
-            "batch_bytes must be 1 to 262144",
-        )?;
+        require(is_id, "client_id must be 1 to 255 bytes without /, +, # or control characters")?;
+        require((1..=wire::POINTS_MAX).contains(&points), "batch_points must be 1 to 16384")?;
+        require((1..=BATCH_BYTES_MAX).contains(&bytes), "batch_bytes must be 1 to 262144")?;
         require(
             settings.spool_bytes_max >= SPOOL_BYTES_MIN,
             "spool_bytes_max must be at least 4096",
         )?;
         require(
-            self.credentials.is_none()
-                || self.allow_plaintext
-                || !addresses.iter().any(Address::is_exposed),
+            !is_exposed || self.allow_plaintext,
             "the token or password would cross the network unencrypted; use mqtts://, or accept that with allow_plaintext",
         )?;
         #[cfg(feature = "tls")]
-        let tls = if addresses.iter().any(|address| address.is_tls) {
-            Some(self.tls.map_or_else(crate::Tls::with_system_roots, Ok)?)
+        let login = if addresses.iter().any(|address| address.is_tls) {
+            Login { tls: Some(login.tls.map_or_else(crate::Tls::with_system_roots, Ok)?), ..login }
         } else {
-            require(self.tls.is_none(), "TLS settings need an mqtts:// address")?;
-            None
+            require(login.tls.is_none(), "TLS settings need an mqtts:// address")?;
+            login
         };
 
         // A small spool is filled and freed in small steps.
-        settings.batch.bytes =
-            (settings.batch.bytes as u64).min(settings.spool_bytes_max / 16) as usize;
+        settings.batch.bytes = (bytes as u64).min(settings.spool_bytes_max / 16) as usize;
         if !settings.send_interval.is_zero() && settings.send_interval <= settings.sync_interval {
             settings.sync_interval = std::mem::take(&mut settings.send_interval);
         }
         let (spool, recovery) = open_spool()?;
-        let login = Login {
-            client_id,
-            credentials: self.credentials,
-            #[cfg(feature = "tls")]
-            tls,
-        };
-        Client::start(settings, addresses, login, spool, recovery)
+        let connector = Connector::new(addresses, Login { client_id: client_id.clone(), ..login });
+        Client::start(Worker::new(settings, spool, connector), client_id, recovery)
     }
-}
-
-/// Comes from the system's entropy and not from a clock, which cloned devices may share.
-pub(super) fn random_seed() -> u64 {
-    RandomState::new().hash_one(())
 }
 
 impl fmt::Debug for ClientBuilder {

@@ -2,11 +2,13 @@
 
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
 
 use saltline_log::Syncer;
 
 use super::*;
-use crate::{InvalidName, InvalidPoint, Value, metrics};
+use crate::{Error, InvalidName, InvalidPoint, Recovery, Timestamp, Value, metrics};
 
 /// A port that accepts connections and never answers.
 fn silent() -> (TcpListener, ClientBuilder) {

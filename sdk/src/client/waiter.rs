@@ -3,11 +3,15 @@
 use std::time::Instant;
 
 use crate::Error;
-use crate::uplink::Courier;
+use crate::uplink::Sender;
+
+pub(super) type Reply = Box<dyn FnOnce(Result<(), Error>) + Send>;
 
 pub(super) struct Request {
     pub(super) goal: Goal,
-    pub(super) reply: Box<dyn FnOnce(Result<(), Error>) + Send>,
+    pub(super) reply: Reply,
+    /// It is about the points before this one.
+    pub(super) end: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -24,8 +28,6 @@ pub(super) struct Waiters {
 
 struct Waiter {
     request: Request,
-    /// It is about the points before this one.
-    end: u64,
     /// As at its start, so that every flush that overlaps a loss reports it.
     reported: Reported,
     refusals: u64,
@@ -39,8 +41,8 @@ struct Reported {
 }
 
 impl Waiters {
-    pub(super) fn add(&mut self, request: Request, end: u64, refusals: u64) {
-        self.waiting.push(Waiter { request, end, reported: self.reported, refusals });
+    pub(super) fn add(&mut self, request: Request, refusals: u64) {
+        self.waiting.push(Waiter { request, reported: self.reported, refusals });
     }
 
     /// The earliest deadline, if any flush is waiting.
@@ -53,16 +55,16 @@ impl Waiters {
     }
 
     /// Answers those whose outcome is known. `failure` is why the spool takes no points.
-    pub(super) fn answer(&mut self, now: Instant, courier: &Courier, failure: Option<&Error>) {
+    pub(super) fn answer(&mut self, now: Instant, sender: &Sender, failure: Option<&Error>) {
         for waiter in std::mem::take(&mut self.waiting) {
             let outcome = match waiter.request.goal {
-                _ if courier.spool.end() < waiter.end && failure.is_some() => {
+                _ if sender.spool.end() < waiter.request.end && failure.is_some() => {
                     failure.cloned().map(Err)
                 }
-                Goal::Synced => (courier.spool.end() >= waiter.end).then_some(Ok(())),
+                Goal::Synced => (sender.spool.end() >= waiter.request.end).then_some(Ok(())),
                 Goal::StoredBy(deadline) => self
-                    .flush_outcome(&waiter, courier)
-                    .or_else(|| (deadline <= now).then(|| Err(timeout(&waiter, courier)))),
+                    .flush_outcome(&waiter, sender)
+                    .or_else(|| (deadline <= now).then(|| Err(timeout(&waiter, sender)))),
             };
             match outcome {
                 Some(outcome) => (waiter.request.reply)(outcome),
@@ -71,24 +73,24 @@ impl Waiters {
         }
     }
 
-    fn flush_outcome(&mut self, waiter: &Waiter, courier: &Courier) -> Option<Result<(), Error>> {
-        let shelf_is_tried = courier.spool.shelf.is_empty() || courier.refusals() > waiter.refusals;
-        if courier.spool.head() < waiter.end || !shelf_is_tried {
+    fn flush_outcome(&mut self, waiter: &Waiter, sender: &Sender) -> Option<Result<(), Error>> {
+        let is_retried = sender.spool.refused.is_empty() || sender.refusals() > waiter.refusals;
+        if sender.spool.head() < waiter.request.end || !is_retried {
             return None;
         }
-        let (stats, ledger) = (courier.stats(), &courier.ledger);
+        let (stats, outcomes) = (sender.stats(), &sender.outcomes);
         let lost = stats.lost + stats.dropped;
         Some(Err(if stats.rejected > waiter.reported.rejected {
             self.reported.rejected = stats.rejected;
             let points = stats.rejected - waiter.reported.rejected;
-            Error::Rejected { points, latest: Box::new(ledger.latest_rejected.clone()?) }
+            Error::Rejected { points, latest: Box::new(outcomes.latest_rejected.clone()?) }
         } else if lost > waiter.reported.lost {
             self.reported.lost = lost;
             Error::Lost { points: lost - waiter.reported.lost }
         } else if stats.refused > 0 {
             Error::Refused {
                 points: stats.refused,
-                latest: Box::new(ledger.latest_refused.clone()?),
+                latest: Box::new(outcomes.latest_refused.clone()?),
             }
         } else {
             return Some(Ok(()));
@@ -96,11 +98,11 @@ impl Waiters {
     }
 }
 
-fn timeout(waiter: &Waiter, courier: &Courier) -> Error {
-    let stats = courier.stats();
+fn timeout(waiter: &Waiter, sender: &Sender) -> Error {
+    let stats = sender.stats();
     let otherwise = if stats.connected { "still waiting for receipts" } else { "still connecting" };
     Error::Timeout {
-        queued: waiter.end.saturating_sub(courier.spool.head()) + stats.refused,
+        queued: waiter.request.end.saturating_sub(sender.spool.head()) + stats.refused,
         cause: stats.obstacle.unwrap_or_else(|| otherwise.into()),
     }
 }

@@ -1,5 +1,8 @@
 //! The data model that devices and the gateway share.
 
+mod cell;
+#[cfg(feature = "json")]
+mod cell_json;
 mod decimal;
 pub mod limits;
 mod names;
@@ -7,6 +10,9 @@ mod row_key;
 mod time;
 mod value;
 
+pub use cell::Cell;
+#[cfg(feature = "json")]
+pub use cell_json::NumberError;
 pub use decimal::Decimal;
 pub use names::{InvalidName, NAME_BYTES_MAX, check_device_id, check_metric_name};
 pub use row_key::{RowKey, RowKeyError};

@@ -2,7 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::{InvalidName, Timestamp, check_device_id};
+use super::names::{InvalidName, check_device_id};
+use super::time::Timestamp;
 
 /// A device and a time, in the byte order of storage: by salt, then device, then newest first.
 ///

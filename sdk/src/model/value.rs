@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Decimal;
+use super::decimal::Decimal;
 
 /// A number, a boolean or a text.
 ///

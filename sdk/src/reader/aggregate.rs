@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::answers::JsonValue;
-use super::fleet::{Selection, spelled};
-use super::{ReadError, Reader, range_bounds};
+use super::fleet::Selection;
+use super::handle::{Query, ReadError, Reader};
+use super::values::{JsonValue, spelled, with_range};
+use crate::http::Params;
 use crate::{Timestamp, Value};
 
 /// What to aggregate. By default: each metric of each selected device, over the last hour as a whole.
@@ -31,14 +32,14 @@ use crate::{Timestamp, Value};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Aggregate {
-    query: Selection,
+    params: Params,
     has_increase: bool,
 }
 
 impl Aggregate {
     /// Aggregates these devices.
     pub fn of(devices: Selection) -> Self {
-        Self { query: devices, has_increase: false }
+        Self { params: devices.params, has_increase: false }
     }
 
     /// Only this metric, and others named so.
@@ -53,11 +54,10 @@ impl Aggregate {
 
     /// From `times.start` up to but not including `times.end`.
     pub fn range(self, times: Range<impl Into<Timestamp>>) -> Self {
-        let (from, to) = range_bounds(times).unwrap_or(("0".into(), Some("0".into())));
-        to.into_iter().fold(self.with("from", from), |query, to| query.with("to", to))
+        Self { params: with_range(self.params, times.start.into()..times.end.into()), ..self }
     }
 
-    /// In buckets of this length, which align to the epoch.
+    /// In buckets of this length, which align to the [zone](Self::timezone), or else to the epoch.
     pub fn every(self, length: Duration) -> Self {
         self.with("every", spelled(length))
     }
@@ -68,6 +68,7 @@ impl Aggregate {
     }
 
     /// Aligns buckets to the clock of a zone such as `Europe/Berlin`. 24 hours are then a local day.
+    /// The default is the gateway's `timezone` setting.
     pub fn timezone(self, zone: impl Into<String>) -> Self {
         self.with("timezone", zone.into())
     }
@@ -77,13 +78,13 @@ impl Aggregate {
         self.with("group_by", keys.join(","))
     }
 
-    /// Fills [`Bucket::increase`], for which the gateway also reads the last value before the range.
+    /// Fills [`Bucket::increase`] and [`Series::resets`], for which the gateway also reads around the range.
     pub fn with_increase(self) -> Self {
         Self { has_increase: true, ..self }
     }
 
     fn with(self, name: &'static str, value: String) -> Self {
-        Self { query: self.query.with(name, value), ..self }
+        Self { params: self.params.with(name, [value]), ..self }
     }
 }
 
@@ -100,6 +101,8 @@ pub struct Series {
     pub metric: String,
     /// How many of its values are text, which no bucket counts.
     pub skipped: u64,
+    /// How many falls were taken for resets of a counter, if [`Aggregate::with_increase`] asked for it.
+    pub resets: Option<u64>,
     /// Those that have values, oldest first.
     pub buckets: Vec<Bucket>,
 }
@@ -127,7 +130,8 @@ pub struct Bucket {
     pub first: Value,
     /// The newest.
     pub last: Value,
-    /// How far they rose as a counter, if [`Aggregate::with_increase`] asked for it.
+    /// How far they rose as a counter, if [`Aggregate::with_increase`] asked for it. A fall of
+    /// under 10% is no reset, nor is a drop-out that comes straight back.
     pub increase: Option<Value>,
 }
 
@@ -171,20 +175,19 @@ impl TryFrom<JsonBucket> for Bucket {
 impl Reader {
     /// A series for each device or group and each metric that has values in the range.
     pub async fn aggregate(&self, query: &Aggregate) -> Result<Vec<Series>, ReadError> {
-        Ok(self.http.get::<Answer>(self.aggregate_request(query)?).await?.series)
+        self.run(self.series(query)).await
     }
 
     /// [`aggregate`](Self::aggregate), for programs that are not async.
     pub fn aggregate_blocking(&self, query: &Aggregate) -> Result<Vec<Series>, ReadError> {
-        Ok(self.http.get_blocking::<Answer>(self.aggregate_request(query)?)?.series)
+        self.run_blocking(self.series(query))
     }
 
-    fn aggregate_request(
-        &self,
-        aggregate: &Aggregate,
-    ) -> Result<reqwest::RequestBuilder, ReadError> {
+    fn series(&self, aggregate: &Aggregate) -> impl Query<Vec<Series>> + use<> {
         let increase = if aggregate.has_increase { ",increase" } else { "" };
         let functions = format!("count,sum,min,max,avg,first,last{increase}");
-        self.select("aggregate", &aggregate.query.clone().with("fn", functions))
+        let params = aggregate.params.clone().with("epoch", ["ns"]).with("fn", [functions]);
+        let request = self.http.get(&["aggregate"], &params);
+        async { Ok(request.fetch::<Answer>().await?.series) }
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reqwest::Method;
 use serde::Deserialize;
 
-use super::answers::LatestValues;
-use super::http::{fetch, send};
-use super::{Latest, ReadError, Reader};
+use super::handle::{Query, ReadError, Reader, device_path};
+use super::points::{Latest, LatestValues};
+use super::values::spelled;
 use crate::Timestamp;
+use crate::http::{Method, Params};
 
 /// Which devices a query covers. A device must pass every part.
 ///
@@ -22,7 +22,8 @@ use crate::Timestamp;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Selection {
-    pub(super) query: Vec<(&'static str, String)>,
+    #[doc(hidden)]
+    pub params: Params,
 }
 
 impl Selection {
@@ -56,14 +57,9 @@ impl Selection {
         self.with("silent", spelled(silence))
     }
 
-    pub(super) fn with(mut self, name: &'static str, value: String) -> Self {
-        self.query.push((name, value));
-        self
+    fn with(self, name: &'static str, value: String) -> Self {
+        Self { params: self.params.with(name, [value]) }
     }
-}
-
-pub(super) fn spelled(duration: Duration) -> String {
-    format!("{}s{}ns", duration.as_secs(), duration.subsec_nanos())
 }
 
 /// A device of a [`Selection`].
@@ -98,7 +94,7 @@ struct JsonDevice {
 impl Reader {
     /// The selected devices, in the order of their ids.
     pub async fn devices(&self, selection: &Selection) -> Result<Vec<Device>, ReadError> {
-        self.http.run(self.clone().list("devices", selection.clone())).await
+        self.run(self.list("devices", selection, &[])).await
     }
 
     /// The selected devices with their newest values, if those pass all `conditions`, such as `"temp>80"`.
@@ -107,17 +103,17 @@ impl Reader {
         selection: &Selection,
         conditions: &[&str],
     ) -> Result<Vec<Device>, ReadError> {
-        self.http.run(self.clone().list("latest", passing(selection, conditions))).await
+        self.run(self.list("latest", selection, conditions)).await
     }
 
     /// Replaces all of a device's tags.
     pub async fn set_tags(&self, device_id: &str, tags: &[(&str, &str)]) -> Result<(), ReadError> {
-        self.http.run(self.put_tags(device_id, tags)?).await
+        self.run(self.put_tags(device_id, tags)).await
     }
 
     /// [`devices`](Self::devices), for programs that are not async.
     pub fn devices_blocking(&self, selection: &Selection) -> Result<Vec<Device>, ReadError> {
-        self.http.run_blocking(self.clone().list("devices", selection.clone()))
+        self.run_blocking(self.list("devices", selection, &[]))
     }
 
     /// [`fleet_latest`](Self::fleet_latest), for programs that are not async.
@@ -126,7 +122,7 @@ impl Reader {
         selection: &Selection,
         conditions: &[&str],
     ) -> Result<Vec<Device>, ReadError> {
-        self.http.run_blocking(self.clone().list("latest", passing(selection, conditions)))
+        self.run_blocking(self.list("latest", selection, conditions))
     }
 
     /// [`set_tags`](Self::set_tags), for programs that are not async.
@@ -135,35 +131,39 @@ impl Reader {
         device_id: &str,
         tags: &[(&str, &str)],
     ) -> Result<(), ReadError> {
-        self.http.run_blocking(self.put_tags(device_id, tags)?)
+        self.run_blocking(self.put_tags(device_id, tags))
     }
 
-    fn put_tags(
-        &self,
-        device_id: &str,
-        tags: &[(&str, &str)],
-    ) -> Result<impl Future<Output = Result<(), ReadError>> + use<>, ReadError> {
+    fn put_tags(&self, id: &str, tags: &[(&str, &str)]) -> impl Query<()> + use<> {
         let body = serde_json::Value::from_iter(tags.iter().copied()).to_string();
-        let request = self.call(Method::PUT, &super::device_path(device_id, "tags")?)?.body(body);
-        Ok(async { send(request).await.map(drop) })
+        let put = |path: [_; 3]| self.http.request(Method::PUT, &path, &Params::default());
+        let request = device_path(id, "tags").map(put);
+        async { Ok(request?.body(body).send().await.map(drop)?) }
     }
 
-    async fn list(self, path: &str, selection: Selection) -> Result<Vec<Device>, ReadError> {
-        let (mut devices, mut query) = (Vec::new(), selection.clone());
-        loop {
-            let page: Page = fetch(self.select(path, &query)?).await?;
-            devices.extend(page.devices.into_iter().map(|device| Device {
-                id: device.id,
-                last_seen: Timestamp::from_nanos(device.last_seen),
-                tags: device.tags,
-                latest: device.latest.map(Into::into).unwrap_or_default(),
-            }));
-            let Some(cursor) = page.next else { return Ok(devices) };
-            query = selection.clone().with("cursor", cursor);
+    fn list(
+        &self,
+        path: &'static str,
+        selection: &Selection,
+        conditions: &[&str],
+    ) -> impl Query<Vec<Device>> + use<> {
+        let params = selection.params.clone().with("epoch", ["ns"]).with("where", conditions);
+        let (http, mut devices, mut cursor) = (self.http.clone(), Vec::new(), None);
+        async move {
+            loop {
+                let request = http.get(&[path], &params.clone().with("cursor", cursor));
+                let page: Page = request.fetch().await?;
+                devices.extend(page.devices.into_iter().map(|device| Device {
+                    id: device.id,
+                    last_seen: Timestamp::from_nanos(device.last_seen),
+                    tags: device.tags,
+                    latest: device.latest.map(Into::into).unwrap_or_default(),
+                }));
+                cursor = page.next;
+                if cursor.is_none() {
+                    return Ok(devices);
+                }
+            }
         }
     }
-}
-
-fn passing(selection: &Selection, conditions: &[&str]) -> Selection {
-    conditions.iter().fold(selection.clone(), |query, &text| query.with("where", text.into()))
 }

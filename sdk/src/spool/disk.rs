@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Seek, Write};
+use std::io::{Seek, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use saltline_log::{self as log, SegmentWriter, Syncer, segment_path};
 
-use super::segment::{Entry, Segment};
-use super::{Queue, Record};
+use super::Record;
+use super::queue::Queue;
+use super::segment::{Entry, Segment, remove};
 use crate::{Error, Recovery};
 
 const CURSOR_FILE: &str = "cursor";
@@ -87,7 +88,7 @@ impl DiskQueue {
         }
         if segment.end == number {
             // It has no intact record, and the next segment may need its name.
-            return Ok(remove(&segment.path).map_err(log::Error::at(&segment.path))?);
+            return remove(&segment.path);
         }
         self.bytes += bytes;
         self.segments.push_back(segment);
@@ -102,9 +103,8 @@ impl DiskQueue {
     }
 
     fn start_segment(&mut self, first: u64) -> Result<SegmentWriter, Error> {
-        let path = segment_path(&self.folder, first);
         // Only a failed attempt to write these same points can have left a file of this name.
-        remove(&path).map_err(log::Error::at(&path))?;
+        remove(&segment_path(&self.folder, first))?;
         if self.segments.len() > INDEXED_SEGMENTS_MAX {
             self.segments.iter_mut().next_back().into_iter().for_each(|last| last.index = None);
         }
@@ -183,10 +183,4 @@ impl Queue for DiskQueue {
     fn bytes(&self) -> u64 {
         self.bytes
     }
-}
-
-/// Removes a file, if it is there.
-pub(super) fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path)
-        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -1,14 +1,16 @@
 //! Where points wait until the gateway has stored them.
 //!
 //! Points are numbered in the order of writing. The queue holds them in that order and is freed from
-//! its oldest end only. Points that the gateway refuses for now move from there to the shelf.
+//! its oldest end only. Points that the gateway refuses for now move from there to a store of their own.
 
 mod disk;
-mod memory;
-mod pile;
+mod point_set;
+mod queue;
 mod record;
+mod refused;
+#[cfg(test)]
+mod released;
 mod segment;
-mod shelf;
 #[cfg(test)]
 mod tests;
 
@@ -18,27 +20,14 @@ use saltline_log::{FolderLock, Syncer};
 
 use crate::{Error, Recovery};
 use disk::DiskQueue;
-use memory::MemoryQueue;
-pub(crate) use pile::{OwnedPoint, Pile};
+pub(crate) use point_set::{OwnedPoint, PointSet};
+use queue::{MemoryQueue, Queue};
 pub(crate) use record::Record;
-pub(crate) use shelf::Shelf;
-
-/// Batches in the order of writing.
-trait Queue: Send {
-    /// Keeps the first of `records`, and maybe more, durably. Returns how many.
-    fn append(&mut self, records: &[Record]) -> Result<usize, Error>;
-    /// The first intact record that holds `point` or a later one.
-    fn read(&mut self, point: u64) -> Result<Option<Record>, Error>;
-    /// Forgets the points before `point`.
-    fn free_to(&mut self, point: u64);
-    /// The least that `free_to` must be given to release any bytes.
-    fn oldest_end(&self) -> Option<u64>;
-    fn bytes(&self) -> u64;
-}
+use refused::RefusedStore;
 
 pub(crate) struct Spool {
     queue: Box<dyn Queue>,
-    pub(crate) shelf: Shelf,
+    pub(crate) refused: RefusedStore,
     head: u64,
     end: u64,
     _lock: Option<FolderLock>,
@@ -52,16 +41,16 @@ impl Spool {
     ) -> Result<(Self, Recovery), Error> {
         let lock = FolderLock::acquire(folder)?;
         let mut recovery = Recovery::default();
-        let shelf = Shelf::open(folder, &mut recovery)?;
+        let refused = RefusedStore::open(folder, &mut recovery)?;
         let segment_bytes = (bytes_max / 16).min(1 << 20);
         let (queue, points) = DiskQueue::open(folder, segment_bytes, syncer, &mut recovery)?;
         let (head, end) = (points.start, points.end);
-        Ok((Self { queue: Box::new(queue), shelf, head, end, _lock: Some(lock) }, recovery))
+        Ok((Self { queue: Box::new(queue), refused, head, end, _lock: Some(lock) }, recovery))
     }
 
     pub(crate) fn in_memory() -> Self {
         let queue = Box::new(MemoryQueue::default());
-        Self { queue, shelf: Shelf::default(), head: 0, end: 0, _lock: None }
+        Self { queue, refused: RefusedStore::default(), head: 0, end: 0, _lock: None }
     }
 
     /// The number of the oldest point in the queue.
@@ -75,7 +64,7 @@ impl Spool {
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        self.queue.bytes() + self.shelf.bytes()
+        self.queue.bytes() + self.refused.bytes()
     }
 
     /// Moves `records` to the queue and syncs them. After an error, those that are not safe remain.
@@ -99,9 +88,9 @@ impl Spool {
 
     /// Drops some of the oldest points, and returns how many.
     pub(crate) fn drop_oldest(&mut self) -> Result<u64, Error> {
-        // The shelf goes first: it is older, and the queue may hold its corrections.
-        if let Some(file) = self.shelf.file_from(0) {
-            return self.shelf.remove(file);
+        // Refused points go first: they are older, and the queue may hold their corrections.
+        if let Some(file) = self.refused.file_from(0) {
+            return self.refused.remove(file);
         }
         let head = self.head;
         self.free_to(self.queue.oldest_end().unwrap_or(head).max(head));

@@ -1,7 +1,9 @@
 //! One file of the queue.
 
+use std::fs;
+use std::io::ErrorKind;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use saltline_log::{self as log, read_record};
 
@@ -61,5 +63,13 @@ impl Segment {
             Some(entry) => Record::decode(&read_record(&self.path, entry.offset)?, &self.path),
             None => Ok(None),
         }
+    }
+}
+
+/// Removes a file, if it is there.
+pub(super) fn remove(path: &Path) -> Result<(), Error> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => Ok(outcome.map_err(log::Error::at(path))?),
     }
 }

@@ -48,7 +48,7 @@ fn golden_bytes() {
         "012d000000000000000000000011457c54"
     );
 
-    open(folder.path()).0.shelf.add(false, vec![point(1)]).unwrap();
+    open(folder.path()).0.refused.add(false, vec![point(1)]).unwrap();
     let file = fs::read(folder.path().join("refused/0000000000000000.batch")).unwrap();
     assert_eq!(hex(&file[..17]), "0100000000000000000100000028b52ffd");
 }
@@ -97,24 +97,24 @@ fn damage_is_counted_and_kept_and_later_batches_survive() {
 }
 
 #[test]
-fn a_damaged_shelf_file_is_set_aside() {
+fn a_damaged_file_of_refused_points_is_set_aside() {
     let folder = tempfile::tempdir().unwrap();
     let mut spool = open(folder.path()).0;
-    spool.shelf.add(false, vec![point(1)]).unwrap();
-    spool.shelf.add(true, vec![point(2), point(3)]).unwrap();
+    spool.refused.add(false, vec![point(1)]).unwrap();
+    spool.refused.add(true, vec![point(2), point(3)]).unwrap();
     drop(spool);
     flip(&folder.path().join("refused/0000000000000000.batch"), 0);
     let (spool, recovery) = open(folder.path());
-    assert_eq!((spool.shelf.points(), recovery.set_aside.len()), (2, 1));
+    assert_eq!((spool.refused.points(), recovery.set_aside.len()), (2, 1));
     assert!(spool.bytes() > 0);
 }
 
 #[test]
-fn the_shelf_splits_what_one_batch_cannot_hold() {
-    let mut shelf = Shelf::default();
-    shelf.add(false, (0..20_000).map(point).collect()).unwrap();
-    let sizes = [0, 1].map(|file| shelf.read(file).unwrap().unwrap().len());
-    assert_eq!((sizes[0] + sizes[1], shelf.points()), (20_000, 20_000));
+fn refused_points_are_split_where_one_batch_cannot_hold_them() {
+    let mut refused = RefusedStore::default();
+    refused.add(false, (0..20_000).map(point).collect()).unwrap();
+    let sizes = [0, 1].map(|file| refused.read(file).unwrap().unwrap().len());
+    assert_eq!((sizes[0] + sizes[1], refused.points()), (20_000, 20_000));
 }
 
 #[test]

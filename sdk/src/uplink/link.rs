@@ -4,25 +4,25 @@
 //! error: rumqttc's own reconnects lose and reorder messages.
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread;
 use std::time::Duration;
 
 use rumqttc::NetworkOptions;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Packet, PubAck, PubAckReason, SubscribeReasonCode};
 use rumqttc::v5::{self as mqtt, AsyncClient, EventLoop, MqttOptions};
-use tokio::sync::oneshot;
 
 use super::Address;
 use super::window::IN_FLIGHT_MAX;
+use crate::runtime::Runtime;
 use crate::wire::{self, Receipt};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Room for a few void windows besides the live one.
+/// Room for a few cancelled windows besides the live one.
 const CHANNEL_LENGTH: usize = 8 * IN_FLIGHT_MAX;
 /// A PUBLISH's fixed header, topic length, packet id and property length.
 const PUBLISH_OVERHEAD_BYTES: usize = 10;
 
+#[derive(Clone, Default)]
 pub(crate) struct Login {
     pub(crate) client_id: String,
     /// A user name and a password.
@@ -41,7 +41,29 @@ pub(crate) enum Event {
     Receipt(Receipt),
     /// The server said something that explains missing receipts.
     Obstacle(String),
-    Closed(String),
+    Closed(LinkError),
+}
+
+/// Why a connection ended.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LinkError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Mqtt(Box<mqtt::ConnectionError>),
+    #[error("the server did not answer")]
+    NoHandshake,
+    #[error("the server refused to subscribe {0}: {1:?}")]
+    NoSubscription(String, Vec<SubscribeReasonCode>),
+    /// With the last obstacle.
+    #[error("{0}")]
+    NoReceipts(String),
+    #[error("more messages arrived than the client could handle")]
+    Overrun,
+    #[error("the connection takes no more batches")]
+    Full,
+    #[error("the connection's thread ended")]
+    Ended,
 }
 
 /// Dropping it closes the connection.
@@ -49,7 +71,7 @@ pub(crate) struct Link {
     client: AsyncClient,
     topic: String,
     events: Receiver<Event>,
-    _keep_open: oneshot::Sender<()>,
+    _runtime: Runtime,
 }
 
 impl Link {
@@ -57,52 +79,37 @@ impl Link {
     pub(crate) fn open(
         address: &Address,
         login: &Login,
-        wake: impl Fn() + Send + 'static,
+        wake: impl Fn() + Send + Sync + 'static,
     ) -> std::io::Result<Self> {
         let (client, event_loop) = AsyncClient::new(options(address, login), CHANNEL_LENGTH);
         let (sender, events) = sync_channel(CHANNEL_LENGTH);
-        let (keep_open, closed) = oneshot::channel();
         let topic = wire::batch_topic(&login.client_id);
-        let mut connection = Connection {
+        let connection = Connection {
             event_loop,
             client: client.clone(),
             receipt_topic: wire::receipt_topic(&login.client_id),
             overhead_bytes: PUBLISH_OVERHEAD_BYTES + topic.len(),
         };
-        let runtime = tokio::runtime::Builder::new_current_thread;
-        thread::Builder::new().name("saltline-mqtt".into()).spawn(move || {
-            let cause = match runtime().enable_all().build() {
-                Ok(runtime) => {
-                    let cause = runtime.block_on(async {
-                        tokio::select! {
-                            Err(cause) = connection.run(&sender, &wake) => cause,
-                            _ = closed => String::new(),
-                        }
-                    });
-                    drop(connection);
-                    // A name lookup may still be running, and nothing needs its answer.
-                    runtime.shutdown_background();
-                    cause
-                }
-                Err(error) => error.to_string(),
-            };
+        let runtime = Runtime::start("saltline-mqtt")?;
+        runtime.handle.spawn(async move {
+            let Err(cause) = connection.run(&sender, &wake).await else { return };
             let _ = sender.send(Event::Closed(cause));
             wake();
-        })?;
-        Ok(Self { client, topic, events, _keep_open: keep_open })
+        });
+        Ok(Self { client, topic, events, _runtime: runtime })
     }
 
     pub(crate) fn poll_event(&self) -> Option<Event> {
         match self.events.try_recv() {
             Ok(event) => Some(event),
             Err(std::sync::mpsc::TryRecvError::Empty) => None,
-            Err(_) => Some(Event::Closed("the connection's thread ended".into())),
+            Err(_) => Some(Event::Closed(LinkError::Ended)),
         }
     }
 
-    /// Returns false if the connection takes no more.
-    pub(crate) fn publish(&self, payload: Vec<u8>) -> bool {
-        self.client.try_publish(&self.topic, QoS::AtLeastOnce, false, payload).is_ok()
+    pub(crate) fn publish(&self, payload: Vec<u8>) -> Result<(), LinkError> {
+        let queued = self.client.try_publish(&self.topic, QoS::AtLeastOnce, false, payload);
+        queued.map_err(|_| LinkError::Full)
     }
 }
 
@@ -138,14 +145,14 @@ struct Connection {
 
 impl Connection {
     /// Ends only with the reason why.
-    async fn run(&mut self, events: &SyncSender<Event>, wake: impl Fn()) -> Result<(), String> {
+    async fn run(mut self, events: &SyncSender<Event>, wake: impl Fn()) -> Result<(), LinkError> {
         let emit = |event| {
             let sent = events.try_send(event);
             wake();
-            sent.map_err(|_| "more messages arrived than the client could handle".to_owned())
+            sent.map_err(|_| LinkError::Overrun)
         };
         let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.subscribe());
-        emit(handshake.await.map_err(|_| "the server did not answer")??)?;
+        emit(handshake.await.map_err(|_| LinkError::NoHandshake)??)?;
         loop {
             match self.next_packet().await? {
                 Packet::PubAck(ack) => {
@@ -161,7 +168,7 @@ impl Connection {
         }
     }
 
-    async fn subscribe(&mut self) -> Result<Event, String> {
+    async fn subscribe(&mut self) -> Result<Event, LinkError> {
         let mut packet_bytes_max = u32::MAX;
         loop {
             match self.next_packet().await? {
@@ -169,14 +176,13 @@ impl Connection {
                     let limit = ack.properties.and_then(|properties| properties.max_packet_size);
                     packet_bytes_max = limit.unwrap_or(u32::MAX);
                     let topic = self.receipt_topic.clone();
-                    self.client
-                        .try_subscribe(topic, QoS::AtMostOnce)
-                        .map_err(|error| error.to_string())?;
+                    let queued = self.client.try_subscribe(topic, QoS::AtMostOnce);
+                    queued.map_err(|_| LinkError::Full)?;
                 }
                 Packet::SubAck(ack) => {
                     let [SubscribeReasonCode::Success(_)] = ack.return_codes[..] else {
-                        let (topic, codes) = (&self.receipt_topic, ack.return_codes);
-                        return Err(format!("the server refused to subscribe {topic}: {codes:?}"));
+                        let topic = self.receipt_topic.clone();
+                        return Err(LinkError::NoSubscription(topic, ack.return_codes));
                     };
                     let payload_bytes_max =
                         (packet_bytes_max as usize).saturating_sub(self.overhead_bytes);
@@ -187,9 +193,9 @@ impl Connection {
         }
     }
 
-    async fn next_packet(&mut self) -> Result<Packet, String> {
+    async fn next_packet(&mut self) -> Result<Packet, LinkError> {
         loop {
-            match self.event_loop.poll().await.map_err(|error| error.to_string())? {
+            match self.event_loop.poll().await.map_err(|error| LinkError::Mqtt(error.into()))? {
                 mqtt::Event::Incoming(packet) => return Ok(packet),
                 mqtt::Event::Outgoing(_) => {}
             }

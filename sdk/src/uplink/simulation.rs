@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use saltline_log::Syncer;
 
-use super::{BatchLimits, Courier};
+use super::{BatchLimits, Sender};
 use crate::spool::{Record, Spool};
 use crate::wire::{Batch, BatchBuilder, Reading, Receipt, Refusal};
 use crate::{Timestamp, Value};
@@ -42,7 +42,7 @@ struct World {
     random: Rng,
     path: Path,
     folder: tempfile::TempDir,
-    courier: Courier,
+    sender: Sender,
     is_connected: bool,
     /// Each with the time at which it arrives.
     to_broker: VecDeque<(Instant, Vec<u8>)>,
@@ -61,7 +61,7 @@ impl World {
             random: Rng::with_seed(seed),
             path,
             folder: tempfile::tempdir().unwrap(),
-            courier: Courier::new(now, Spool::in_memory(), LIMITS, 0),
+            sender: Sender::new(now, Spool::in_memory(), LIMITS, 0),
             is_connected: false,
             to_broker: VecDeque::new(),
             to_gateway: VecDeque::new(),
@@ -77,19 +77,19 @@ impl World {
     /// A power cut forgets the cursor, which is never synced.
     fn restart(&mut self, power_cut: bool) {
         self.disconnect();
-        self.courier = Courier::new(self.now, Spool::in_memory(), LIMITS, 0);
+        self.sender = Sender::new(self.now, Spool::in_memory(), LIMITS, 0);
         if power_cut {
             std::fs::write(self.folder.path().join("cursor"), b"").unwrap();
         }
         let (spool, recovery) =
             Spool::open(self.folder.path(), 16 << 10, Syncer::new(|_| Ok(()))).unwrap();
         assert_eq!((recovery.lost_points, recovery.damaged_bytes), (0, 0));
-        self.courier = Courier::new(self.now, spool, LIMITS, self.random.u64(..));
+        self.sender = Sender::new(self.now, spool, LIMITS, self.random.u64(..));
     }
 
     /// What the broker has already taken still reaches the gateway.
     fn disconnect(&mut self) {
-        self.courier.handle_disconnect();
+        self.sender.handle_disconnect();
         self.is_connected = false;
         self.to_broker.clear();
     }
@@ -109,16 +109,16 @@ impl World {
                 self.written.insert((device.clone(), time, name.to_string()), value);
             }
         }
-        let record = Record::new(self.courier.spool.end(), &batch);
-        self.courier.spool.append(&mut vec![record]).unwrap();
-        self.courier.release();
+        let record = Record::new(self.sender.spool.end(), &batch);
+        self.sender.spool.append(&mut vec![record]).unwrap();
+        self.sender.release();
     }
 
     fn tick(&mut self) {
         self.now += TICK;
         let now = self.now;
         while let Some((_, payload)) = self.to_broker.pop_front_if(|(at, _)| *at <= now) {
-            self.courier.handle_puback(now);
+            self.sender.handle_puback(now);
             if self.random.f64() >= self.path.loss {
                 self.to_gateway.push_back((now + self.path.delay, payload));
             }
@@ -132,14 +132,14 @@ impl World {
             }
         }
         for (_, receipt) in self.to_device.extract_if(.., |(at, _)| *at <= now) {
-            self.courier.handle_receipt(now, &Receipt::decode(&receipt).unwrap());
+            self.sender.handle_receipt(now, &Receipt::decode(&receipt).unwrap());
         }
-        if self.courier.handle_timeout(now) {
+        if self.sender.handle_timeout(now) {
             self.disconnect();
         } else if !std::mem::replace(&mut self.is_connected, true) {
-            self.courier.handle_connect(self.path.payload_bytes_max);
+            self.sender.handle_connect(self.path.payload_bytes_max);
         }
-        while let Some(payload) = self.courier.poll_publish(now) {
+        while let Some(payload) = self.sender.poll_publish(now) {
             assert!(payload.len() <= self.path.payload_bytes_max);
             let free_at = self.to_broker.back().map_or(now, |(at, _)| *at);
             let takes = (payload.len() + 100) as f64 / self.path.bytes_per_second;
@@ -147,7 +147,7 @@ impl World {
             self.publishes += 1;
         }
         assert!(
-            self.is_drained() || !self.is_connected || self.courier.poll_deadline(now) > Some(now)
+            self.is_drained() || !self.is_connected || self.sender.poll_deadline(now) > Some(now)
         );
     }
 
@@ -170,7 +170,7 @@ impl World {
     }
 
     fn is_drained(&self) -> bool {
-        let stats = self.courier.stats();
+        let stats = self.sender.stats();
         stats.queued + stats.refused == 0
     }
 
@@ -233,8 +233,8 @@ fn a_correction_never_ends_up_under_its_old_value() {
             }
             world.drain(|_, _| ());
             assert_eq!(world.stored, world.written, "seed {seed}, round {round}");
-            retried += world.courier.stats().retried;
-            superseded += world.courier.stats().superseded;
+            retried += world.sender.stats().retried;
+            superseded += world.sender.stats().superseded;
         }
     }
     assert!(retried > 200 && superseded > 20, "{retried} retried, {superseded} superseded");
@@ -245,7 +245,7 @@ fn a_refused_point_outlives_a_restart_but_not_its_correction() {
     let mut world = World::new(1, Path { refusal: 1.0, ..CLEAR });
     world.write([(0, 0, vec![1.into(), 1.into()])]);
     (0..4).for_each(|_| world.tick());
-    assert_eq!((world.courier.stats().queued, world.courier.stats().refused), (0, 1));
+    assert_eq!((world.sender.stats().queued, world.sender.stats().refused), (0, 1));
 
     world.path = CLEAR;
     world.write([(0, 0, vec![2.into()])]);
@@ -260,7 +260,7 @@ fn a_refused_point_outlives_a_restart_but_not_its_correction() {
 fn a_backlog_drains_over_20_kbit_that_drop_every_minute() {
     let mut world = World::new(1, Path { bytes_per_second: 2500.0, ..CLEAR });
     world.write_backlog(12_000, 1500);
-    let at_best = world.courier.stats().spool_bytes / 2500;
+    let at_best = world.sender.stats().spool_bytes / 2500;
     let took = world.drain(|world, tick| {
         if tick % 600 == 0 {
             world.disconnect();
@@ -286,7 +286,7 @@ fn small_batches_are_merged_and_large_ones_split() {
     let mut world = World::new(1, CLEAR);
     world.write_backlog(500, 1);
     world.drain(|_, _| ());
-    assert_eq!((world.publishes, world.courier.stats().retried), (1, 0));
+    assert_eq!((world.publishes, world.sender.stats().retried), (1, 0));
 
     let mut world = World::new(1, Path { payload_bytes_max: 1000, ..CLEAR });
     world.write_backlog(500, 500);
@@ -300,8 +300,8 @@ fn a_point_over_the_packet_limit_waits_aside_for_a_larger_one() {
     let text: String = (0..999).map(|_| world.random.alphanumeric()).collect();
     world.write([(0, 0, vec![1.into()]), (0, 1, vec![text.into()]), (0, 2, vec![3.into()])]);
     (0..100).for_each(|_| world.tick());
-    assert_eq!((world.stored.len(), world.courier.stats().refused), (2, 1));
-    assert_eq!(world.courier.ledger.latest_refused.as_ref().unwrap().code, "packet_too_large");
+    assert_eq!((world.stored.len(), world.sender.stats().refused), (2, 1));
+    assert_eq!(world.sender.outcomes.latest_refused.as_ref().unwrap().code, "packet_too_large");
 
     world.path = CLEAR;
     world.disconnect();
@@ -314,6 +314,6 @@ fn pubacks_alone_free_nothing() {
     let mut world = World::new(1, Path { loss: 1.0, ..CLEAR });
     world.write_backlog(10, 10);
     (0..36_000).for_each(|_| world.tick());
-    assert_eq!(world.courier.stats().queued, 10);
+    assert_eq!(world.sender.stats().queued, 10);
     assert!((100..150).contains(&world.publishes), "{} tries in an hour", world.publishes);
 }

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::column::{ColumnReader, Reading, take_delta};
 use super::fields::Fields;
-use super::{
+use super::message::{
     BODY_BYTES_MAX, HEADER_BYTES, POINTS_MAX, SHAPE_NAMES_MAX, VALUES_MAX, WireError,
     after_version, body_bytes, within,
 };
-use crate::Timestamp;
+use crate::model::Timestamp;
 
 /// A batch whose structure has been checked. Its names, times and values have not.
 #[derive(Clone, Debug)]

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use super::column::{ColumnWriter, Reading, put_delta};
 use super::fields::put;
 use super::interner::Interner;
-use crate::Timestamp;
+use super::message::payload;
+use crate::model::Timestamp;
 
 /// Ends each name in a [`ShapeKey`]. UTF-8 never contains it.
 const NAME_END: u8 = 0xff;
@@ -137,7 +138,7 @@ impl BatchBuilder {
 
     /// The message to publish. Each attempt to send it takes a `nonce` of its own.
     pub fn encode(&self, nonce: u64) -> Vec<u8> {
-        super::payload(nonce, &self.compress())
+        payload(nonce, &self.compress())
     }
 
     /// Empties the batch and keeps its memory.

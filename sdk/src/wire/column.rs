@@ -3,7 +3,8 @@
 //! Each value starts with a varint tag. From `DELTA` up, the tag is the whole value: the change in
 //! mantissa since the same series' previous decimal, at the column's current scale.
 
-use crate::{Decimal, Value};
+use super::varint::{put_varint, take_varint, unzigzag, zigzag};
+use crate::model::{Cell, Decimal};
 
 const FALSE: u64 = 0;
 const TRUE: u64 = 1;
@@ -13,45 +14,8 @@ const TEXT: u64 = 4;
 const SCALE: u64 = 5;
 const DELTA: u64 = 6;
 
-/// A value in a batch.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading<'a> {
-    /// An `i64`, or a float of few digits. It may have trailing zeros: `21` can arrive as `21.00`.
-    Decimal(Decimal),
-    /// A whole number, usually above `i64::MAX`.
-    UInt(u64),
-    /// Any other number. The SDK sends finite ones only, but decoding does not check that.
-    Float(f64),
-    /// True or false.
-    Bool(bool),
-    /// Text.
-    Text(&'a str),
-}
-
-impl<'a> From<&'a Value> for Reading<'a> {
-    #[inline]
-    fn from(value: &'a Value) -> Self {
-        match value {
-            Value::Int(integer) => Self::Decimal((*integer).into()),
-            Value::UInt(integer) => Self::UInt(*integer),
-            Value::Float(float) => Self::Float(*float),
-            Value::Bool(boolean) => Self::Bool(*boolean),
-            Value::Text(text) => Self::Text(text),
-        }
-    }
-}
-
-impl From<Reading<'_>> for Value {
-    fn from(reading: Reading<'_>) -> Self {
-        match reading {
-            Reading::Decimal(decimal) => decimal.into(),
-            Reading::UInt(integer) => integer.into(),
-            Reading::Float(float) => float.into(),
-            Reading::Bool(boolean) => boolean.into(),
-            Reading::Text(text) => text.into(),
-        }
-    }
-}
+/// A value in a batch. Decoding does not check that it is [canonical](Cell::canonical), or finite.
+pub type Reading<'a> = Cell<&'a str>;
 
 #[derive(Debug, Default)]
 pub(super) struct ColumnWriter {
@@ -158,37 +122,4 @@ pub(super) fn put_delta(out: &mut Vec<u8>, value: i64, previous: &mut i64) -> us
 pub(super) fn take_delta(input: &mut &[u8], previous: &mut i64) -> Option<i64> {
     *previous = previous.wrapping_add(unzigzag(take_varint(input)?));
     Some(*previous)
-}
-
-#[inline]
-fn put_varint(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-#[inline(always)]
-fn take_varint(input: &mut &[u8]) -> Option<u64> {
-    let (mut number, mut shift) = (0, 0);
-    while shift < u64::BITS {
-        let byte = *input.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-        shift += 7;
-    }
-    None
-}
-
-#[inline]
-fn zigzag(number: i64) -> u64 {
-    ((number << 1) ^ (number >> 63)) as u64
-}
-
-#[inline]
-fn unzigzag(number: u64) -> i64 {
-    (number >> 1) as i64 ^ -((number & 1) as i64)
 }

@@ -3,7 +3,7 @@
 use bincode::config::{Configuration, standard};
 use bincode::{BorrowDecode, Encode};
 
-use super::{WireError, within};
+use super::message::{WireError, within};
 
 const CONFIG: Configuration = standard();
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::fields::{Fields, put};
-use super::{POINTS_MAX, VERSION, WireError, after_version, within};
+use super::message::{POINTS_MAX, VERSION, WireError, after_version, within};
 
 /// No encoded receipt is larger.
 pub const RECEIPT_BYTES_MAX: usize = 192 << 10;

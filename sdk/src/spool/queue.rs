@@ -1,9 +1,22 @@
-//! The queue of a client that has no spool folder.
+//! The spool's queue, and the one of a client that has no spool folder.
 
 use std::collections::VecDeque;
 
-use super::{Queue, Record};
+use super::Record;
 use crate::Error;
+
+/// Batches in the order of writing.
+pub(super) trait Queue: Send {
+    /// Keeps the first of `records`, and maybe more, durably. Returns how many.
+    fn append(&mut self, records: &[Record]) -> Result<usize, Error>;
+    /// The first intact record that holds `point` or a later one.
+    fn read(&mut self, point: u64) -> Result<Option<Record>, Error>;
+    /// Forgets the points before `point`.
+    fn free_to(&mut self, point: u64);
+    /// The least that `free_to` must be given to release any bytes.
+    fn oldest_end(&self) -> Option<u64>;
+    fn bytes(&self) -> u64;
+}
 
 #[derive(Default)]
 pub(super) struct MemoryQueue {

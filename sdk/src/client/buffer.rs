@@ -1,26 +1,52 @@
 //! Where the program's threads and the client's own thread meet.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::builder::{Settings, WAIT_MAX, WhenFull};
 use super::point::Staged;
-use super::waiter::Request;
+use super::waiter::{Goal, Reply, Request};
+use crate::uplink::{BatchLimits, OnRefusal, Sender};
 use crate::wire::{BatchBuilder, Reading};
 use crate::{Error, Stats, Timestamp};
 
 /// A program that outruns its disk by this many batches waits for it.
 pub(super) const SEALED_MAX: usize = 8;
+/// Stands in for any longer wait, which an `Instant` might not hold.
+pub(super) const WAIT_MAX: Duration = Duration::from_secs(10 * 365 * 86_400);
 
-pub(super) struct Intake {
+/// What [`Client::write_point`](crate::Client::write_point) does when the spool is at its cap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WhenFull {
+    /// Return [`Error::SpoolFull`] at once.
+    #[default]
+    Error,
+    /// Block the calling thread until there is room, and return that error after this long.
+    Wait(Duration),
+    /// Accept the point and drop the oldest ones. They are counted in [`Stats::dropped`].
+    DropOldest,
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) backfill: bool,
+    pub(super) batch: BatchLimits,
+    pub(super) spool_bytes_max: u64,
+    pub(super) when_full: WhenFull,
+    pub(super) sync_interval: Duration,
+    pub(super) send_interval: Duration,
+    pub(super) on_refusal: Option<OnRefusal>,
+}
+
+pub(super) struct WriteBuffer {
     pub(super) settings: Settings,
     state: Mutex<State>,
     work: Condvar,
     room: Condvar,
 }
 
+#[derive(Default)]
 struct State {
     open: BatchBuilder,
     /// When `open` is old enough, unless it is empty.
@@ -35,42 +61,21 @@ struct State {
     /// Why no point can be accepted.
     failure: Option<Error>,
     stats: Stats,
-    requests: Vec<(u64, Request)>,
-    has_news: bool,
+    requests: Vec<Request>,
+    has_work: bool,
     is_closing: bool,
 }
 
-/// Why the client's thread woke.
-pub(super) struct Work {
-    /// Each with the number of points that were written before it.
-    pub(super) requests: Vec<(u64, Request)>,
-    pub(super) is_closing: bool,
-}
-
-/// What the client's thread has done.
-pub(super) struct Progress {
-    pub(super) spooled: u64,
-    /// The size, as they were sealed, of the batches that it has spooled since its last report.
-    pub(super) sealed_bytes: u64,
-    pub(super) failure: Option<Error>,
-    pub(super) stats: Stats,
-}
-
-impl Intake {
+impl WriteBuffer {
     pub(super) fn new(settings: Settings, written: u64, stats: Stats) -> Self {
         let state = State {
             open: BatchBuilder::new(settings.backfill),
-            seal_at: None,
             sealed: VecDeque::with_capacity(SEALED_MAX + 1),
-            spare: Vec::new(),
             written,
             spooled: written,
-            unspooled_bytes: 0,
-            failure: None,
             stats,
-            requests: Vec::new(),
-            has_news: true,
-            is_closing: false,
+            has_work: true,
+            ..State::default()
         };
         Self { settings, state: Mutex::new(state), work: Condvar::new(), room: Condvar::new() }
     }
@@ -108,12 +113,12 @@ impl Intake {
     }
 
     /// A request to a thread that has ended is dropped, which its caller takes for failure.
-    pub(super) fn request(&self, request: Request) {
+    pub(super) fn request(&self, goal: Goal, reply: Reply) {
         let mut state = self.state.lock();
         if !state.is_closing {
-            let written = state.written;
-            state.requests.push((written, request));
-            self.announce(&mut state);
+            let end = state.written;
+            state.requests.push(Request { goal, reply, end });
+            self.wake_worker(&mut state);
         }
     }
 
@@ -123,7 +128,7 @@ impl Intake {
     }
 
     pub(super) fn wake(&self) {
-        self.announce(&mut self.state.lock());
+        self.wake_worker(&mut self.state.lock());
     }
 
     /// Accepts no more, and has the client's thread spool the rest and end.
@@ -131,14 +136,14 @@ impl Intake {
         let mut state = self.state.lock();
         (state.is_closing, state.failure) = (true, Some(Error::Stopped));
         state.requests.clear();
-        self.announce(&mut state);
+        self.wake_worker(&mut state);
         self.room.notify_all();
     }
 
-    /// Sleeps until there is something to do, with no timer unless something is due.
-    pub(super) fn wait_for_work(&self, deadline: Option<Instant>) -> Work {
+    /// Sleeps until there is something to do, with no timer unless something is due. `None` once it is closing.
+    pub(super) fn wait_for_work(&self, deadline: Option<Instant>) -> Option<Vec<Request>> {
         let mut state = self.state.lock();
-        while !state.has_news {
+        while !state.has_work {
             match deadline.into_iter().chain(state.seal_at).min() {
                 Some(at) if self.work.wait_until(&mut state, at).timed_out() => break,
                 Some(_) => {}
@@ -149,8 +154,8 @@ impl Intake {
         if is_old || state.is_closing || !state.requests.is_empty() {
             self.seal(&mut state);
         }
-        state.has_news = false;
-        Work { requests: std::mem::take(&mut state.requests), is_closing: state.is_closing }
+        state.has_work = false;
+        (!state.is_closing).then(|| std::mem::take(&mut state.requests))
     }
 
     /// Takes back the batch that it last gave, to use again, and gives the next if one is `wanted`.
@@ -165,12 +170,13 @@ impl Intake {
         state.sealed.pop_front_if(|_| wanted)
     }
 
-    pub(super) fn report(&self, progress: Progress) {
-        let mut state = self.state.lock();
-        (state.spooled, state.stats) = (progress.spooled, progress.stats);
-        state.unspooled_bytes -= progress.sealed_bytes;
+    /// `sealed_bytes` is the size, as they were sealed, of the batches spooled since the last report.
+    pub(super) fn report(&self, sender: &Sender, sealed_bytes: u64, failure: Option<Error>) {
+        let (stats, mut state) = (sender.stats(), self.state.lock());
+        (state.spooled, state.stats) = (sender.spool.end(), stats);
+        state.unspooled_bytes -= sealed_bytes;
         if !state.is_closing {
-            state.failure = progress.failure;
+            state.failure = failure;
         }
         self.room.notify_all();
     }
@@ -188,12 +194,12 @@ impl Intake {
             state.unspooled_bytes += batch.size() as u64;
             state.sealed.push_back(batch);
             state.seal_at = None;
-            self.announce(state);
+            self.wake_worker(state);
         }
     }
 
-    fn announce(&self, state: &mut State) {
-        state.has_news = true;
+    fn wake_worker(&self, state: &mut State) {
+        state.has_work = true;
         self.work.notify_one();
     }
 }

@@ -27,21 +27,21 @@ impl OwnedPoint {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Pile {
+pub(crate) struct PointSet {
     points: Vec<OwnedPoint>,
     /// The points that have values left, by [`device_hash`] and time.
     places: HashMap<(u32, Timestamp), Vec<usize>>,
-    /// Whether a strike has removed any value.
+    /// Whether a later write has replaced any value.
     pub(crate) changed: bool,
-    /// How many points strikes have left with no value.
+    /// How many points are left with no value.
     pub(crate) emptied: u64,
 }
 
-impl Pile {
+impl PointSet {
     pub(crate) fn of(batch: &Batch) -> Self {
-        let mut pile = Self::default();
-        batch.for_each_point(|point| pile.push(OwnedPoint::new(batch, point)));
-        pile
+        let mut set = Self::default();
+        batch.for_each_point(|point| set.push(OwnedPoint::new(batch, point)));
+        set
     }
 
     pub(crate) fn push(&mut self, point: OwnedPoint) {
@@ -51,7 +51,7 @@ impl Pile {
     }
 
     /// Removes the values that `later`, a point of `batch`, replaces.
-    pub(crate) fn strike(&mut self, batch: &Batch, later: wire::Point<'_>) {
+    pub(crate) fn supersede(&mut self, batch: &Batch, later: wire::Point<'_>) {
         let Some(places) = self.places.get_mut(&(device_hash(later.device), later.time)) else {
             return;
         };

@@ -28,18 +28,18 @@ impl BatchLimits {
 
 /// The points of one publish.
 #[derive(Debug)]
-pub(super) struct Parcel {
+pub(super) struct Message {
     pub(super) record: Record,
-    /// The shelf file that starts with these points, unless they come from the queue.
-    pub(super) shelf_file: Option<u64>,
+    /// The file of refused points that starts with these, unless they come from the queue.
+    pub(super) refused_file: Option<u64>,
 }
 
-impl Parcel {
+impl Message {
     pub(super) fn bytes(&self) -> usize {
         self.record.compressed.len()
     }
 
-    /// The queue's points from `from` on, the first of which is in `record`. The parcel is larger
+    /// The queue's points from `from` on, the first of which is in `record`. The message is larger
     /// than `bytes_max` only if that one point is.
     pub(super) fn from_queue(
         spool: &mut Spool,
@@ -50,7 +50,7 @@ impl Parcel {
     ) -> Result<Self, Error> {
         let merges = record.end() < spool.end() && limits.is_worth_merging(&record);
         if !merges && record.first == from && record.compressed.len() <= bytes_max {
-            return Ok(Self { record, shelf_file: None });
+            return Ok(Self { record, refused_file: None });
         }
         let (batch, skipped) = (record.batch()?, (from - record.first) as usize);
         let record = fit(from, bytes_max, |points_max| {
@@ -70,17 +70,17 @@ impl Parcel {
             }
             Ok(builder)
         })?;
-        Ok(Self { record, shelf_file: None })
+        Ok(Self { record, refused_file: None })
     }
 
-    /// The first points of a shelf file, which holds `batch`.
-    pub(super) fn from_shelf(file: u64, batch: &Batch, bytes_max: usize) -> Result<Self, Error> {
+    /// The first points of a file of refused ones, which holds `batch`.
+    pub(super) fn from_refused(file: u64, batch: &Batch, bytes_max: usize) -> Result<Self, Error> {
         let record = fit(0, bytes_max, |points_max| {
             let mut builder = BatchBuilder::new(batch.backfill());
             copy(batch, 0..points_max, &mut builder);
             Ok(builder)
         })?;
-        Ok(Self { record, shelf_file: Some(file) })
+        Ok(Self { record, refused_file: Some(file) })
     }
 }
 

@@ -1,69 +1,67 @@
-//! Deciding what to send, from the queue or the shelf. It uses the spool, but no socket and no clock.
+//! Deciding what to send, queued points or refused ones. It uses the spool, but no socket and no clock.
 //!
 //! Report events with the `handle_*` methods, call `poll_publish` until it gives `None`, and call
 //! `handle_timeout` at `poll_deadline`.
 
 use std::time::{Duration, Instant};
 
-use super::parcel::{BatchLimits, Parcel};
-use super::retry::Backoff;
-use super::settle::Ledger;
-use super::window::{Remedy, Verdict, Window};
+use super::message::{BatchLimits, Message};
+use super::outcomes::Outcomes;
+use super::window::{ReceiptKind, Remedy, Window};
 use crate::spool::Spool;
 use crate::wire::{self, Receipt, Refusal};
-use crate::{Error, Stats};
+use crate::{Backoff, Error, Stats};
 
-const SHELF_WAIT_MIN: Duration = Duration::from_secs(1);
-const SHELF_WAIT_MAX: Duration = Duration::from_secs(60);
+const RETRY_WAIT_MIN: Duration = Duration::from_secs(1);
+const RETRY_WAIT_MAX: Duration = Duration::from_secs(60);
 const DISK_PAUSE: Duration = Duration::from_secs(1);
 
-pub(crate) struct Courier {
+pub(crate) struct Sender {
     pub(crate) spool: Spool,
-    pub(crate) ledger: Ledger,
+    pub(crate) outcomes: Outcomes,
     /// What last kept points from being stored.
     pub(crate) obstacle: Option<String>,
     window: Window,
     limits: BatchLimits,
-    random: fastrand::Rng,
     /// The largest compressed batch that the connection takes, while there is one.
     bytes_max: Option<usize>,
     /// The queue's next point to send, the first that must not be sent yet, and the first never sent.
     next: u64,
     released: u64,
     unsent: u64,
-    shelf: ShelfTurn,
+    retry: RetrySchedule,
     paused_until: Option<Instant>,
     counts: Stats,
 }
 
-/// When the shelf is next tried.
-struct ShelfTurn {
+/// When refused points are next tried.
+struct RetrySchedule {
     due_at: Instant,
     backoff: Backoff,
     file: u64,
     in_flight: bool,
-    /// Receipts that shelved new points, or took none off the shelf.
+    /// Receipts that refused new points, or all of a retry.
     refusals: u64,
 }
 
-impl Courier {
+impl Sender {
     pub(crate) fn new(now: Instant, spool: Spool, limits: BatchLimits, seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
-        let backoff = Backoff::new(SHELF_WAIT_MIN, SHELF_WAIT_MAX);
+        let window = Window::new(now, random.u64(..));
+        let backoff = Backoff::with_random(RETRY_WAIT_MIN, RETRY_WAIT_MAX, random);
         Self {
-            window: Window::new(now, random.u64(..)),
+            window,
             next: spool.head(),
             released: spool.end(),
             unsent: spool.head(),
-            shelf: ShelfTurn { due_at: now, backoff, file: 0, in_flight: false, refusals: 0 },
-            ledger: Ledger::default(),
+            retry: RetrySchedule { due_at: now, backoff, file: 0, in_flight: false, refusals: 0 },
+            outcomes: Outcomes::default(),
             obstacle: None,
             bytes_max: None,
             paused_until: None,
             counts: Stats::default(),
             spool,
             limits,
-            random,
         }
     }
 
@@ -76,20 +74,20 @@ impl Courier {
         self.released < self.spool.end()
     }
 
-    /// Makes the shelf due. Once [`refusals`](Self::refusals) is above the number returned, the
+    /// Makes refused points due. Once [`refusals`](Self::refusals) is above the number returned, the
     /// gateway has refused points that were sent after this call.
-    pub(crate) fn hurry_shelf(&mut self, now: Instant) -> u64 {
-        self.shelf.due_at = now;
-        self.shelf.backoff.reset();
-        self.shelf.refusals + u64::from(self.shelf.in_flight)
+    pub(crate) fn retry_refused_now(&mut self, now: Instant) -> u64 {
+        self.retry.due_at = now;
+        self.retry.backoff.reset();
+        self.retry.refusals + u64::from(self.retry.in_flight)
     }
 
     pub(crate) fn refusals(&self) -> u64 {
-        self.shelf.refusals
+        self.retry.refusals
     }
 
     pub(crate) fn has_work(&self, now: Instant) -> bool {
-        self.spool.head() < self.released || self.shelf_is_due(now)
+        self.spool.head() < self.released || self.retry_is_due(now)
     }
 
     pub(crate) fn handle_connect(&mut self, payload_bytes_max: usize) {
@@ -109,13 +107,13 @@ impl Courier {
     /// Returns whether the receipt confirmed a batch.
     pub(crate) fn handle_receipt(&mut self, now: Instant, receipt: &Receipt) -> bool {
         match self.window.handle_receipt(now, receipt.digest()) {
-            Verdict::Confirms(parcel) => {
+            ReceiptKind::Confirms(message) => {
                 self.obstacle = None;
-                let settled = self.settle(now, &parcel, receipt.refusals());
+                let settled = self.settle(now, &message, receipt.refusals());
                 return settled.map_err(|error| self.pause(now, &error)).is_ok();
             }
-            Verdict::Gap => self.rewind(),
-            Verdict::Stale => {}
+            ReceiptKind::Gap => self.rewind(),
+            ReceiptKind::Stale => {}
         }
         false
     }
@@ -131,25 +129,26 @@ impl Courier {
 
     pub(crate) fn poll_publish(&mut self, now: Instant) -> Option<Vec<u8>> {
         let bytes_max = self.bytes_max.filter(|_| self.paused_until.is_none())?;
-        let parcel =
-            self.next_parcel(now, bytes_max).map_err(|error| self.pause(now, &error)).ok()??;
-        let record = &parcel.record;
-        if parcel.shelf_file.is_some() {
-            self.shelf.in_flight = true;
+        let message =
+            self.next_message(now, bytes_max).map_err(|error| self.pause(now, &error)).ok()??;
+        let record = &message.record;
+        if message.refused_file.is_some() {
+            self.retry.in_flight = true;
             self.counts.retried += u64::from(record.points);
         } else {
             self.counts.retried += record.end().min(self.unsent).saturating_sub(record.first);
             self.next = record.end();
             self.unsent = self.unsent.max(self.next);
         }
-        let payload = self.window.send(now, parcel);
+        let payload = self.window.send(now, message);
         self.counts.sent_bytes += payload.len() as u64;
         Some(payload)
     }
 
     pub(crate) fn poll_deadline(&self, now: Instant) -> Option<Instant> {
-        let shelf = Some(self.shelf.due_at).filter(|&at| at > now && !self.spool.shelf.is_empty());
-        [self.window.deadline(), self.paused_until, shelf].into_iter().flatten().min()
+        let retry =
+            Some(self.retry.due_at).filter(|&at| at > now && !self.spool.refused.is_empty());
+        [self.window.deadline(), self.paused_until, retry].into_iter().flatten().min()
     }
 
     /// Drops the oldest points until the spool holds no more than `bytes_max`.
@@ -166,14 +165,14 @@ impl Courier {
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let shelf = &self.spool.shelf;
+        let refused = &self.spool.refused;
         Stats {
             queued: self.spool.end() - self.spool.head(),
-            refused: shelf.points(),
-            stored: self.ledger.stored,
-            rejected: self.ledger.rejected,
-            superseded: shelf.superseded,
-            lost: self.counts.lost + shelf.lost,
+            refused: refused.points(),
+            stored: self.outcomes.stored,
+            rejected: self.outcomes.rejected,
+            superseded: refused.superseded,
+            lost: self.counts.lost + refused.lost,
             spool_bytes: self.spool.bytes(),
             connected: self.bytes_max.is_some(),
             obstacle: self.obstacle.clone(),
@@ -181,20 +180,20 @@ impl Courier {
         }
     }
 
-    fn next_parcel(&mut self, now: Instant, bytes_max: usize) -> Result<Option<Parcel>, Error> {
+    fn next_message(&mut self, now: Instant, bytes_max: usize) -> Result<Option<Message>, Error> {
         while self.window.has_room() {
             let wanted_bytes = bytes_max.min(self.window.bytes_max());
-            let parcel = if self.shelf_is_due(now) && !self.shelf.in_flight {
-                // A shelved point must not follow its correction, which may be in flight.
-                let file = self.spool.shelf.file_from(self.shelf.file);
+            let message = if self.retry_is_due(now) && !self.retry.in_flight {
+                // A refused point must not follow its correction, which may be in flight.
+                let file = self.spool.refused.file_from(self.retry.file);
                 let Some(file) = file.filter(|_| self.window.is_empty()) else { break };
-                let Some(batch) = self.spool.shelf.read(file)? else { continue };
-                Parcel::from_shelf(file, &batch, wanted_bytes)?
+                let Some(batch) = self.spool.refused.read(file)? else { continue };
+                Message::from_refused(file, &batch, wanted_bytes)?
             } else if self.next >= self.released {
                 break;
             } else {
                 match self.spool.read(self.next)? {
-                    Some(record) if record.first <= self.next => Parcel::from_queue(
+                    Some(record) if record.first <= self.next => Message::from_queue(
                         &mut self.spool,
                         record,
                         self.next,
@@ -208,38 +207,43 @@ impl Courier {
                     }
                 }
             };
-            if parcel.bytes() <= bytes_max {
-                return Ok(Some(parcel));
+            if message.bytes() <= bytes_max {
+                return Ok(Some(message));
             } else if !self.window.is_empty() {
                 break;
             }
-            self.settle(now, &parcel, &[too_large(&parcel, bytes_max)])?;
+            self.settle(now, &message, &[too_large(&message, bytes_max)])?;
             self.next = self.spool.head();
         }
         Ok(None)
     }
 
-    fn settle(&mut self, now: Instant, parcel: &Parcel, refusals: &[Refusal]) -> Result<(), Error> {
-        let (shelf, was_empty) = (&mut self.shelf, self.spool.shelf.is_empty());
-        let refused = self.ledger.settle(&mut self.spool, parcel, refusals)?;
-        let starts_wait = match parcel.shelf_file {
+    fn settle(
+        &mut self,
+        now: Instant,
+        message: &Message,
+        refusals: &[Refusal],
+    ) -> Result<(), Error> {
+        let (retry, was_empty) = (&mut self.retry, self.spool.refused.is_empty());
+        let refused = self.outcomes.settle(&mut self.spool, message, refusals)?;
+        let starts_wait = match message.refused_file {
             Some(file) => {
-                (shelf.file, shelf.in_flight) = (file + 1, false);
-                refused == u64::from(parcel.record.points)
+                (retry.file, retry.in_flight) = (file + 1, false);
+                refused == u64::from(message.record.points)
             }
             None => refused > 0 && was_empty,
         };
         if starts_wait {
-            shelf.due_at = now + shelf.backoff.next_wait(&mut self.random);
-        } else if parcel.shelf_file.is_some() {
-            shelf.backoff.reset();
+            retry.due_at = now + retry.backoff.next_wait();
+        } else if message.refused_file.is_some() {
+            retry.backoff.reset();
         }
-        shelf.refusals += u64::from(starts_wait || (refused > 0 && parcel.shelf_file.is_none()));
+        retry.refusals += u64::from(starts_wait || (refused > 0 && message.refused_file.is_none()));
         Ok(())
     }
 
-    fn shelf_is_due(&self, now: Instant) -> bool {
-        self.shelf.due_at <= now && !self.spool.shelf.is_empty()
+    fn retry_is_due(&self, now: Instant) -> bool {
+        self.retry.due_at <= now && !self.spool.refused.is_empty()
     }
 
     fn skip_to(&mut self, point: u64) {
@@ -256,21 +260,21 @@ impl Courier {
 
     /// Starts again at the oldest point that has no receipt.
     fn rewind(&mut self) {
-        self.window.void();
+        self.window.cancel();
         self.next = self.spool.head();
-        self.shelf.in_flight = false;
+        self.retry.in_flight = false;
     }
 }
 
 /// The limit is a setting of the server's, so the point may fit later.
-fn too_large(parcel: &Parcel, bytes_max: usize) -> Refusal {
+fn too_large(message: &Message, bytes_max: usize) -> Refusal {
     Refusal {
         points: Refusal::WHOLE_BATCH,
         permanent: false,
         code: "packet_too_large".into(),
         reason: format!(
             "the point takes {} bytes, and the server's packet limit leaves {bytes_max}",
-            parcel.bytes()
+            message.bytes()
         ),
     }
 }

@@ -1,8 +1,8 @@
 //! Points that the gateway refuses for now.
 //!
-//! Invariant: no value on the shelf has been replaced by a write that has left the queue. Before a
-//! batch leaves it, the values that the batch replaces are struck from the shelf. So the shelf's
-//! files can be retried in any order, as long as the queue's points follow them.
+//! Invariant: no value here has been replaced by a write that has left the queue. Before a batch
+//! leaves it, the values that the batch replaces are removed from here. So these files
+//! can be retried in any order, as long as the queue's points follow them.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 use saltline_log::{self as log, segment_path};
 
-use super::pile::{OwnedPoint, Pile, device_hash};
-use super::{Record, disk};
+use super::point_set::{OwnedPoint, PointSet, device_hash};
+use super::{Record, segment};
 use crate::wire::{self, Batch, BatchBuilder};
 use crate::{Error, Recovery, Timestamp};
 
@@ -23,10 +23,10 @@ const SMALL_FILE_BYTES: usize = 16 << 10;
 const FILE_BYTES_MAX: usize = 256 << 10;
 
 #[derive(Default)]
-pub(crate) struct Shelf {
+pub(crate) struct RefusedStore {
     /// The spool's folder, if it has one.
     root: Option<PathBuf>,
-    files: BTreeMap<u64, ShelfFile>,
+    files: BTreeMap<u64, BatchFile>,
     points: u64,
     bytes: u64,
     /// Points in files that were damaged while the client was open.
@@ -35,23 +35,23 @@ pub(crate) struct Shelf {
     pub(crate) superseded: u64,
 }
 
-struct ShelfFile {
+struct BatchFile {
     points: u64,
     bytes: u64,
     is_small: bool,
     backfill: bool,
-    reach: Reach,
+    bounds: Bounds,
     /// Kept here only when there is no folder.
     record: Option<Record>,
 }
 
 /// Enough about a batch to rule out, mostly, that it shares a point with another.
-struct Reach {
+struct Bounds {
     times: RangeInclusive<Timestamp>,
     devices: Vec<u32>,
 }
 
-impl Reach {
+impl Bounds {
     fn of(batch: &Batch) -> Self {
         let (mut oldest, mut newest, mut devices) = (Timestamp::MAX, Timestamp::EPOCH, Vec::new());
         batch.for_each_point(|point| {
@@ -64,19 +64,19 @@ impl Reach {
         Self { times: oldest..=newest, devices }
     }
 
-    fn meets(&self, other: &Self) -> bool {
+    fn may_overlap(&self, other: &Self) -> bool {
         self.times.start() <= other.times.end()
             && other.times.start() <= self.times.end()
             && self.devices.iter().any(|device| other.devices.binary_search(device).is_ok())
     }
 }
 
-impl Shelf {
+impl RefusedStore {
     pub(super) fn open(root: &Path, recovery: &mut Recovery) -> Result<Self, Error> {
-        let mut shelf = Self { root: Some(root.to_owned()), ..Self::default() };
+        let mut store = Self { root: Some(root.to_owned()), ..Self::default() };
         let folder = root.join(FOLDER);
         log::create_folder(&folder)?;
-        // A killed client may have struck a value and not synced; it must not return after its correction.
+        // A killed client may have removed a value and not synced; it must not return after its correction.
         log::sync_folder(&folder)?;
         for entry in fs::read_dir(&folder).map_err(log::Error::at(&folder))? {
             let entry = entry.map_err(log::Error::at(&folder))?;
@@ -86,17 +86,17 @@ impl Shelf {
                 continue;
             };
             match (number.parse(), Record::from_file(&path)?) {
-                (Ok(number), Some(record)) => shelf.list(number, record)?,
+                (Ok(number), Some(record)) => store.index(number, record)?,
                 (Ok(_), None) => {
                     recovery.damaged_bytes += entry.metadata().map_or(0, |file| file.len());
                     recovery.set_aside.push(log::set_aside(root, &path)?);
-                    disk::remove(&path).map_err(log::Error::at(&path))?;
+                    segment::remove(&path)?;
                 }
                 (Err(_), _) => {}
             }
         }
-        recovery.points += shelf.points;
-        Ok(shelf)
+        recovery.points += store.points;
+        Ok(store)
     }
 
     pub(crate) fn points(&self) -> u64 {
@@ -116,7 +116,7 @@ impl Shelf {
         self.files.range(number..).chain(&self.files).next().map(|(&number, _)| number)
     }
 
-    /// `None` if the file has been damaged, and is now off the shelf.
+    /// `None` if the file has been damaged, and is now removed.
     pub(crate) fn read(&mut self, number: u64) -> Result<Option<Batch>, Error> {
         let record = match &self.root {
             None => self.files.get(&number).and_then(|file| file.record.clone()),
@@ -145,31 +145,31 @@ impl Shelf {
             && file.backfill == backfill
             && let Some(batch) = self.read(last)?
         {
-            points.splice(..0, Pile::of(&batch).into_points());
+            points.splice(..0, PointSet::of(&batch).into_points());
             number = last;
         }
         self.replace(number, backfill, &points)
     }
 
     /// Removes the values that `later` replaces, with those of its points for which `counts` holds.
-    pub(crate) fn strike(
+    pub(crate) fn supersede(
         &mut self,
         later: &Batch,
         counts: impl Fn(usize) -> bool,
     ) -> Result<(), Error> {
-        let reach = Reach::of(later);
-        let met = self.files.iter().filter(|(_, file)| file.reach.meets(&reach));
-        for number in met.map(|(&number, _)| number).collect::<Vec<_>>() {
+        let bounds = Bounds::of(later);
+        let near = self.files.iter().filter(|(_, file)| file.bounds.may_overlap(&bounds));
+        for number in near.map(|(&number, _)| number).collect::<Vec<_>>() {
             let Some(batch) = self.read(number)? else { continue };
-            let (mut pile, mut places) = (Pile::of(&batch), 0..);
+            let (mut points, mut places) = (PointSet::of(&batch), 0..);
             later.for_each_point(|point| {
                 if places.next().is_some_and(&counts) {
-                    pile.strike(later, point);
+                    points.supersede(later, point);
                 }
             });
-            if pile.changed {
-                let emptied = pile.emptied;
-                self.replace(number, batch.backfill(), &pile.into_points())?;
+            if points.changed {
+                let emptied = points.emptied;
+                self.replace(number, batch.backfill(), &points.into_points())?;
                 self.superseded += emptied;
             }
         }
@@ -203,38 +203,37 @@ impl Shelf {
     /// Removes a file, durably, and returns how many points it held.
     pub(super) fn remove(&mut self, number: u64) -> Result<u64, Error> {
         if let Some(root) = &self.root {
-            let path = path_of(root, number);
-            disk::remove(&path).map_err(log::Error::at(&path))?;
+            segment::remove(&path_of(root, number))?;
             log::sync_folder(&root.join(FOLDER))?;
         }
-        Ok(self.unlist(number))
+        Ok(self.unindex(number))
     }
 
     fn write(&mut self, number: u64, record: Record) -> Result<(), Error> {
         if let Some(root) = &self.root {
             log::replace_file(&path_of(root, number), &record.to_file())?;
         }
-        self.list(number, record)
+        self.index(number, record)
     }
 
-    fn list(&mut self, number: u64, record: Record) -> Result<(), Error> {
+    fn index(&mut self, number: u64, record: Record) -> Result<(), Error> {
         let batch = record.batch()?;
-        let file = ShelfFile {
+        let file = BatchFile {
             points: record.points.into(),
             bytes: record.compressed.len() as u64,
             is_small: wire::body_bytes(&record.compressed) < Some(SMALL_FILE_BYTES),
             backfill: batch.backfill(),
-            reach: Reach::of(&batch),
+            bounds: Bounds::of(&batch),
             record: self.root.is_none().then_some(record),
         };
-        self.unlist(number);
+        self.unindex(number);
         self.points += file.points;
         self.bytes += file.bytes;
         self.files.insert(number, file);
         Ok(())
     }
 
-    fn unlist(&mut self, number: u64) -> u64 {
+    fn unindex(&mut self, number: u64) -> u64 {
         let Some(file) = self.files.remove(&number) else { return 0 };
         self.points -= file.points;
         self.bytes -= file.bytes;

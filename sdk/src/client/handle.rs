@@ -1,0 +1,146 @@
+//! What a program holds of a client.
+
+use std::fmt;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::buffer::{WAIT_MAX, WriteBuffer};
+use super::point::{self, Metric, Staged};
+use super::waiter::Goal;
+use super::worker::Worker;
+use crate::{Error, Recovery, Stats, Timestamp};
+
+/// Writes points to a gateway, through a spool that holds them until they are stored.
+///
+/// One client serves any number of devices and threads, and its clones share everything. It runs its
+/// own threads, so it works under any async runtime or none. Dropping the last clone syncs pending
+/// points to the spool, and the next client to open that folder sends them.
+///
+/// ```no_run
+/// use saltline_sdk::{Client, metrics};
+/// use std::time::{Duration, SystemTime};
+///
+/// let client = Client::open("mqtt://localhost:1883", "spool")?;
+/// client.write_point("boiler-1", SystemTime::now(), metrics! { "temp" => 71.5, "lit" => true })?;
+/// client.flush_blocking(Duration::from_secs(5))?;
+/// # Ok::<(), saltline_sdk::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Running>);
+
+struct Running {
+    buffer: Arc<WriteBuffer>,
+    worker: Option<JoinHandle<()>>,
+    id: String,
+    recovery: Recovery,
+}
+
+impl Client {
+    /// Queues a point. It never waits for the network, unless [`WhenFull::Wait`](crate::WhenFull::Wait) asks for that.
+    ///
+    /// `metrics` are pairs of a name and a value; [`metrics!`](crate::metrics) lists mixed types. NaN,
+    /// the infinities and `None` are no reading, and are left out. Writing the same device, time and
+    /// metric again replaces the value.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidPoint`], [`Error::SpoolFull`] or [`Error::Disk`]. The point is then not queued.
+    pub fn write_point(
+        &self,
+        device_id: impl AsRef<str>,
+        time: impl Into<Timestamp>,
+        metrics: impl IntoIterator<Item: Metric>,
+    ) -> Result<(), Error> {
+        let (buffer, device, time) = (&self.0.buffer, device_id.as_ref(), time.into());
+        point::check_identity(device, time, buffer.settings.backfill)?;
+        Staged::with(|point| {
+            point.fill(metrics)?;
+            if point.values.is_empty() { Ok(()) } else { buffer.write(device, time, point) }
+        })
+    }
+
+    /// Sends everything now, and returns `Ok` only once the gateway has stored all that was written
+    /// before the call. Dropping the future cancels nothing but the wait.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Timeout`], [`Error::Refused`] and [`Error::Disk`] mean that the client still has the
+    /// points and keeps trying. [`Error::Rejected`] and [`Error::Lost`] are final, and later flushes
+    /// do not repeat them.
+    pub async fn flush(&self, timeout: Duration) -> Result<(), Error> {
+        self.ask(stored_within(timeout)).await
+    }
+
+    /// [`flush`](Self::flush), for programs that are not async.
+    pub fn flush_blocking(&self, timeout: Duration) -> Result<(), Error> {
+        self.ask_blocking(stored_within(timeout))
+    }
+
+    /// Returns once all that was written before the call would survive a power cut. It does not wait
+    /// for the gateway. Without a spool folder it makes nothing durable.
+    pub async fn sync(&self) -> Result<(), Error> {
+        self.ask(Goal::Synced).await
+    }
+
+    /// [`sync`](Self::sync), for programs that are not async.
+    pub fn sync_blocking(&self) -> Result<(), Error> {
+        self.ask_blocking(Goal::Synced)
+    }
+
+    /// The counters, as they are now.
+    pub fn stats(&self) -> Stats {
+        self.0.buffer.stats()
+    }
+
+    /// What the spool held when the client was opened, and what damage had cost.
+    pub fn recovery(&self) -> &Recovery {
+        &self.0.recovery
+    }
+
+    /// The MQTT client id, which is the last level of the client's topics.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    pub(super) fn start(worker: Worker, id: String, recovery: Recovery) -> Result<Self, Error> {
+        let buffer = Arc::clone(&worker.buffer);
+        let thread = thread::Builder::new().name("saltline-spool".into()).spawn(|| worker.run());
+        let worker = Some(thread.map_err(|_| Error::Stopped)?);
+        Ok(Self(Arc::new(Running { buffer, worker, id, recovery })))
+    }
+
+    async fn ask(&self, goal: Goal) -> Result<(), Error> {
+        let (sender, answer) = tokio::sync::oneshot::channel();
+        self.0.buffer.request(goal, Box::new(|outcome| drop(sender.send(outcome))));
+        answer.await.unwrap_or(Err(Error::Stopped))
+    }
+
+    fn ask_blocking(&self, goal: Goal) -> Result<(), Error> {
+        // Tokio's blocking receive panics inside a runtime, and this one does not.
+        let (sender, answer) = mpsc::sync_channel(1);
+        self.0.buffer.request(goal, Box::new(move |outcome| drop(sender.send(outcome))));
+        answer.recv().unwrap_or(Err(Error::Stopped))
+    }
+}
+
+fn stored_within(timeout: Duration) -> Goal {
+    Goal::StoredBy(Instant::now() + timeout.min(WAIT_MAX))
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.buffer.close();
+        let _ = self.worker.take().map(JoinHandle::join);
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Client")
+            .field("id", &self.0.id)
+            .field("stats", &self.stats())
+            .finish()
+    }
+}
