@@ -1,23 +1,14 @@
-//! Saltline's storage engines, and the [`Engine`] trait through which the gateway uses them.
+//! Saltline's storage engines, and the [`Engine`] traits through which the gateway uses them.
+//!
+//! The layers are `model`, `aggregate`, `api`, and then the engines. Each imports only from those before it.
 
 pub mod aggregate;
-mod batch;
-mod cell;
-mod chunk;
-mod commit;
+mod api;
 pub mod embedded;
-pub mod encoding;
-mod engine;
 pub mod hbase;
 mod migrate;
-mod shape;
+mod model;
 
-pub use batch::{Batch, Cells, Row};
-pub use cell::{Cell, NumberError};
-pub use chunk::{Chunk, ChunkBuilder, Column, Rows, Values};
-pub use commit::{Ack, Commit, Observer, WriteQueue};
-pub use engine::{
-    CatalogChange, CatalogEntry, ChunkStream, Device, Engine, Error, Latest, Order, Scan, Write,
-};
+pub use api::{Admin, Backup, Catalog, Engine, Points, Upkeep};
 pub use migrate::{Migrated, migrate};
-pub use shape::{Shape, ShapeError};
+pub use model::*;

@@ -1,21 +1,20 @@
 //! Copies one engine's store into another, and reads back all of it.
 //!
-//! It keeps no record of how far it got. Each piece is first looked for in the target and written only
+//! It keeps no record of how far it got. Each chunk is first looked for in the target and written only
 //! if it differs, so a second run finishes an interrupted one, and otherwise just verifies.
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::{CatalogChange, Cells, Chunk, Device, Engine, Error, Order, Row, Scan, Shape, Write};
+use crate::api::Engine;
+use crate::model::{ALL_KEYS, CatalogChange, Cells, Chunk, Device, Error, Order, Row, Scan, Write};
 
 const DEVICES_PER_PAGE: usize = 1_000;
 /// Enough for small devices to share their syncs.
 const CHUNKS_IN_FLIGHT: usize = 32;
 /// A catalog value may be megabytes long.
 const ENTRIES_PER_PAGE: usize = 64;
-/// Sorts after every catalog key.
-const CATALOG_END: [u8; 1025] = [0xff; 1025];
 
 /// What has been found in the target to be equal to the source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,7 +60,7 @@ pub async fn migrate(
     let mut from = Vec::new();
     loop {
         let entries = source
-            .catalog_scan(from..CATALOG_END.into(), Order::Ascending, ENTRIES_PER_PAGE)
+            .catalog_scan(from..ALL_KEYS.end.into(), Order::Ascending, ENTRIES_PER_PAGE)
             .await?;
         let Some(last) = entries.last() else { return Ok(done) };
         from = [&last.key[..], &[0]].concat();
@@ -98,14 +97,14 @@ async fn holds(target: &dyn Engine, device: &Device, chunk: &Chunk) -> Result<bo
     let (Some(first), Some(last)) = (chunk.times.first(), chunk.times.last()) else {
         return Ok(true);
     };
-    let mut pieces = target
+    let mut parts = target
         .scan(Scan { order: Order::Ascending, ..Scan::new(device.id.clone(), *first..last + 1) });
     let mut stored = Chunk::default();
-    while let Some(piece) = pieces.try_next().await? {
-        stored.overlay(piece);
+    while let Some(part) = parts.try_next().await? {
+        stored.merge(part);
     }
     let mut wanted = stored.clone();
-    wanted.overlay(chunk.clone());
+    wanted.merge(chunk.clone());
     if wanted != stored {
         return Ok(false);
     }
@@ -116,27 +115,20 @@ async fn holds(target: &dyn Engine, device: &Device, chunk: &Chunk) -> Result<bo
         found.ok().map(|at| latest[at].time)
             >= column.rows.last().map(|row| chunk.times[row as usize])
     });
-    Ok(knows_latest
-        && target
-            .device(&device.id)
-            .await?
-            .is_some_and(|known| known.last_seen >= device.last_seen))
+    let is_current = |known: Device| known.last_seen >= device.last_seen;
+    Ok(knows_latest && target.device(&device.id).await?.is_some_and(is_current))
 }
 
 fn write_of(device: &Device, chunk: &Chunk) -> Result<Write, Error> {
-    let mut points = vec![(Vec::new(), Cells::default()); chunk.len()];
+    let mut points = vec![Vec::new(); chunk.len()];
     for column in &chunk.columns {
-        for (row, value) in column.iter() {
-            let (names, cells) = &mut points[row];
-            names.push(&*column.name);
-            cells.push(value);
-        }
+        column.iter().for_each(|(row, value)| points[row].push((&column.name, value)));
     }
     let mut write = Write { arrival: device.last_seen, ..Write::default() };
-    for (&time, (names, cells)) in chunk.times.iter().zip(&points) {
-        let shape = Shape::new(names)
+    for (&time, metrics) in chunk.times.iter().zip(points) {
+        let (shape, cells) = Cells::pack(metrics)
             .map_err(|cause| Error::Damaged(format!("the device {:?}: {cause}", device.id)))?;
-        write.points.push(&device.id, Row::new(time, &shape, cells));
+        write.points.push(&device.id, Row::new(time, &shape, &cells));
     }
     Ok(write)
 }
@@ -147,7 +139,7 @@ async fn copy_entry(target: &dyn Engine, key: &[u8], value: &[u8]) -> Result<(),
     if is_there().await? {
         return Ok(());
     }
-    target.write(Write::to_catalog(vec![CatalogChange::put(key, value)])).await?;
+    target.catalog_write(vec![CatalogChange::put(key, value)]).await?;
     if is_there().await? {
         Ok(())
     } else {

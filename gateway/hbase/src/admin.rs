@@ -1,16 +1,18 @@
 //! Creating and dropping tables, and splitting, moving, flushing and compacting regions.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
 
-use crate::client::PATIENCE;
+use crate::cluster::Cluster;
 use crate::connection::Service;
-use crate::regions::Place;
-use crate::retry::Retry;
-use crate::{Address, Client, Error, Region, Remedy, TableName, proto};
+use crate::regions::{Position, Regions};
+use crate::retry::{Retry, retry};
+use crate::{Address, Error, Region, Remedy, TableName, proto};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const PROCEDURE_RUNNING: i32 = 1;
@@ -34,28 +36,19 @@ pub struct Schema {
 /// A handle for administration. Each operation returns once the cluster has carried it out.
 #[derive(Clone)]
 pub struct Admin {
-    client: Client,
-    patience: Duration,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) timeout: Duration,
 }
 
 impl Admin {
-    pub(crate) fn new(client: Client) -> Self {
-        Self { client, patience: PATIENCE }
-    }
-
-    /// A handle that stops retrying a call after `patience` rather than three minutes.
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    /// A handle that stops retrying a call after `timeout` rather than three minutes.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Creates a namespace. One that exists gives a `NamespaceExistException`.
     pub async fn create_namespace(&self, name: &str) -> Result<(), Error> {
-        let namespace = proto::Namespace { name: name.to_owned().into() };
-        self.run(
-            "CreateNamespace",
-            &proto::CreateNamespaceRequest { namespace, nonce_group: nonce(), nonce: nonce() },
-        )
-        .await
+        self.change("CreateNamespace", name.to_owned()).await
     }
 
     /// Creates a table with a region border at each split key. One that exists gives a `TableExistsException`.
@@ -75,23 +68,19 @@ impl Admin {
             attributes: encode_attributes(attributes),
         });
         let attributes = encode_attributes(&schema.attributes);
-        let schema = proto::TableSchema {
-            table: table.to_proto(),
-            attributes,
-            families: families.collect(),
-        };
-        self.run(
-            "CreateTable",
-            &proto::CreateTableRequest { schema, split_keys, nonce_group: nonce(), nonce: nonce() },
-        )
-        .await
+        let schema =
+            proto::TableSchema { table: table.0.clone(), attributes, families: families.collect() };
+        let request =
+            proto::CreateTableRequest { schema, split_keys, nonce_group: nonce(), nonce: nonce() };
+        self.run("CreateTable", &request).await
     }
 
     /// The schema of a table, if it exists.
     pub async fn schema(&self, table: &TableName) -> Result<Option<Schema>, Error> {
-        let request = proto::TableRequest { table: table.to_proto(), ..Default::default() };
-        let found: proto::TableSchemas = self.call_master("GetTableDescriptors", &request).await?;
-        Ok(found.schemas.first().map(|schema| Schema {
+        let request = proto::Request { subject: table.0.clone(), ..Default::default() };
+        let found: proto::List<proto::TableSchema> =
+            self.call_master("GetTableDescriptors", &request).await?;
+        Ok(found.items.first().map(|schema| Schema {
             attributes: decode_attributes(&schema.attributes),
             families: schema
                 .families
@@ -103,44 +92,42 @@ impl Admin {
 
     /// Whether a table is in service, rather than disabled or still being created.
     pub async fn is_enabled(&self, table: &TableName) -> Result<bool, Error> {
-        let request = proto::TableRequest { table: table.to_proto(), ..Default::default() };
-        match self.call_master::<proto::TableStateResponse>("GetTableState", &request).await {
+        let request = proto::Request { subject: table.0.clone(), ..Default::default() };
+        match self.call_master::<proto::List<i32>>("GetTableState", &request).await {
             Err(error) if error.is_exception("TableNotFoundException") => Ok(false),
-            answer => Ok(answer?.table.state == TABLE_ENABLED),
+            answer => Ok(answer?.items.iter().all(|&state| state == TABLE_ENABLED)),
         }
     }
 
     /// Takes a table out of service.
     pub async fn disable_table(&self, table: &TableName) -> Result<(), Error> {
-        self.run("DisableTable", &change_of(table)).await
+        self.change("DisableTable", table.0.clone()).await
     }
 
     /// Puts a disabled table back in service.
     pub async fn enable_table(&self, table: &TableName) -> Result<(), Error> {
-        self.run("EnableTable", &change_of(table)).await
+        self.change("EnableTable", table.0.clone()).await
     }
 
     /// Disables a table and deletes it with all its rows.
     pub async fn drop_table(&self, table: &TableName) -> Result<(), Error> {
         self.disable_table(table).await?;
-        self.run("DeleteTable", &change_of(table)).await
+        self.change("DeleteTable", table.0.clone()).await
     }
 
     /// Splits the region that holds `row`, so that a new region starts there.
     pub async fn split(&self, table: &TableName, row: &[u8]) -> Result<(), Error> {
         let region = self.region_of(table, row).await?.info.clone();
         let split_row = Bytes::copy_from_slice(row);
-        self.run(
-            "SplitRegion",
-            &proto::SplitRegionRequest { region, split_row, nonce_group: nonce(), nonce: nonce() },
-        )
-        .await
+        let request =
+            proto::SplitRegionRequest { region, split_row, nonce_group: nonce(), nonce: nonce() };
+        self.run("SplitRegion", &request).await
     }
 
     /// Moves the region that holds `row` to another server, and names that server.
     pub async fn move_away(&self, table: &TableName, row: &[u8]) -> Result<Address, Error> {
         let region = self.region_of(table, row).await?;
-        let servers = self.client.live_servers(Retry::within(self.patience).call_timeout()).await?;
+        let servers = self.cluster.live_servers(Retry::within(self.timeout).call_timeout()).await?;
         let (address, destination) = servers
             .into_iter()
             .filter_map(|server| Some((Address::of(server.clone())?, server)))
@@ -155,7 +142,7 @@ impl Admin {
         self.call_master::<()>("MoveRegion", &proto::MoveRegionRequest { region, destination })
             .await?;
 
-        let mut retry = Retry::within(self.patience);
+        let mut retry = Retry::within(self.timeout);
         while self.region_of(table, row).await?.server != address {
             retry.after(Error::Unassigned(format!("a moving region of {table}"))).await?;
         }
@@ -164,7 +151,7 @@ impl Admin {
 
     /// Writes every region's memory to its files.
     pub async fn flush(&self, table: &TableName) -> Result<(), Error> {
-        for region in self.client.table(table).regions().await? {
+        for region in Regions::new(&self.cluster, table).reload(self.timeout).await? {
             self.call_region::<()>(&region, "FlushRegion", None).await?;
         }
         Ok(())
@@ -172,7 +159,7 @@ impl Admin {
 
     /// Rewrites every region's files as one, without deleted and replaced cells.
     pub async fn major_compact(&self, table: &TableName) -> Result<(), Error> {
-        for region in self.client.table(table).regions().await? {
+        for region in Regions::new(&self.cluster, table).reload(self.timeout).await? {
             self.call_region::<()>(&region, "CompactRegion", Some(true)).await?;
             loop {
                 tokio::time::sleep(POLL_INTERVAL).await;
@@ -186,20 +173,10 @@ impl Admin {
         Ok(())
     }
 
-    async fn region_of(
-        &self,
-        table: &TableName,
-        row: &[u8],
-    ) -> Result<std::sync::Arc<Region>, Error> {
-        let table = self.client.table(table);
-        let mut retry = Retry::within(self.patience);
-        loop {
-            table.regions.forget_all();
-            match table.locate(Place::At(row), &retry).await {
-                Ok(region) => return Ok(region),
-                Err(error) => retry.after(error).await?,
-            }
-        }
+    /// Asks `hbase:meta`, and no cache.
+    async fn region_of(&self, table: &TableName, row: &[u8]) -> Result<Arc<Region>, Error> {
+        let regions = Regions::new(&self.cluster, table);
+        retry(self.timeout, |limit| regions.locate(Position::At(row), limit)).await
     }
 
     async fn call_region<M: Message + Default>(
@@ -209,8 +186,17 @@ impl Admin {
         flag: Option<bool>,
     ) -> Result<M, Error> {
         let request = proto::RegionRequest { region: region.specifier(), flag };
-        let connection = self.client.connection(&region.server, Service::RegionAdmin);
-        Ok(connection.call(method, &request, &[], self.patience).await?.0)
+        let connection = self.cluster.connection(&region.server, Service::REGION_ADMIN);
+        Ok(connection.call(method, &request, &[], self.timeout).await?.0)
+    }
+
+    async fn change(
+        &self,
+        method: &str,
+        subject: impl Message + Default + Debug,
+    ) -> Result<(), Error> {
+        let (nonce_group, nonce) = (Some(nonce()), Some(nonce()));
+        self.run(method, &proto::Request { subject, nonce_group, nonce }).await
     }
 
     /// Starts a procedure on the master and waits for its end.
@@ -226,9 +212,8 @@ impl Admin {
                     return Err(Error::exception(&cause.class, &cause.message, Remedy::GiveUp));
                 }
                 _ => {
-                    return Err(Error::Protocol(format!(
-                        "the master no longer knows how {method} ended"
-                    )));
+                    let fault = format!("the master no longer knows how {method} ended");
+                    return Err(Error::Protocol(fault));
                 }
             }
         }
@@ -239,21 +224,12 @@ impl Admin {
         method: &str,
         request: &impl Message,
     ) -> Result<M, Error> {
-        let mut retry = Retry::within(self.patience);
-        loop {
-            let limit = retry.call_timeout();
-            let attempt = async {
-                let master = self.client.master(limit).await?;
-                self.client
-                    .connection(&master, Service::Master)
-                    .call(method, request, &[], limit)
-                    .await
-            };
-            match attempt.await {
-                Ok((answer, _)) => return Ok(answer),
-                Err(error) => retry.after(error).await?,
-            }
-        }
+        let attempt = |limit| async move {
+            let master = self.cluster.master(limit).await?;
+            let connection = self.cluster.connection(&master, Service::MASTER);
+            Ok(connection.call(method, request, &[], limit).await?.0)
+        };
+        retry(self.timeout, attempt).await
     }
 }
 
@@ -262,25 +238,14 @@ fn nonce() -> u64 {
     fastrand::u64(1..)
 }
 
-fn change_of(table: &TableName) -> proto::TableRequest {
-    proto::TableRequest {
-        table: table.to_proto(),
-        nonce_group: Some(nonce()),
-        nonce: Some(nonce()),
-    }
-}
-
-fn encode_attributes(attributes: &Attributes) -> Vec<proto::Attribute> {
-    attributes
-        .iter()
-        .map(|(name, value)| proto::Attribute {
-            name: name.clone().into(),
-            value: value.clone().into(),
-        })
+fn encode_attributes(attributes: &Attributes) -> Vec<proto::NameBytesPair> {
+    let pairs = attributes.clone().into_iter();
+    pairs
+        .map(|(name, value)| proto::NameBytesPair { name: name.into(), value: value.into() })
         .collect()
 }
 
-fn decode_attributes(attributes: &[proto::Attribute]) -> Attributes {
+fn decode_attributes(attributes: &[proto::NameBytesPair]) -> Attributes {
     attributes.iter().map(|attribute| (text(&attribute.name), text(&attribute.value))).collect()
 }
 

@@ -13,8 +13,8 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::frame::{self, Response};
 use crate::{Address, Error};
@@ -27,29 +27,20 @@ const QUEUED_FRAMES_MAX: usize = 32;
 const REFUSAL_CALL_ID: u32 = u32::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Service {
-    Registry,
-    Data,
-    Master,
-    RegionAdmin,
-}
+pub struct Service(&'static str);
 
 impl Service {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Registry => "ClientMetaService",
-            Self::Data => "ClientService",
-            Self::Master => "MasterService",
-            Self::RegionAdmin => "AdminService",
-        }
-    }
+    pub const REGISTRY: Self = Self("ClientMetaService");
+    pub const DATA: Self = Self("ClientService");
+    pub const MASTER: Self = Self("MasterService");
+    pub const REGION_ADMIN: Self = Self("AdminService");
 }
 
 pub struct Connection {
     server: Address,
     frames: mpsc::Sender<Vec<u8>>,
     calls: Arc<Mutex<Calls>>,
-    driver: AbortHandle,
+    _driver: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
@@ -73,10 +64,9 @@ impl Connection {
     pub fn open(server: &Address, service: Service, user: &str) -> Self {
         let (frames, queue) = mpsc::channel(QUEUED_FRAMES_MAX);
         let calls = Arc::<Mutex<Calls>>::default();
-        let opening = frame::opening(user, service.name());
-        let driver =
-            tokio::spawn(drive(server.clone(), opening, queue, calls.clone())).abort_handle();
-        Self { server: server.clone(), frames, calls, driver }
+        let opening = frame::opening(user, service.0);
+        let driver = tokio::spawn(drive(server.clone(), opening, queue, calls.clone()));
+        Self { server: server.clone(), frames, calls, _driver: AbortOnDropHandle::new(driver) }
     }
 
     pub fn is_usable(&self) -> bool {
@@ -94,7 +84,7 @@ impl Connection {
         limit: Duration,
     ) -> Result<(M, Bytes), Error> {
         let (answer, answered) = oneshot::channel();
-        let call = {
+        let id = {
             let mut calls = self.calls.lock();
             if let Some(failure) = &calls.failure {
                 return Err(failure.clone());
@@ -102,52 +92,30 @@ impl Connection {
             let id = calls.next_id();
             calls.waiting.insert(id, answer);
             calls.silent_since.get_or_insert_with(Instant::now);
-            Waiting { id, calls: &self.calls }
+            id
         };
+        // Also when the caller stops waiting.
+        let _forget = scopeguard::guard((), |()| drop(self.calls.lock().waiting.remove(&id)));
         let exchange = async {
             self.frames
                 .reserve()
                 .await
                 .ok()?
-                .send(frame::request(call.id, method, limit, request, cells));
+                .send(frame::request(id, method, limit, request, cells));
             answered.await.ok()
         };
-        match timeout(limit, exchange).await {
-            Ok(Some(response)) => response.decode(),
-            Ok(None) => Err(self
-                .calls
-                .lock()
-                .failure
-                .clone()
-                .unwrap_or_else(|| unreachable(&self.server, "closed"))),
-            Err(_) => {
-                Err(unreachable(&self.server, format_args!("{method} took over {limit:.0?}")))
-            }
-        }
+        let late = |_| unreachable(&self.server, format_args!("{method} took over {limit:.0?}"));
+        let Some(response) = timeout(limit, exchange).await.map_err(late)? else {
+            let failure = self.calls.lock().failure.clone();
+            return Err(failure.unwrap_or_else(|| unreachable(&self.server, "closed")));
+        };
+        response.decode()
     }
 
     /// Sends a call if there is room for it, and ignores the answer.
     pub fn notify(&self, method: &str, request: &impl Message) {
         let id = self.calls.lock().next_id();
         let _ = self.frames.try_send(frame::request(id, method, SILENCE_MAX, request, &[]));
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.driver.abort();
-    }
-}
-
-/// Forgets a call when its caller stops waiting.
-struct Waiting<'a> {
-    id: u32,
-    calls: &'a Mutex<Calls>,
-}
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.calls.lock().waiting.remove(&self.id);
     }
 }
 
@@ -193,18 +161,18 @@ async fn send(mut socket: OwnedWriteHalf, queue: &mut mpsc::Receiver<Vec<u8>>) {
 async fn receive(server: &Address, socket: OwnedReadHalf, calls: &Mutex<Calls>) -> Error {
     let mut socket = BufReader::new(socket);
     // ZooKeeper, whose address other clients take, hangs up like this.
-    let mut farewell =
+    let mut end_of_stream =
         "it hung up without a word: is this the RPC port of a master or region server?";
     loop {
         let response = match frame::read(&mut socket).await.map(Response::parse) {
             Ok(Ok(response)) => response,
             Ok(Err(error)) => return unreachable(server, error),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                return unreachable(server, farewell);
+                return unreachable(server, end_of_stream);
             }
             Err(error) => return unreachable(server, error),
         };
-        farewell = "it hung up";
+        end_of_stream = "it hung up";
         if let (REFUSAL_CALL_ID, Some(exception)) =
             (response.header.call_id, &response.header.exception)
         {

@@ -43,7 +43,7 @@ pub enum Error {
     Invalid(String),
 }
 
-/// What a failure calls for. The client does all of it by itself until its patience runs out.
+/// What a failure calls for. The client does all of it by itself until its timeout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Remedy {
     /// Send it again at once.
@@ -85,11 +85,9 @@ impl Error {
 
     /// An exception inside a Multi, which comes without retry flags.
     pub(crate) fn of_action(exception: &proto::NameBytesPair) -> Self {
-        Self::exception(
-            &exception.name,
-            &String::from_utf8_lossy(&exception.value),
-            Remedy::Relocate,
-        )
+        let [class, trace] =
+            [&exception.name, &exception.value].map(|bytes| String::from_utf8_lossy(bytes));
+        Self::exception(&class, &trace, Remedy::Relocate)
     }
 
     /// An exception that ends a connection before any call.

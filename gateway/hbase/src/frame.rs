@@ -49,7 +49,7 @@ pub fn request(
         call_id,
         method: method.into(),
         has_request: true,
-        cell_block: (cell_bytes > 0).then_some(proto::CellBlockMeta { length: cell_bytes as u32 }),
+        cell_bytes: (cell_bytes > 0).then_some(cell_bytes as u32),
         timeout_ms: timeout.as_millis() as u32,
     };
     let (header, message) =
@@ -91,13 +91,13 @@ impl Response {
         Ok(Self { header: take_message(&mut frame)?, body: frame })
     }
 
-    /// The message and its cell block, or the exception that came in their place.
+    /// The message and its cell block, or the exception that came in their position.
     pub fn decode<M: Message + Default>(mut self) -> Result<(M, Bytes), Error> {
         if let Some(exception) = &self.header.exception {
             return Err(Error::of_call(exception));
         }
         let message = take_message(&mut self.body)?;
-        if self.body.len() != self.header.cell_block.map_or(0, |block| block.length as usize) {
+        if self.body.len() != self.header.cell_bytes.unwrap_or(0) as usize {
             return Err(Error::Protocol("the cell block is not of the announced size".into()));
         }
         Ok((message, self.body))
@@ -126,11 +126,7 @@ mod tests {
 
     #[test]
     fn a_damaged_response_never_panics_and_a_cut_one_is_an_error() {
-        let header = proto::ResponseHeader {
-            call_id: 7,
-            exception: None,
-            cell_block: Some(proto::CellBlockMeta { length: 3 }),
-        };
+        let header = proto::ResponseHeader { call_id: 7, exception: None, cell_bytes: Some(3) };
         let message = proto::ScanResponse {
             cells_per_result: vec![1, 2],
             scanner_id: Some(9),

@@ -10,7 +10,8 @@ use crate::{Cell, Row, proto};
 
 pub fn response(mut input: &[u8]) {
     let Some(Ok(frame)) = frame::read(&mut input).now_or_never() else { return };
-    let _ = Response::parse(frame.clone()).and_then(Response::decode::<proto::MultiResponse>);
+    let _ = Response::parse(frame.clone())
+        .and_then(Response::decode::<proto::List<proto::RegionResult>>);
     if let Ok((page, mut cells)) =
         Response::parse(frame).and_then(Response::decode::<proto::ScanResponse>)
     {
@@ -27,8 +28,8 @@ pub fn response_seeds() -> Vec<Vec<u8>> {
         ..Default::default()
     };
     let seed = |exception| {
-        let cell_block = Some(proto::CellBlockMeta { length: cells.len() as u32 });
-        let header = proto::ResponseHeader { call_id: 7, exception, cell_block };
+        let cell_bytes = Some(cells.len() as u32);
+        let header = proto::ResponseHeader { call_id: 7, exception, cell_bytes };
         let (header, page) =
             (header.encode_length_delimited_to_vec(), page.encode_length_delimited_to_vec());
         let frame = [header, page, cells.clone()].concat();

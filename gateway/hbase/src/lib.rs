@@ -1,11 +1,11 @@
 //! A small async client for Apache HBase 2.5 and later, speaking its native RPC.
 //!
 //! It finds the cluster through any of several masters or region servers, with no ZooKeeper. Every
-//! operation follows regions as they split and move, and retries until its patience runs out.
+//! operation follows regions as they split and move, and retries until its timeout.
 //! Only simple authentication is supported.
 //!
 //! ```no_run
-//! # async fn example() -> Result<(), saltline_hbase::Error> {
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! use saltline_hbase::{Client, Mutations, Scan};
 //!
 //! let client = Client::new(&["localhost:16000".parse()?], "alice");
@@ -27,6 +27,7 @@
 mod admin;
 mod cell;
 mod client;
+mod cluster;
 mod connection;
 mod error;
 mod frame;
@@ -46,7 +47,7 @@ pub use cell::{Cell, Row};
 pub use client::Client;
 pub use error::{Error, Remedy};
 pub use mutations::{Mutations, Put};
-pub use name::{Address, TableName};
+pub use name::{Address, NameError, TableName};
 pub use regions::Region;
 pub use scan::{Scan, Scanner};
-pub use table::{Durability, Table};
+pub use table::Table;

@@ -9,27 +9,28 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use crate::connection::Service;
-use crate::regions::Place;
+use crate::regions::{Position, Regions};
 use crate::retry::Retry;
-use crate::{Address, Error, Region, Remedy, Row, Table, proto};
+use crate::{Address, Error, Region, Remedy, Row, proto};
 
 /// A server logs a warning above 5,000 rows, and may be set to refuse them.
 const CALL_ROWS_MAX: usize = 4_000;
 const CALL_BYTES_TARGET: usize = 4 << 20;
 const CALLS_IN_FLIGHT_MAX: usize = 32;
 
-pub trait Actions: Sync {
-    fn count(&self) -> usize;
-    /// The row of an action, or why the action cannot be sent.
-    fn row_key(&self, index: usize) -> Result<&[u8], Error>;
-    fn action(&self, index: usize) -> proto::Action;
-    fn cells(&self, index: usize) -> &[u8];
+/// A get, a put or a delete.
+pub struct Action<'a> {
+    /// Its row, or why it cannot be sent.
+    pub row: Result<&'a [u8], &'static str>,
+    pub request: proto::Action,
+    pub cells: &'a [u8],
 }
 
+type Answer = Result<(proto::List<proto::RegionResult>, Bytes), Error>;
 type Outcome = Result<Option<Row>, Error>;
 
 /// The actions for one region, by ascending index.
-struct Share {
+struct Group {
     region: Arc<Region>,
     indexes: Vec<usize>,
 }
@@ -37,28 +38,26 @@ struct Share {
 /// One Multi call to one server.
 #[derive(Default)]
 struct Call {
-    shares: Vec<Share>,
+    groups: Vec<Group>,
     rows: usize,
     bytes: usize,
 }
 
-pub async fn run(table: &Table, actions: &impl Actions) -> Vec<Outcome> {
-    let mut outcomes: Vec<Outcome> = vec![Ok(None); actions.count()];
-    let mut pending: Vec<usize> = (0..actions.count()).collect();
-    let mut retry = Retry::within(table.patience);
+pub async fn run(regions: &Regions, actions: &[Action<'_>], timeout: Duration) -> Vec<Outcome> {
+    let mut outcomes: Vec<Outcome> = vec![Ok(None); actions.len()];
+    let mut pending: Vec<usize> = (0..actions.len()).collect();
+    let mut retry = Retry::within(timeout);
     loop {
-        let shares = route(table, actions, &pending, &retry, &mut outcomes).await;
-        let mut calls = pack(actions, shares).into_iter();
+        let groups = route(regions, actions, &pending, &retry, &mut outcomes).await;
+        let mut calls = pack(actions, groups).into_iter();
         let mut in_flight = FuturesUnordered::new();
         loop {
             for (server, call) in calls.by_ref().take(CALLS_IN_FLIGHT_MAX - in_flight.len()) {
-                in_flight.push(send(table, actions, server, call, retry.call_timeout()));
+                in_flight.push(send(regions, actions, server, call, retry.call_timeout()));
             }
             let Some((call, answer)) = in_flight.next().await else { break };
-            if let Err(error) = answer
-                .and_then(|(response, cells)| record(table, &call, response, cells, &mut outcomes))
-            {
-                call.shares.iter().for_each(|share| fail(table, share, &error, &mut outcomes));
+            if let Err(error) = record(regions, &call, answer, &mut outcomes) {
+                call.groups.iter().for_each(|group| fail(regions, group, &error, &mut outcomes));
             }
         }
 
@@ -66,10 +65,10 @@ pub async fn run(table: &Table, actions: &impl Actions) -> Vec<Outcome> {
             outcomes[index].as_ref().is_err_and(|error| error.remedy() != Remedy::GiveUp)
         });
         let failures = pending.iter().filter_map(|&index| outcomes[index].as_ref().err());
-        let Some(gravest) = failures.max_by_key(|error| error.remedy() != Remedy::Resend) else {
+        let Some(worst) = failures.max_by_key(|error| error.remedy() != Remedy::Resend) else {
             return outcomes;
         };
-        if retry.after(gravest.clone()).await.is_err() {
+        if retry.after(worst.clone()).await.is_err() {
             return outcomes;
         }
     }
@@ -77,30 +76,30 @@ pub async fn run(table: &Table, actions: &impl Actions) -> Vec<Outcome> {
 
 /// Sorts the pending actions by region. Those that have none get the reason as their outcome.
 async fn route(
-    table: &Table,
-    actions: &impl Actions,
+    regions: &Regions,
+    actions: &[Action<'_>],
     pending: &[usize],
     retry: &Retry,
     outcomes: &mut [Outcome],
-) -> Vec<Share> {
-    let mut shares: Vec<Share> = Vec::new();
-    let mut share_by_name = BTreeMap::new();
+) -> Vec<Group> {
+    let mut groups: Vec<Group> = Vec::new();
+    let mut group_by_name = BTreeMap::new();
     let mut current = 0;
     // After one failed lookup the rest of the round makes do with the cache.
     let mut failed_lookup: Option<Error> = None;
     for &index in pending {
-        let place = match actions.row_key(index) {
-            Ok(key) => Place::At(key),
-            Err(error) => {
-                outcomes[index] = Err(error);
+        let position = match actions[index].row {
+            Ok(key) => Position::At(key),
+            Err(fault) => {
+                outcomes[index] = Err(Error::Invalid(fault.into()));
                 continue;
             }
         };
-        if !shares.get(current).is_some_and(|share| share.region.holds(place)) {
-            let located = match (table.regions.cached(place), &failed_lookup) {
+        if !groups.get(current).is_some_and(|group| group.region.holds(position)) {
+            let located = match (regions.cached(position), &failed_lookup) {
                 (Some(region), _) => Ok(region),
                 (None, Some(error)) => Err(error.clone()),
-                (None, None) => table.locate(place, retry).await,
+                (None, None) => regions.locate(position, retry.call_timeout()).await,
             };
             let region = match located {
                 Ok(region) => region,
@@ -109,32 +108,32 @@ async fn route(
                     continue;
                 }
             };
-            current = *share_by_name.entry(region.name.clone()).or_insert_with(|| {
-                shares.push(Share { region, indexes: Vec::new() });
-                shares.len() - 1
+            current = *group_by_name.entry(region.name.clone()).or_insert_with(|| {
+                groups.push(Group { region, indexes: Vec::new() });
+                groups.len() - 1
             });
         }
-        shares[current].indexes.push(index);
+        groups[current].indexes.push(index);
     }
-    shares
+    groups
 }
 
-/// Puts each server's shares into as few calls as their size allows.
-fn pack(actions: &impl Actions, shares: Vec<Share>) -> Vec<(Address, Call)> {
+/// Puts each server's groups into as few calls as their size allows.
+fn pack(actions: &[Action<'_>], groups: Vec<Group>) -> Vec<(Address, Call)> {
     let mut full = Vec::new();
     let mut open = BTreeMap::<Address, Call>::new();
-    for Share { region, indexes } in shares {
+    for Group { region, indexes } in groups {
         let call = open.entry(region.server.clone()).or_default();
         for index in indexes {
             if call.rows == CALL_ROWS_MAX || call.bytes >= CALL_BYTES_TARGET {
                 full.push((region.server.clone(), std::mem::take(call)));
             }
-            match call.shares.last_mut() {
-                Some(share) if Arc::ptr_eq(&share.region, &region) => share.indexes.push(index),
-                _ => call.shares.push(Share { region: region.clone(), indexes: vec![index] }),
+            match call.groups.last_mut() {
+                Some(group) if Arc::ptr_eq(&group.region, &region) => group.indexes.push(index),
+                _ => call.groups.push(Group { region: region.clone(), indexes: vec![index] }),
             }
             call.rows += 1;
-            call.bytes += actions.cells(index).len();
+            call.bytes += actions[index].cells.len();
         }
     }
     full.extend(open);
@@ -142,49 +141,46 @@ fn pack(actions: &impl Actions, shares: Vec<Share>) -> Vec<(Address, Call)> {
 }
 
 async fn send(
-    table: &Table,
-    actions: &impl Actions,
+    regions: &Regions,
+    actions: &[Action<'_>],
     server: Address,
     call: Call,
     limit: Duration,
-) -> (Call, Result<(proto::MultiResponse, Bytes), Error>) {
-    let mut request = proto::MultiRequest::default();
+) -> (Call, Answer) {
+    let mut request = proto::List::default();
     let mut cells = Vec::with_capacity(call.rows);
-    for Share { region, indexes } in &call.shares {
-        cells.extend(indexes.iter().map(|&index| actions.cells(index)));
-        let actions = indexes.iter().map(|&index| actions.action(index)).collect();
-        request.regions.push(proto::RegionAction { region: region.specifier(), actions });
+    for Group { region, indexes } in &call.groups {
+        cells.extend(indexes.iter().map(|&index| actions[index].cells));
+        let actions = indexes.iter().map(|&index| actions[index].request.clone()).collect();
+        request.items.push(proto::RegionAction { region: region.specifier(), actions });
     }
-    let answer = table
-        .client
-        .connection(&server, Service::Data)
-        .call("Multi", &request, &cells, limit)
-        .await;
+    let connection = regions.cluster.connection(&server, Service::DATA);
+    let answer = connection.call("Multi", &request, &cells, limit).await;
     (call, answer)
 }
 
 /// Gives every action of `call` its outcome, or fails if the response leaves any in doubt.
 fn record(
-    table: &Table,
+    regions: &Regions,
     call: &Call,
-    response: proto::MultiResponse,
-    mut cells: Bytes,
+    answer: Answer,
     outcomes: &mut [Outcome],
 ) -> Result<(), Error> {
+    let (response, mut cells) = answer?;
     let mismatch = || Error::Protocol("a Multi's results do not match its actions".into());
-    if response.regions.len() != call.shares.len() {
+    if response.items.len() != call.groups.len() {
         return Err(mismatch());
     }
-    for (share, result) in call.shares.iter().zip(response.regions) {
+    for (group, result) in call.groups.iter().zip(response.items) {
         if let Some(exception) = &result.exception {
-            fail(table, share, &Error::of_action(exception), outcomes);
+            fail(regions, group, &Error::of_action(exception), outcomes);
             continue;
         }
         // Results come in the order of their rows, not of the request.
-        let mut answered = Vec::with_capacity(share.indexes.len());
+        let mut answered = Vec::with_capacity(group.indexes.len());
         for action in result.actions {
             let index = action.index.ok_or_else(mismatch)? as usize;
-            share.indexes.binary_search(&index).map_err(|_| mismatch())?;
+            group.indexes.binary_search(&index).map_err(|_| mismatch())?;
             answered.push(index);
             outcomes[index] = match (action.result, action.exception) {
                 (_, Some(exception)) => Err(Error::of_action(&exception)),
@@ -194,18 +190,18 @@ fn record(
                 _ => return Err(mismatch()),
             };
             if let Err(error) = &outcomes[index] {
-                table.regions.doubt(&share.region, error);
+                regions.invalidate(&group.region, error);
             }
         }
         answered.sort_unstable();
-        if answered != share.indexes {
+        if answered != group.indexes {
             return Err(mismatch());
         }
     }
     Ok(())
 }
 
-fn fail(table: &Table, share: &Share, error: &Error, outcomes: &mut [Outcome]) {
-    table.regions.doubt(&share.region, error);
-    share.indexes.iter().for_each(|&index| outcomes[index] = Err(error.clone()));
+fn fail(regions: &Regions, group: &Group, error: &Error, outcomes: &mut [Outcome]) {
+    regions.invalidate(&group.region, error);
+    group.indexes.iter().for_each(|&index| outcomes[index] = Err(error.clone()));
 }

@@ -3,8 +3,13 @@
 use std::ops::Range;
 
 use crate::cell::CellType;
-use crate::{Cell, Error};
+use crate::multi::Action;
+use crate::{Cell, proto};
 
+const MUTATION_PUT: i32 = 2;
+const MUTATION_DELETE: i32 = 3;
+/// HBase acknowledges a mutation once its log entry is on disk.
+const FSYNC_WAL: i32 = 4;
 const ROW_KEY_BYTES_MAX: usize = i16::MAX as usize;
 const FAMILY_BYTES_MAX: usize = i8::MAX as usize;
 /// HBase's default limit. A larger cell would fail every row that goes to its region with it.
@@ -19,16 +24,16 @@ const ROW_BYTES_MAX: usize = 128 << 20;
 #[derive(Debug, Default)]
 pub struct Mutations {
     block: Vec<u8>,
-    pub(crate) rows: Vec<Mutation>,
+    rows: Vec<Mutation>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Mutation {
+struct Mutation {
     bytes: Range<usize>,
-    pub cell_count: i32,
-    pub is_delete: bool,
+    cell_count: i32,
+    kind: i32,
     /// Why HBase would refuse it, failing other rows along with it.
-    pub fault: Option<&'static str>,
+    fault: Option<&'static str>,
 }
 
 /// The cells of one put. A put that is given none is left out of the batch.
@@ -42,29 +47,20 @@ impl Mutations {
     /// Starts a put to `row`.
     #[inline]
     pub fn put<'a>(&'a mut self, row: &'a [u8], family: &'a [u8], timestamp: i64) -> Put<'a> {
-        Put {
-            batch: self,
-            template: Cell { row, family, qualifier: &[], timestamp, value: &[] },
-            started: false,
-        }
+        let template = Cell { row, family, qualifier: &[], timestamp, value: &[] };
+        Put { batch: self, template, started: false }
     }
 
     /// Hides the family's cells of `row` up to `timestamp`, even those that are written later.
     pub fn delete_row(&mut self, row: &[u8], family: &[u8], timestamp: i64) {
-        self.push(
-            &Cell { row, family, qualifier: &[], timestamp, value: &[] },
-            CellType::DeleteFamily,
-            true,
-        );
+        let cell = Cell { row, family, qualifier: &[], timestamp, value: &[] };
+        self.push(&cell, CellType::DeleteFamily, true);
     }
 
     /// Hides one column of `row` up to `timestamp`, even versions that are written later.
     pub fn delete_column(&mut self, row: &[u8], family: &[u8], qualifier: &[u8], timestamp: i64) {
-        self.push(
-            &Cell { row, family, qualifier, timestamp, value: &[] },
-            CellType::DeleteColumn,
-            true,
-        );
+        let cell = Cell { row, family, qualifier, timestamp, value: &[] };
+        self.push(&cell, CellType::DeleteColumn, true);
     }
 
     /// The number of puts and deletes.
@@ -88,17 +84,25 @@ impl Mutations {
         self.rows.clear();
     }
 
+    pub(crate) fn actions(&self) -> Vec<Action<'_>> {
+        let action = |(&Mutation { ref bytes, cell_count, kind, fault }, index)| {
+            let cells = &self.block[bytes.clone()];
+            let row = Cell::decode(cells).map_or(&[][..], |(cell, _)| cell.row);
+            // The server takes the row key from the first cell.
+            let mutation = Some(proto::Mutation { kind, durability: FSYNC_WAL, cell_count });
+            let request = proto::Action { index, mutation, get: None };
+            Action { row: fault.map_or(Ok(row), Err), request, cells }
+        };
+        self.rows.iter().zip(0..).map(action).collect()
+    }
+
     #[inline]
     fn push(&mut self, cell: &Cell, kind: CellType, starts_row: bool) {
         let start = self.block.len();
         if starts_row {
-            let is_delete = kind != CellType::Put;
-            self.rows.push(Mutation {
-                bytes: start..start,
-                cell_count: 0,
-                is_delete,
-                fault: key_fault(cell),
-            });
+            let kind = if kind == CellType::Put { MUTATION_PUT } else { MUTATION_DELETE };
+            let fault = key_fault(cell);
+            self.rows.push(Mutation { bytes: start..start, cell_count: 0, kind, fault });
         }
         let Some(row) = self.rows.last_mut().filter(|row| row.fault.is_none()) else { return };
         cell.encode(kind, &mut self.block);
@@ -107,18 +111,7 @@ impl Mutations {
         if row.bytes.end - start > CELL_BYTES_MAX || row.bytes.len() > ROW_BYTES_MAX {
             row.fault = Some("a cell is limited to 10 MiB, and a row to 128 MiB");
             self.block.truncate(row.bytes.start);
-        }
-    }
-
-    /// The encoded cells of a mutation that has no fault.
-    pub(crate) fn cells(&self, index: usize) -> &[u8] {
-        &self.block[self.rows[index].bytes.clone()]
-    }
-
-    pub(crate) fn row_key(&self, index: usize) -> Result<&[u8], Error> {
-        match self.rows[index].fault {
-            Some(fault) => Err(Error::Invalid(fault.into())),
-            None => Ok(Cell::decode(self.cells(index)).map_or(&[], |(cell, _)| cell.row)),
+            row.bytes.end = row.bytes.start;
         }
     }
 }
@@ -151,5 +144,20 @@ fn key_fault(cell: &Cell) -> Option<&'static str> {
         Some("a cell timestamp is not negative")
     } else {
         row_key_fault(cell.row)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_that_is_too_large_has_a_fault_and_no_cells() {
+        let mut batch = Mutations::default();
+        batch.put(b"large", b"d", 1).cell(b"a", &vec![0; CELL_BYTES_MAX]);
+        batch.put(b"small", b"d", 1).cell(b"a", b"1");
+        let [large, small] = &batch.actions()[..] else { panic!("there are two rows") };
+        assert!(large.row.is_err() && large.cells.is_empty());
+        assert_eq!(small.row, Ok(&b"small"[..]));
     }
 }

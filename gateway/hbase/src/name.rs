@@ -3,7 +3,21 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Error, proto};
+use crate::proto;
+
+/// Why a text is no [`Address`] or no [`TableName`].
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum NameError {
+    /// It is no address.
+    #[error("{0:?} is not HOST:PORT")]
+    Address(String),
+    /// It is no table name.
+    #[error(
+        "{0:?} is not a table name: write TABLE or NAMESPACE:TABLE in letters, digits and `_` \
+         (TABLE may also hold `-` and `.`, though not first)"
+    )]
+    Table(String),
+}
 
 /// A server's host and RPC port, written `host:port` or `[::1]:port`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -21,15 +35,15 @@ impl Address {
 }
 
 impl FromStr for Address {
-    type Err = Error;
+    type Err = NameError;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn from_str(text: &str) -> Result<Self, NameError> {
         text.rsplit_once(':')
             .and_then(|(host, port)| {
                 Some(Self { host: host.trim_matches(['[', ']']).into(), port: port.parse().ok()? })
             })
             .filter(|address| !address.host.is_empty())
-            .ok_or_else(|| Error::Invalid(format!("{text:?} is not HOST:PORT")))
+            .ok_or_else(|| NameError::Address(text.into()))
     }
 }
 
@@ -42,31 +56,21 @@ impl fmt::Display for Address {
 
 /// A table's name, written `table` or `namespace:table`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct TableName {
-    namespace: String,
-    qualifier: String,
-}
+pub struct TableName(pub(crate) proto::TableName);
 
 const DEFAULT_NAMESPACE: &str = "default";
 
 impl TableName {
     /// The namespace, unless it is the default one.
     pub fn namespace(&self) -> Option<&str> {
-        (self.namespace != DEFAULT_NAMESPACE).then_some(&self.namespace)
-    }
-
-    pub(crate) fn to_proto(&self) -> proto::TableName {
-        proto::TableName {
-            namespace: self.namespace.clone().into(),
-            qualifier: self.qualifier.clone().into(),
-        }
+        (self.0.namespace != DEFAULT_NAMESPACE).then_some(&self.0.namespace)
     }
 }
 
 impl FromStr for TableName {
-    type Err = Error;
+    type Err = NameError;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn from_str(text: &str) -> Result<Self, NameError> {
         let (namespace, qualifier) = text.split_once(':').unwrap_or((DEFAULT_NAMESPACE, text));
         let legal = |part: &str, signs: &str| {
             (1..=255).contains(&part.len())
@@ -74,20 +78,17 @@ impl FromStr for TableName {
                 && part.chars().all(|c| c.is_alphanumeric() || signs.contains(c))
         };
         if !legal(namespace, "_") || !legal(qualifier, "_-.") {
-            return Err(Error::Invalid(format!(
-                "{text:?} is not a table name: write TABLE or NAMESPACE:TABLE in letters, digits and `_` \
-                 (TABLE may also hold `-` and `.`, though not first)"
-            )));
+            return Err(NameError::Table(text.into()));
         }
-        Ok(Self { namespace: namespace.into(), qualifier: qualifier.into() })
+        Ok(Self(proto::TableName { namespace: namespace.into(), qualifier: qualifier.into() }))
     }
 }
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.namespace() {
-            Some(namespace) => write!(f, "{namespace}:{}", self.qualifier),
-            None => f.write_str(&self.qualifier),
+            Some(namespace) => write!(f, "{namespace}:{}", self.0.qualifier),
+            None => f.write_str(&self.0.qualifier),
         }
     }
 }

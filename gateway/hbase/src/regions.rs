@@ -9,8 +9,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 
+use crate::cluster::Cluster;
 use crate::connection::Service;
-use crate::{Address, Client, Error, Remedy, Row, TableName, proto};
+use crate::retry::Retry;
+use crate::{Address, Error, Remedy, Row, TableName, proto};
 
 /// A lookup also brings the regions before the one that was asked for.
 const REGIONS_PER_LOOKUP: u32 = 32;
@@ -25,9 +27,9 @@ pub struct Region {
     pub(crate) info: proto::RegionInfo,
 }
 
-/// A place in a table's key space.
+/// A position in a table's key space.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Place<'a> {
+pub(crate) enum Position<'a> {
     At(&'a [u8]),
     /// Just below the key, or the table's end if the key is empty.
     Before(&'a [u8]),
@@ -44,12 +46,12 @@ impl Region {
         &self.info.end_key
     }
 
-    pub(crate) fn holds(&self, place: Place) -> bool {
+    pub(crate) fn holds(&self, position: Position) -> bool {
         let (start, end) = (&self.start_key()[..], &self.end_key()[..]);
-        match place {
-            Place::At(key) => start <= key && (end.is_empty() || key < end),
-            Place::Before([]) => end.is_empty(),
-            Place::Before(key) => start < key && (end.is_empty() || key <= end),
+        match position {
+            Position::At(key) => start <= key && (end.is_empty() || key < end),
+            Position::Before([]) => end.is_empty(),
+            Position::Before(key) => start < key && (end.is_empty() || key <= end),
         }
     }
 
@@ -72,7 +74,8 @@ impl Region {
 
 /// The known regions of one table.
 pub(crate) struct Regions {
-    pub table: TableName,
+    pub cluster: Arc<Cluster>,
+    table: TableName,
     /// No two of them overlap.
     by_start_key: Mutex<BTreeMap<Bytes, Arc<Region>>>,
     /// Held during a lookup, so that callers who miss together share its result.
@@ -80,53 +83,51 @@ pub(crate) struct Regions {
 }
 
 impl Regions {
-    pub fn of(table: &TableName) -> Self {
+    pub fn new(cluster: &Arc<Cluster>, table: &TableName) -> Self {
         Self {
+            cluster: cluster.clone(),
             table: table.clone(),
             by_start_key: Mutex::default(),
             lookup: tokio::sync::Mutex::default(),
         }
     }
 
-    pub fn cached(&self, place: Place) -> Option<Arc<Region>> {
-        let below = match place {
-            Place::At(key) => Included(key),
-            Place::Before([]) => Unbounded,
-            Place::Before(key) => Excluded(key),
+    pub fn cached(&self, position: Position) -> Option<Arc<Region>> {
+        let below = match position {
+            Position::At(key) => Included(key),
+            Position::Before([]) => Unbounded,
+            Position::Before(key) => Excluded(key),
         };
         let regions = self.by_start_key.lock();
         let (_, region) = regions.range::<[u8], _>((Unbounded, below)).next_back()?;
-        region.holds(place).then(|| region.clone())
+        region.holds(position).then(|| region.clone())
     }
 
     pub async fn locate(
         &self,
-        client: &Client,
-        place: Place<'_>,
+        position: Position<'_>,
         limit: Duration,
     ) -> Result<Arc<Region>, Error> {
-        if let Some(region) = self.cached(place) {
+        if let Some(region) = self.cached(position) {
             return Ok(region);
         }
         let unassigned = || Error::Unassigned(format!("a region of {}", self.table));
-        let _turn =
+        let _lookup =
             tokio::time::timeout(limit, self.lookup.lock()).await.map_err(|_| unassigned())?;
-        if let Some(region) = self.cached(place) {
+        if let Some(region) = self.cached(position) {
             return Ok(region);
         }
-        let rows = self
-            .read_meta(client, place, limit)
-            .await
-            .inspect_err(|_| client.forget_meta_server())?;
+        let rows = self.read_meta(position, limit).await;
+        let rows = rows.inspect_err(|_| self.cluster.forget_meta_server())?;
         if rows.is_empty() {
             return Err(Error::NoSuchTable(self.table.to_string()));
         }
         rows.iter().rev().filter_map(Region::from_meta).for_each(|region| self.insert(region));
-        self.cached(place).ok_or_else(unassigned)
+        self.cached(position).ok_or_else(unassigned)
     }
 
     /// Forgets whatever `error`, which a call to `region` met, has put in doubt.
-    pub fn doubt(&self, region: &Region, error: &Error) {
+    pub fn invalidate(&self, region: &Region, error: &Error) {
         let mut regions = self.by_start_key.lock();
         if let Error::Unreachable { server, .. } = error {
             regions.retain(|_, region| region.server != *server);
@@ -135,8 +136,23 @@ impl Regions {
         }
     }
 
-    pub fn forget_all(&self) {
+    /// All regions as `hbase:meta` has them now, in key order.
+    pub async fn reload(&self, timeout: Duration) -> Result<Vec<Arc<Region>>, Error> {
         self.by_start_key.lock().clear();
+        let (mut found, mut retry) = (Vec::new(), Retry::within(timeout));
+        // Backwards, since each lookup brings the regions before it too.
+        let mut end = Bytes::new();
+        while found.is_empty() || !end.is_empty() {
+            match self.locate(Position::Before(&end), retry.call_timeout()).await {
+                Ok(region) => {
+                    end = region.start_key().clone();
+                    found.push(region);
+                }
+                Err(error) => retry.after(error).await?,
+            }
+        }
+        found.reverse();
+        Ok(found)
     }
 
     fn insert(&self, region: Region) {
@@ -152,17 +168,12 @@ impl Regions {
         regions.insert(region.start_key().clone(), region.into());
     }
 
-    /// The rows of `hbase:meta` at and before `place`, nearest first. Their keys are `table,start key,id`.
-    async fn read_meta(
-        &self,
-        client: &Client,
-        place: Place<'_>,
-        limit: Duration,
-    ) -> Result<Vec<Row>, Error> {
+    /// The rows of `hbase:meta` at and before `position`, nearest first. Their keys are `table,start key,id`.
+    async fn read_meta(&self, position: Position<'_>, limit: Duration) -> Result<Vec<Row>, Error> {
         let table = self.table.to_string();
-        let start_row = match place {
-            Place::Before([]) => [table.as_bytes(), b" ,,"].concat(),
-            Place::At(key) | Place::Before(key) => {
+        let start_row = match position {
+            Position::Before([]) => [table.as_bytes(), b" ,,"].concat(),
+            Position::At(key) | Position::Before(key) => {
                 [table.as_bytes(), b",", key, b",99999999999999"].concat()
             }
         };
@@ -185,7 +196,8 @@ impl Regions {
             close_scanner: true,
             ..Default::default()
         };
-        let connection = client.connection(&client.meta_server(limit).await?, Service::Data);
+        let server = self.cluster.meta_server(limit).await?;
+        let connection = self.cluster.connection(&server, Service::DATA);
         let (page, mut cells): (proto::ScanResponse, _) =
             connection.call("Scan", &request, &[], limit).await?;
         page.cells_per_result
@@ -201,7 +213,7 @@ mod tests {
 
     #[test]
     fn a_new_region_evicts_those_it_overlaps() {
-        let regions = Regions::of(&"t".parse().unwrap());
+        let regions = Regions::new(&Cluster::new(&[], "").into(), &"t".parse().unwrap());
         let insert = |start: &'static str, end: &'static str| {
             let info = proto::RegionInfo {
                 start_key: start.into(),
@@ -214,20 +226,21 @@ mod tests {
                 info,
             });
         };
-        let found =
-            |place| regions.cached(place).map(|region| region.name.clone()).unwrap_or_default();
+        let found = |position| {
+            regions.cached(position).map(|region| region.name.clone()).unwrap_or_default()
+        };
 
         [("", "c"), ("c", "f"), ("f", "k"), ("k", "")]
             .into_iter()
             .for_each(|(start, end)| insert(start, end));
-        assert_eq!(found(Place::At(b"c")), "c-f");
-        assert_eq!(found(Place::Before(b"c")), "-c");
-        assert_eq!(found(Place::Before(b"")), "k-");
+        assert_eq!(found(Position::At(b"c")), "c-f");
+        assert_eq!(found(Position::Before(b"c")), "-c");
+        assert_eq!(found(Position::Before(b"")), "k-");
 
         insert("d", "k");
-        assert_eq!(found(Place::At(b"c")), "");
-        assert_eq!(found(Place::At(b"g")), "d-k");
-        assert_eq!(found(Place::At(b"b")), "-c");
-        assert_eq!(found(Place::At(b"k")), "k-");
+        assert_eq!(found(Position::At(b"c")), "");
+        assert_eq!(found(Position::At(b"g")), "d-k");
+        assert_eq!(found(Position::At(b"b")), "-c");
+        assert_eq!(found(Position::At(b"k")), "k-");
     }
 }

@@ -1,25 +1,42 @@
-//! Pauses between the attempts of one operation, up to its deadline.
+//! The attempts of one operation, up to its deadline.
 
 use std::time::Duration;
 
+use saltline_sdk::Backoff;
 use tokio::time::{Instant, sleep};
 
 use crate::{Error, Remedy};
 
-const PAUSE_FIRST: Duration = Duration::from_millis(20);
-const PAUSE_MAX: Duration = Duration::from_secs(1);
-/// However little patience is left, a slow server is not taken for a dead one.
+/// Outlasts the 90 s in which a cluster notices a dead server by default, and the log replay after it.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(180);
+const WAIT_MIN: Duration = Duration::from_millis(15);
+const WAIT_MAX: Duration = Duration::from_millis(750);
+/// However little time is left, a slow server is not taken for a dead one.
 const CALL_TIMEOUT_MIN: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT_MAX: Duration = Duration::from_secs(30);
 
+/// Repeats `attempt`, which is told how long a call may take.
+pub async fn retry<T, Attempt: Future<Output = Result<T, Error>>>(
+    timeout: Duration,
+    attempt: impl Fn(Duration) -> Attempt,
+) -> Result<T, Error> {
+    let mut retry = Retry::within(timeout);
+    loop {
+        match attempt(retry.call_timeout()).await {
+            Ok(outcome) => return Ok(outcome),
+            Err(error) => retry.after(error).await?,
+        }
+    }
+}
+
 pub struct Retry {
     deadline: Instant,
-    pause: Duration,
+    backoff: Backoff,
 }
 
 impl Retry {
-    pub fn within(patience: Duration) -> Self {
-        Self { deadline: Instant::now() + patience, pause: PAUSE_FIRST }
+    pub fn within(timeout: Duration) -> Self {
+        Self { deadline: Instant::now() + timeout, backoff: Backoff::new(WAIT_MIN, WAIT_MAX) }
     }
 
     /// How long the next call may take.
@@ -34,9 +51,7 @@ impl Retry {
         }
         tracing::debug!(%error, "retrying an HBase call");
         if error.remedy() != Remedy::Resend {
-            // Jitter keeps the callers that failed together from returning together.
-            sleep(self.pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-            self.pause = PAUSE_MAX.min(self.pause * 2);
+            sleep(self.backoff.next_wait()).await;
         }
         Ok(())
     }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::connection::{Connection, Service};
-use crate::regions::Place;
+use crate::regions::{Position, Regions};
 use crate::retry::Retry;
-use crate::{Error, Region, Row, Table, proto};
+use crate::{Error, Region, Row, proto};
 
 const PAGE_BYTES_TARGET: u64 = 2 << 20;
 
@@ -16,8 +16,8 @@ const PAGE_BYTES_TARGET: u64 = 2 << 20;
 #[derive(Debug, Clone)]
 pub struct Scan {
     column: proto::Column,
-    low: Edge,
-    high: Edge,
+    low: Bound,
+    high: Bound,
     reversed: bool,
     limit: Option<usize>,
     cache_blocks: bool,
@@ -25,7 +25,7 @@ pub struct Scan {
 
 /// One end of a range. An empty key leaves that end open.
 #[derive(Debug, Clone, Default)]
-struct Edge {
+struct Bound {
     key: Bytes,
     included: bool,
 }
@@ -35,30 +35,23 @@ impl Scan {
     pub fn family(family: &[u8]) -> Self {
         let column =
             proto::Column { family: Bytes::copy_from_slice(family), qualifiers: Vec::new() };
-        let low = Edge { key: Bytes::new(), included: true };
-        Self {
-            column,
-            low,
-            high: Edge::default(),
-            reversed: false,
-            limit: None,
-            cache_blocks: true,
-        }
+        let (low, high) = (Bound { key: Bytes::new(), included: true }, Bound::default());
+        Self { column, low, high, reversed: false, limit: None, cache_blocks: true }
     }
 
     /// Only rows at or above `key`.
     pub fn from(self, key: impl Into<Bytes>) -> Self {
-        Self { low: Edge { key: key.into(), included: true }, ..self }
+        Self { low: Bound { key: key.into(), included: true }, ..self }
     }
 
     /// Only rows below `key`, unless it is empty.
     pub fn below(self, key: impl Into<Bytes>) -> Self {
-        Self { high: Edge { key: key.into(), included: false }, ..self }
+        Self { high: Bound { key: key.into(), included: false }, ..self }
     }
 
     /// Only rows at or below `key`, unless it is empty.
     pub fn through(self, key: impl Into<Bytes>) -> Self {
-        Self { high: Edge { key: key.into(), included: true }, ..self }
+        Self { high: Bound { key: key.into(), included: true }, ..self }
     }
 
     /// Only these columns, and only rows that have one of them. An empty list means all.
@@ -90,16 +83,16 @@ impl Scan {
         self.limit == Some(0) || (crossed && !high.key.is_empty())
     }
 
-    /// Takes everything up to `edge` out of the range that is still to be read.
-    fn advance(&mut self, edge: Edge) {
-        *(if self.reversed { &mut self.high } else { &mut self.low }) = edge;
+    /// Takes everything up to `bound` out of the range that is still to be read.
+    fn advance(&mut self, bound: Bound) {
+        *(if self.reversed { &mut self.high } else { &mut self.low }) = bound;
     }
 
-    fn first_place(&self) -> Place<'_> {
+    fn first_position(&self) -> Position<'_> {
         match &self.high {
-            _ if !self.reversed => Place::At(&self.low.key),
-            Edge { key, included: true } if !key.is_empty() => Place::At(key),
-            Edge { key, .. } => Place::Before(key),
+            _ if !self.reversed => Position::At(&self.low.key),
+            Bound { key, included: true } if !key.is_empty() => Position::At(key),
+            Bound { key, .. } => Position::Before(key),
         }
     }
 
@@ -123,7 +116,8 @@ impl Scan {
 ///
 /// Each row is read atomically, but the scan as a whole is no snapshot.
 pub struct Scanner {
-    table: Table,
+    regions: Arc<Regions>,
+    timeout: Duration,
     /// What has not been delivered yet.
     rest: Scan,
     lease: Option<Lease>,
@@ -140,23 +134,23 @@ struct Lease {
 }
 
 impl Scanner {
-    pub(crate) fn new(table: Table, scan: Scan) -> Self {
-        Self { table, rest: scan, lease: None }
+    pub(crate) fn new(regions: Arc<Regions>, scan: Scan, timeout: Duration) -> Self {
+        Self { regions, timeout, rest: scan, lease: None }
     }
 
     /// Sets how long each later page may be retried.
-    pub fn set_patience(&mut self, patience: Duration) {
-        self.table.patience = patience;
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
     }
 
     /// The next rows, never none of them, or `None` at the end.
     ///
     /// After an error or a cancellation it can be called again, and carries on where it was.
     pub async fn next_page(&mut self) -> Result<Option<Vec<Row>>, Error> {
-        let mut retry = Retry::within(self.table.patience);
+        let mut retry = Retry::within(self.timeout);
         while !self.rest.is_exhausted() {
-            match self.step(&retry).await {
-                Ok(rows) if rows.is_empty() => retry = Retry::within(self.table.patience),
+            match self.step(retry.call_timeout()).await {
+                Ok(rows) if rows.is_empty() => retry = Retry::within(self.timeout),
                 Ok(rows) => return Ok(Some(rows)),
                 Err(error) => retry.after(error).await?,
             }
@@ -174,28 +168,25 @@ impl Scanner {
     }
 
     /// Makes one call. The lease is put back only if it succeeds, so any other ending reopens.
-    async fn step(&mut self, retry: &Retry) -> Result<Vec<Row>, Error> {
+    async fn step(&mut self, timeout: Duration) -> Result<Vec<Row>, Error> {
         let mut lease = match self.lease.take() {
             Some(lease) => lease,
             None => {
-                let region = self.table.locate(self.rest.first_place(), retry).await?;
-                let connection = self.table.client.connection(&region.server, Service::Data);
+                let region = self.regions.locate(self.rest.first_position(), timeout).await?;
+                let connection = self.regions.cluster.connection(&region.server, Service::DATA);
                 Lease { region, connection, id: None, next_call_seq: 0, unfinished: None }
             }
         };
         let request = lease.next_request(&self.rest);
-        let answer = lease.connection.call("Scan", &request, &[], retry.call_timeout()).await;
+        let answer = lease.connection.call("Scan", &request, &[], timeout).await;
         let (page, cells): (proto::ScanResponse, _) =
-            answer.inspect_err(|error| self.table.regions.doubt(&lease.region, error))?;
+            answer.inspect_err(|error| self.regions.invalidate(&lease.region, error))?;
 
         let scan_is_over = page.more_results == Some(false);
         let region_is_over = scan_is_over || page.more_results_in_region == Some(false);
         // The server closes a scanner that has run out.
-        lease.id = if region_is_over {
-            None
-        } else {
-            Some(page.scanner_id.ok_or_else(|| malformed("no scanner id"))?)
-        };
+        let id = || page.scanner_id.ok_or_else(|| malformed("no scanner id"));
+        lease.id = (!region_is_over).then(id).transpose()?;
         let mut rows = lease.whole_rows(&page, cells, region_is_over)?;
 
         if let Some(limit) = &mut self.rest.limit {
@@ -203,14 +194,14 @@ impl Scanner {
             *limit -= rows.len();
         }
         if let Some(last) = rows.last() {
-            self.rest.advance(Edge { key: Bytes::copy_from_slice(last.key()), included: false });
+            self.rest.advance(Bound { key: Bytes::copy_from_slice(last.key()), included: false });
         }
         let border =
             if self.rest.reversed { lease.region.start_key() } else { lease.region.end_key() };
         if scan_is_over || (region_is_over && border.is_empty()) {
             self.rest.limit = Some(0);
         } else if region_is_over {
-            self.rest.advance(Edge { key: border.clone(), included: !self.rest.reversed });
+            self.rest.advance(Bound { key: border.clone(), included: !self.rest.reversed });
         } else {
             self.lease = Some(lease);
         }

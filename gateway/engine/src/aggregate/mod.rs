@@ -3,14 +3,16 @@
 //! All arithmetic is exact until a result is printed. So it does not matter how an engine cuts the
 //! values into chunks or blocks, and every engine gives the same answer.
 
+mod aggregator;
+mod context;
+mod counter;
 mod number;
 mod stored;
 mod sum;
 mod summary;
-mod tally;
 
-pub use self::number::Number;
+pub use self::aggregator::{Aggregator, BucketBudget, BucketOf};
+pub use self::counter::Increase;
+pub use self::number::{Number, Sample};
 pub use self::sum::Sum;
-pub use self::summary::{Sample, Summary};
-pub(crate) use self::tally::of_chunks;
-pub use self::tally::{Allowance, BucketOf, Series, Tally};
+pub use self::summary::{Series, Summary};

@@ -4,8 +4,7 @@ use std::cmp::Ordering;
 
 use saltline_sdk::Decimal;
 
-use super::Sum;
-use crate::Cell;
+use crate::model::{Cell, Column};
 
 /// How many attos, which are units of 10^-18, the last digit of each scale stands for.
 pub(super) const ATTOS_AT_SCALE: [i64; Decimal::SCALE_MAX as usize + 1] = {
@@ -19,6 +18,8 @@ pub(super) const ATTOS_AT_SCALE: [i64; Decimal::SCALE_MAX as usize + 1] = {
 };
 pub(super) const ONE: i128 = ATTOS_AT_SCALE[0] as i128;
 
+/// Not a [`Cell`]: all exact numbers share one scale here, so that comparing or adding two is one integer
+/// operation, and their differences and totals may pass 64 bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
     /// An integer, a decimal or a boolean, in attos.
@@ -59,13 +60,16 @@ impl Number {
             (Self::Exact(left), Self::Exact(right)) => left.cmp(&right),
             (Self::Float(left), Self::Float(right)) => left.total_cmp(&right),
             (Self::Exact(_), Self::Float(_)) => other.compare(self).reverse(),
-            (Self::Float(left), Self::Exact(right)) => {
-                let (rough, gap) = (right as f64 / ONE as f64, left.abs() * 1e-12);
-                if (left - rough).abs() > gap {
-                    return left.total_cmp(&rough);
+            (Self::Float(left), Self::Exact(attos)) => {
+                let (approximate, gap) = (other.approximate(), left.abs() * 1e-12);
+                if (left - approximate).abs() > gap {
+                    return left.total_cmp(&approximate);
                 }
+                let FixedPoint { whole, digits, scale } = FixedPoint::new(0, attos);
+                let power = 10_i128.pow(scale as u32);
+                let nearest = (whole * power + i128::from(digits)) as f64 / power as f64;
                 // Only 2^64 and the integers that round to it can tie.
-                left.total_cmp(&Sum::from(other).divided_by(1)).then(Ordering::Greater)
+                left.total_cmp(&nearest).then(Ordering::Greater)
             }
         }
     }
@@ -73,6 +77,15 @@ impl Number {
     #[inline]
     pub(super) fn is_below(self, other: Self) -> bool {
         self.compare(other).is_lt()
+    }
+
+    /// A float within a few of its last digits.
+    #[inline]
+    pub(super) fn approximate(self) -> f64 {
+        match self {
+            Self::Exact(attos) => attos as f64 / ONE as f64,
+            Self::Float(float) => float,
+        }
     }
 
     pub(super) fn negated(self) -> Self {
@@ -85,8 +98,55 @@ impl Number {
     /// Appends the shortest JSON text that reads back as this number.
     pub fn write_json(self, out: &mut Vec<u8>) {
         match self {
-            Self::Exact(_) => Sum::from(self).write_exact_part(out),
+            Self::Exact(attos) => FixedPoint::new(0, attos).write_json(out),
             Self::Float(float) => Cell::<&str>::Float(float).write_json(out),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sample {
+    pub time: i64,
+    pub value: Number,
+}
+
+impl Sample {
+    /// `None` for text.
+    #[inline]
+    pub(super) fn of(column: &Column, index: usize, times: &[i64]) -> Option<Self> {
+        let value = Number::of(&column.values.get(index)?)?;
+        Some(Self { value, time: times[column.rows.of(index) as usize] })
+    }
+}
+
+/// The number `whole + digits / 10^scale`, with one sign and the smallest scale.
+pub(super) struct FixedPoint {
+    pub whole: i128,
+    pub digits: i64,
+    pub scale: usize,
+}
+
+impl FixedPoint {
+    pub fn new(whole: i128, attos: i128) -> Self {
+        let carry = attos / ONE;
+        let (mut whole, mut attos) = (whole + carry, attos - carry * ONE);
+        if whole.signum() * attos.signum() < 0 {
+            (whole, attos) = (whole + attos.signum(), attos - attos.signum() * ONE);
+        }
+        let attos = attos as i64;
+        let scale = ATTOS_AT_SCALE.iter().take_while(|&&unit| attos % unit != 0).count();
+        Self { whole, digits: attos / ATTOS_AT_SCALE[scale], scale }
+    }
+
+    pub fn write_json(self, out: &mut Vec<u8>) {
+        out.extend((self.whole < 0 || self.digits < 0).then_some(b'-'));
+        let mut text = itoa::Buffer::new();
+        out.extend_from_slice(text.format(self.whole.unsigned_abs()).as_bytes());
+        if self.scale > 0 {
+            let digits = text.format(self.digits.unsigned_abs());
+            out.push(b'.');
+            out.resize(out.len() + self.scale - digits.len(), b'0');
+            out.extend_from_slice(digits.as_bytes());
         }
     }
 }

@@ -1,27 +1,36 @@
 //! A summary as the bytes that a block keeps beside a column. The usual one takes about 15.
 //!
 //! ```text
-//! form    a scale, or WIDE; with PARTIAL added unless every point of the block has a number
+//! form    a scale, or WIDE; with PARTIAL added unless every point of the block has a number,
+//!         and COUNTED if `increase` is known
 //! PARTIAL count, skipped; then, unless count is 0: first's time - oldest, newest - last's time
-//! scale   signed varints at that scale: first; last, min and max less first; sum less count × first; increase
-//! WIDE    first, last, min, max, sum and increase in full
+//! COUNTED resets
+//! scale   signed varints at that scale: first; last, min and max less first; sum less count × first
+//! WIDE    first, last, min, max and sum in full
+//! resets  unless there are none: increase, in the same form
 //! ```
+//!
+//! Data formats 1 and 2 lack COUNTED, and end with an increase that took every fall for a reset. It is never read.
 
 use std::ops::RangeInclusive;
 
-use super::number::{ATTOS_AT_SCALE, Number, ONE};
+use super::counter::Increase;
+use super::number::{ATTOS_AT_SCALE, Number, ONE, Sample};
 use super::sum::{ATTOS_MAX, Floats, Partials, Sum};
-use super::summary::{Sample, Summary};
-use crate::encoding::{Malformed, Put, Reader};
+use super::summary::Summary;
+use crate::model::{Malformed, Put, Reader};
 
 const WIDE: u8 = 0x20;
+const COUNTED: u8 = 0x40;
 const PARTIAL: u8 = 0x80;
 
 impl Summary {
     /// Appends it as part of a block of `points` that spans `times`.
     pub(crate) fn encode(&self, points: usize, times: RangeInclusive<i64>, out: &mut Vec<u8>) {
         let (narrow, is_partial) = (self.narrow(), self.count != points as u64);
-        out.push(narrow.map_or(WIDE, |(scale, _)| scale) | if is_partial { PARTIAL } else { 0 });
+        let resets = self.increase.as_ref().map(|increase| increase.resets);
+        let flags = if is_partial { PARTIAL } else { 0 } | resets.map_or(0, |_| COUNTED);
+        out.push(narrow.map_or(WIDE, |(scale, _)| scale) | flags);
         if is_partial {
             out.put_varint(self.count);
             out.put_varint(self.skipped);
@@ -31,14 +40,24 @@ impl Summary {
             out.put_varint((self.first.time - times.start()) as u64);
             out.put_varint((times.end() - self.last.time) as u64);
         }
+        resets.into_iter().for_each(|resets| out.put_varint(resets));
         if let Some((_, terms)) = narrow {
-            return terms.into_iter().for_each(|term| out.put_signed(term));
+            let count = 5 + usize::from(self.stored_increase().is_some());
+            return terms.into_iter().take(count).for_each(|term| out.put_signed(term));
         }
         for number in [self.first.value, self.last.value, self.min, self.max] {
             encode_sum(&number.into(), out);
         }
         encode_sum(&self.sum, out);
-        encode_sum(&self.increase, out);
+        self.stored_increase().into_iter().for_each(|total| encode_sum(total, out));
+    }
+
+    /// Without resets, it follows from `first` and `last`.
+    fn stored_increase(&self) -> Option<&Sum> {
+        self.increase
+            .as_ref()
+            .filter(|increase| increase.resets > 0)
+            .map(|increase| &increase.total)
     }
 
     fn narrow(&self) -> Option<(u8, [i64; 6])> {
@@ -51,7 +70,7 @@ impl Summary {
             number(self.min)? - first,
             number(self.max)? - first,
             sum(&self.sum)?.checked_sub(first.checked_mul(self.count.into())?)?,
-            sum(&self.increase)?,
+            self.stored_increase().map_or(Some(0), sum)?,
         ];
         let divides = |&unit: &i64| attos.iter().all(|term| term % i128::from(unit) == 0);
         let scale = ATTOS_AT_SCALE.iter().position(divides)?;
@@ -80,11 +99,17 @@ impl Summary {
             oldest = oldest.saturating_add_unsigned(reader.varint()?);
             newest = newest.saturating_sub_unsigned(reader.varint()?);
         }
-        let ([first, last, min, max], sum, increase) = match form & !PARTIAL {
+        let resets = (form & COUNTED != 0).then(|| reader.varint()).transpose()?;
+        let has_total = match resets {
+            Some(resets) if resets >= count => return Err(Malformed),
+            resets => resets > Some(0),
+        };
+        let ([first, last, min, max], sum, total) = match form & !(PARTIAL | COUNTED) {
             WIDE => {
                 let mut number = || decode_number(&mut reader);
                 let numbers = [number()?, number()?, number()?, number()?];
-                (numbers, decode_sum(&mut reader)?, decode_sum(&mut reader)?)
+                let sum = decode_sum(&mut reader)?;
+                (numbers, sum, has_total.then(|| decode_sum(&mut reader)).transpose()?)
             }
             scale => {
                 let unit = i128::from(*ATTOS_AT_SCALE.get(usize::from(scale)).ok_or(Malformed)?);
@@ -95,9 +120,14 @@ impl Summary {
                 };
                 let base = Some(first);
                 let numbers = [Number::Exact(first), plus(base)?, plus(base)?, plus(base)?];
-                (numbers, plus(first.checked_mul(count.into()))?.into(), plus(Some(0))?.into())
+                let sum = plus(first.checked_mul(count.into()))?.into();
+                (numbers, sum, has_total.then(|| plus(Some(0))).transpose()?.map(Sum::from))
             }
         };
+        let increase = resets.map(|resets| match total {
+            Some(total) => Increase { total, resets },
+            None => Increase::between(first, last),
+        });
         let (first, last) =
             (Sample { time: oldest, value: first }, Sample { time: newest, value: last });
         Ok(Self { count, skipped, sum, min, max, first, last, increase })
@@ -140,4 +170,34 @@ fn decode_number(reader: &mut Reader<'_>) -> Result<Number, Malformed> {
 
 fn checked(attos: Option<i128>) -> Result<i128, Malformed> {
     attos.filter(|attos| (-ATTOS_MAX..=ATTOS_MAX).contains(attos)).ok_or(Malformed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Cell, Column};
+
+    /// If this fails, stored folders may no longer open: `docs/formats.md` explains these bytes.
+    #[test]
+    fn golden_bytes() {
+        for (values, expected, increase) in [
+            ("100 101 100.5 103", "4100d00f3c003c5a", Some(("3", 0))),
+            ("1 0 1 0", "4002020101000302", Some(("1", 2))),
+            ("50 0 50 51", "006402630261", None),
+        ] {
+            let mut column = Column::new("m".into());
+            for (value, row) in values.split(' ').zip(0..) {
+                column.rows.push(row);
+                column.values.push(Cell::parse_number(value.as_bytes()).unwrap());
+            }
+            let mut bytes = Vec::new();
+            Summary::of_column(&column, &[0, 1, 2, 3]).encode(4, 0..=3, &mut bytes);
+            assert_eq!(String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))), expected);
+
+            let mut total = Vec::new();
+            let read = Summary::decode(Reader(&bytes), 4, 0..=3).unwrap().increase;
+            assert!(read.iter().all(|read| read.total.write_json(&mut total)));
+            assert_eq!(read.map(|read| (str::from_utf8(&total).unwrap(), read.resets)), increase);
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! A sum that neither overflows nor rounds, whatever the order of its terms.
 
-use super::number::{ATTOS_AT_SCALE, Number, ONE};
-use crate::Cell;
+use super::number::{FixedPoint, Number, ONE};
+use crate::model::Cell;
 
 /// `attos` stays below this, which leaves room to add any number or any other sum's.
 pub(super) const ATTOS_MAX: i128 = i128::MAX / 4;
@@ -71,21 +71,9 @@ impl Sum {
         self.floats.as_deref().filter(|floats| floats.ordinary.0.len() + floats.huge.0.len() > 0)
     }
 
-    /// The exact part as `whole + digits / 10^scale`, with one sign and the smallest scale.
-    fn exact_part(&self) -> (i128, i64, usize) {
-        let carry = self.attos / ONE;
-        let (mut whole, mut attos) = (self.whole + carry, self.attos - carry * ONE);
-        if whole.signum() * attos.signum() < 0 {
-            (whole, attos) = (whole + attos.signum(), attos - attos.signum() * ONE);
-        }
-        let attos = attos as i64;
-        let scale = ATTOS_AT_SCALE.iter().take_while(|&&unit| attos % unit != 0).count();
-        (whole, attos / ATTOS_AT_SCALE[scale], scale)
-    }
-
     /// The nearest float, give or take its last digit. Infinite only if that is beyond every float.
     pub(super) fn divided_by(&self, count: u64) -> f64 {
-        let (whole, digits, scale) = self.exact_part();
+        let FixedPoint { whole, digits, scale } = FixedPoint::new(self.whole, self.attos);
         let (power, count) = (10_i64.pow(scale as u32), count as f64);
         let mantissa =
             whole.checked_mul(power.into()).and_then(|all| all.checked_add(digits.into()));
@@ -105,23 +93,10 @@ impl Sum {
     #[must_use]
     pub fn write_json(&self, out: &mut Vec<u8>) -> bool {
         if self.float_part().is_none() {
-            self.write_exact_part(out);
+            FixedPoint::new(self.whole, self.attos).write_json(out);
             return true;
         }
         Cell::<&str>::from_f64(self.divided_by(1)).map(|cell| cell.write_json(out)).is_some()
-    }
-
-    pub(super) fn write_exact_part(&self, out: &mut Vec<u8>) {
-        let (whole, digits, scale) = self.exact_part();
-        out.extend((whole < 0 || digits < 0).then_some(b'-'));
-        let mut text = itoa::Buffer::new();
-        out.extend_from_slice(text.format(whole.unsigned_abs()).as_bytes());
-        if scale > 0 {
-            let digits = text.format(digits.unsigned_abs());
-            out.push(b'.');
-            out.resize(out.len() + scale - digits.len(), b'0');
-            out.extend_from_slice(digits.as_bytes());
-        }
     }
 }
 

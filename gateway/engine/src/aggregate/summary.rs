@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
-use super::number::{ATTOS_AT_SCALE, Number};
+use super::counter::Increase;
+use super::number::{ATTOS_AT_SCALE, Number, Sample};
 use super::sum::Sum;
-use crate::{Cell, Column, Values};
+use crate::model::{Cell, Column, Values};
+
+/// The start and the summary of each bucket that has values, oldest first.
+pub type Series = Vec<(i64, Summary)>;
 
 /// While `count` is 0, only `skipped` means anything.
 #[derive(Clone, Debug, Default)]
@@ -18,24 +22,15 @@ pub struct Summary {
     pub max: Number,
     pub first: Sample,
     pub last: Sample,
-    /// How far the values rose as a counter, which starts again from 0 where it falls.
-    pub increase: Sum,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Sample {
-    pub time: i64,
-    pub value: Number,
+    /// How far the values rose as a counter, if that was asked for and is known.
+    pub increase: Option<Increase>,
 }
 
 impl Summary {
     /// Of the values at `indexes` of `column`, in a chunk that has `times`.
     pub(crate) fn of(column: &Column, indexes: Range<usize>, times: &[i64]) -> Self {
         let (values, count) = (&column.values, indexes.len() as u64);
-        let sample = |index| {
-            let value = Number::of(&values.get(index)?)?;
-            Some(Sample { value, time: times[column.rows.of(index) as usize] })
-        };
+        let sample = |index| Sample::of(column, index, times);
         let Some(first) = indexes.clone().find_map(sample) else {
             return Self { skipped: count, ..Self::default() };
         };
@@ -46,25 +41,41 @@ impl Summary {
             }
             Values::Cells(_) => None,
         };
-        let mut summary = of_decimals.unwrap_or_else(|| {
+        let summary = of_decimals.unwrap_or_else(|| {
             Self::of_any(indexes.filter_map(|index| values.get(index)), first.value)
         });
-        // The steps cancel out, except for the two ends and the value before each fall.
-        summary.increase.add(last.value);
-        summary.increase.add(first.value.negated());
         Self { first, last, skipped: count - summary.count, ..summary }
+    }
+
+    /// Of a whole column, with its `increase` unless that depends on other values.
+    pub(crate) fn of_column(column: &Column, times: &[i64]) -> Self {
+        let all = 0..column.values.len();
+        let summary = Self::of(column, all.clone(), times);
+        Self { increase: summary.increase_of(&column.values, all), ..summary }
+    }
+
+    /// The increase of the values that this covers. `None` if one of them may be a drop-out.
+    pub(super) fn increase_of(&self, values: &Values, indexes: Range<usize>) -> Option<Increase> {
+        let bounds = [self.first.value, self.last.value, self.max];
+        self.increase_without_resets().or_else(|| Increase::of(values, indexes, bounds))
+    }
+
+    /// The increase, if the values lie too close together for a reset, as those of most meters do.
+    pub(super) fn increase_without_resets(&self) -> Option<Increase> {
+        // With a margin for rounding.
+        let (min, max) = (self.min.approximate(), self.max.approximate());
+        (max <= 0.0 || min > 0.91 * max)
+            .then(|| Increase::between(self.first.value, self.last.value))
     }
 
     /// The usual column, in a loop that has no branch to mispredict.
     fn of_decimals(mantissas: &[i64], scale: u8) -> Option<Self> {
-        let (mut min, mut max, mut previous) = (i64::MAX, i64::MIN, i64::MIN);
-        let (mut sum, mut before_falls) = (0_i64, 0_i64);
+        let (mut min, mut max, mut sum) = (i64::MAX, i64::MIN, 0_i64);
         for &value in mantissas {
             sum = sum.wrapping_add(value);
-            before_falls = before_falls.wrapping_add(previous & -i64::from(value < previous));
-            (min, max, previous) = (min.min(value), max.max(value), value);
+            (min, max) = (min.min(value), max.max(value));
         }
-        // Neither sum has wrapped if this has not.
+        // The sum has not wrapped if this has not.
         min.checked_abs()?.max(max.checked_abs()?).checked_mul(mantissas.len() as i64)?;
         let unit = i128::from(ATTOS_AT_SCALE[usize::from(scale)]);
         let exact = |mantissa: i64| Number::Exact(i128::from(mantissa) * unit);
@@ -73,22 +84,16 @@ impl Summary {
             sum: exact(sum).into(),
             min: exact(min),
             max: exact(max),
-            increase: exact(before_falls).into(),
             ..Self::default()
         })
     }
 
     fn of_any<'a>(values: impl Iterator<Item = Cell<&'a str>>, first: Number) -> Self {
-        let (mut summary, mut previous) =
-            (Self { min: first, max: first, ..Self::default() }, first);
+        let mut summary = Self { min: first, max: first, ..Self::default() };
         for value in values.filter_map(|cell| Number::of(&cell)) {
             summary.count += 1;
             summary.sum.add(value);
             summary.widen(value, value);
-            if value.is_below(previous) {
-                summary.increase.add(previous);
-            }
-            previous = value;
         }
         summary
     }
@@ -108,23 +113,7 @@ impl Summary {
         self.sum.divided_by(self.count).clamp(f64::MIN, f64::MAX)
     }
 
-    /// Adds the step from `previous`, the series' value before these, to `increase`.
-    pub fn step_from(&mut self, previous: Number) {
-        self.increase.add(self.first.value);
-        if !self.first.value.is_below(previous) {
-            self.increase.add(previous.negated());
-        }
-    }
-
-    /// Takes in later values of the same series.
-    pub(super) fn append(&mut self, mut later: Self) {
-        if self.count > 0 && later.count > 0 {
-            later.step_from(self.last.value);
-        }
-        self.join(later);
-    }
-
-    /// Takes in values of another series. At equal times, ours is `first` and theirs is `last`.
+    /// Takes in later values, or those of another series. At equal times, ours is `first` and theirs is `last`.
     pub fn join(&mut self, other: Self) {
         let skipped = self.skipped + other.skipped;
         if self.count == 0 {
@@ -132,7 +121,10 @@ impl Summary {
         } else if other.count > 0 {
             self.count += other.count;
             self.sum.merge(&other.sum);
-            self.increase.merge(&other.increase);
+            match (&mut self.increase, &other.increase) {
+                (Some(ours), Some(theirs)) => ours.merge(theirs),
+                _ => self.increase = None,
+            }
             self.widen(other.min, other.max);
             if other.first.time < self.first.time {
                 self.first = other.first;
@@ -143,4 +135,14 @@ impl Summary {
         }
         self.skipped = skipped;
     }
+}
+
+/// That of the bucket which holds `time`. `series` is not empty.
+#[inline]
+pub(super) fn increase_at(series: &mut Series, time: i64) -> &mut Increase {
+    let place = match series.last() {
+        Some((start, _)) if *start <= time => series.len(),
+        _ => series.partition_point(|(start, _)| *start <= time),
+    };
+    series[place.saturating_sub(1)].1.increase.get_or_insert_default()
 }

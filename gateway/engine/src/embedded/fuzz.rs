@@ -2,24 +2,40 @@
 
 use bytes::Bytes;
 
-use super::block::Block;
-use super::page::PageBuilder;
-use super::segment_index::Index;
-use super::{latest, log_record};
-use crate::{CatalogChange, Cell, Cells, ChunkBuilder, Row, Scan, Shape, Write};
+use super::codec::{Block, DevicePage, DevicePageBuilder, Page, PageBuilder, row_key};
+use super::memtable::latest;
+use super::segment::Index;
+use super::wal::{Change, record};
+use crate::model::{CatalogChange, Cell, Cells, ChunkBuilder, Deletion, Row, Scan, Shape, Write};
 
 const VALID: &str = "a seed is valid";
 
 pub fn record(input: &[u8]) {
-    let Ok(write) = log_record::decode(input) else { return };
-    let rows = || write.points.iter().map(|(_, row)| row);
-    drop((latest::values(rows()), latest::rows(rows())));
-    let mut again = Vec::new();
-    log_record::encode(&write, &mut again);
-    assert_eq!(log_record::decode(&again).map(|again| again.catalog), Ok(write.catalog));
+    let Ok((change, starts_group)) = record::decode(input) else { return };
+    if let Change::Write(write) = &change {
+        let rows = || write.points.iter().map(|(_, row)| row);
+        drop((latest::values(rows()), latest::rows(rows())));
+    }
+    let encoded = |change: &Change| {
+        let mut bytes = Vec::new();
+        record::encode(change, starts_group, &mut bytes);
+        bytes
+    };
+    let again = encoded(&change);
+    assert_eq!(record::decode(&again).map(|(change, _)| encoded(&change)), Ok(again));
 }
 
 pub fn record_seeds() -> Vec<Vec<u8>> {
+    let delete = Change::Delete(vec![Deletion { device: "a".into(), times: 3..9 }]);
+    let seeds = [Change::Write(write()), delete, Change::Expire { before: 7 }].map(|change| {
+        let mut seed = Vec::new();
+        record::encode(&change, true, &mut seed);
+        seed
+    });
+    seeds.into()
+}
+
+fn write() -> Write {
     let catalog = vec![CatalogChange::put(*b"k", *b"v"), CatalogChange::remove(*b"k")];
     let mut write = Write { catalog, arrival: 9, ..Write::default() };
     for kind in 0..KINDS {
@@ -28,16 +44,19 @@ pub fn record_seeds() -> Vec<Vec<u8>> {
         let shape = Shape::new([format!("m{}", kind % 2)]).expect(VALID);
         write.points.push("a", Row::new(kind, &shape, &cells));
     }
-    let mut seed = Vec::new();
-    log_record::encode(&write, &mut seed);
-    vec![seed]
+    write
 }
 
 /// What a block decodes to, a merge can encode again.
 pub fn page(input: &[u8]) {
-    for block in super::page::decode(&Bytes::copy_from_slice(input), None).unwrap_or_default() {
+    if let Ok(page) = DevicePage::decode(input) {
+        let entries = (0..).map_while(|number| page.get(number));
+        entries.for_each(|entry| drop((latest::rows(entry.rows()), page.position(entry.id, 0))));
+    }
+    let blocks = Page::decode(Bytes::copy_from_slice(input)).and_then(|page| page.blocks());
+    for block in blocks.unwrap_or_default() {
         let scan = Scan::new(block.device.clone(), 0..i64::MAX);
-        drop((block.summaries(&scan), super::page::key_of(&block)));
+        drop((block.summaries(&scan), block.weight(), row_key(&block.device, block.oldest)));
         if let Some(chunk) = block.decode(&scan).ok().filter(|chunk| !chunk.is_empty()) {
             let again = Block::encode(block.device, &chunk).expect("it encodes").decode(&scan);
             let again = again.expect("it decodes");
@@ -54,9 +73,11 @@ pub fn page_seeds() -> Vec<Vec<u8>> {
         seed
     };
     // Each size has codecs of its own, and the largest has a summary.
-    [&[(1, 0..KINDS), (2, 0..2)][..], &[(20, 0..KINDS)], &[(130, 0..2)], &[(2048, 0..1)]]
-        .map(seed)
-        .into()
+    let points =
+        [&[(1, 0..KINDS), (2, 0..2)][..], &[(20, 0..KINDS)], &[(130, 0..2)], &[(2048, 0..1)]];
+    let mut devices = DevicePageBuilder::default();
+    devices.push(b"a", 9, write().points.iter().map(|(_, row)| row));
+    points.map(seed).into_iter().chain(devices.finish()).collect()
 }
 
 pub fn index(input: &[u8]) {
@@ -67,13 +88,14 @@ pub fn index(input: &[u8]) {
         assert!(index.pages_for(&(key.clone()..=key)).end <= index.len());
         assert!(index.place(page).start <= index.place(page).end);
     }
-    index.overlaps(&index.span());
+    index.span();
 }
 
 pub fn index_seeds() -> Vec<Vec<u8>> {
     let (mut index, block) = (Index::default(), block(3, 0..1));
-    index.cover(&block);
-    index.add_page(16..300, &super::page::key_of(&block).expect(VALID));
+    index.cover(block.oldest..=block.newest);
+    index.quantiles = vec![block.oldest, block.newest];
+    index.add_page(16..300, &row_key(&block.device, block.oldest).expect(VALID));
     index.add_page(300..20_000, b"z");
     let (mut seed, mut trailer) = (Vec::new(), Vec::new());
     index.encode(&mut seed);

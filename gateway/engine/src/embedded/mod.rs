@@ -1,90 +1,62 @@
 //! The embedded engine: a log, rows in memory, and immutable segments of columnar blocks.
 //!
 //! Invariants:
-//! - A write is acknowledged after it is synced to the log and added to the active memtable.
-//! - A checkpoint turns the memtable of logs `first..=last` into segment `first-last`. Renaming that
-//!   file is its commit point; the catalog and the device table are saved before, the logs deleted after.
-//! - Segments, then the frozen memtable, then the active one, are in write order. Where they hold the
+//! - A write or a delete is acknowledged after it is synced to the log and applied to the active memtable.
+//! - A checkpoint turns the memtable of some logs into a run of segments. Replacing the manifest is its
+//!   commit point; the catalog and the device table are written before, the logs deleted after.
+//! - Runs, then the frozen memtable, then the active one, are in write order. Where they hold the
 //!   same device, time and metric, the later wins. Only neighbours merge, so that order lasts.
+//! - No read passes over a damaged page before its loss is in the version that it reads.
 //! - Replaying a log twice gives the same result as replaying it once.
 
-mod backup;
-mod block;
 mod catalog;
-mod catalog_manifest;
-mod checkpoint;
-mod damage;
-mod deletion;
+mod codec;
+mod cursor;
 mod devices;
-mod few_rows;
 mod folder;
 #[doc(hidden)]
 pub mod fuzz;
-mod integers;
-mod latest;
-mod log_record;
+mod manifest;
 mod memtable;
-mod merge;
-mod overlay;
-mod page;
-mod piece;
-mod recovery;
+mod read;
 mod repair;
 mod segment;
-mod segment_index;
-mod segment_writer;
-mod small_steps;
-mod space;
 mod store;
-mod tally;
-mod verify;
-mod writer;
+mod wal;
+mod workers;
 
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 pub use saltline_log::Syncer;
 
-pub use self::backup::{Backup, restore};
-use self::catalog::Catalog;
-use self::overlay::Overlay;
-use self::store::Store;
-pub use self::verify::{Verified, verify};
-use self::writer::Request;
-use crate::aggregate::Tally;
-use crate::{
-    CatalogEntry, Chunk, ChunkStream, Commit, Device, Engine, Error, Latest, Order, Scan, Write,
-    WriteQueue,
+use self::folder::FORMAT_FILE;
+use self::read::Readers;
+use self::repair::{Snapshot, accept_loss, past_damage, recover};
+pub use self::repair::{Verified, restore, verify};
+pub use self::store::Options;
+use self::store::{Fleet, Store};
+use self::wal::Change;
+use self::workers::Request;
+use crate::aggregate::Aggregator;
+use crate::api::{Admin, Backup, Catalog, Points, Upkeep};
+use crate::model::{
+    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Latest, Loss, Order,
+    Partial, Scan, Write, WriteQueue,
 };
 
 const QUEUE_BYTES: u32 = 16 << 20;
-/// How long a failed log or checkpoint rests before the next attempt.
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// Bytes of recent points at which a checkpoint starts. Twice this can be in memory.
-    pub memtable_bytes: usize,
-    /// Below this much free disk, only upkeep is written. By default 1 GiB or a tenth of the disk, whichever is less.
-    pub min_free_bytes: Option<u64>,
-    pub syncer: Syncer,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { memtable_bytes: 64 << 20, min_free_bytes: None, syncer: Syncer::default() }
-    }
-}
+/// So few that the writes between them hardly wait.
+const DELETIONS_PER_CHANGE: usize = 256;
 
 /// An engine in a local folder.
 pub struct Embedded {
     store: Arc<Store>,
+    readers: Readers,
     queue: WriteQueue,
     /// Bounded by `queue`.
     requests: mpsc::Sender<Request>,
@@ -96,10 +68,11 @@ impl Embedded {
     pub async fn open(folder: impl AsRef<Path>, options: Options) -> Result<Self, Error> {
         let folder = folder.as_ref().to_owned();
         blocking(move || {
-            let (store, log, lock) = recovery::open(folder, options)?;
+            let (store, next_log, lock) = recover(folder, options)?;
             let (requests, inbox) = mpsc::channel();
-            let writer = Mutex::new(Some(writer::spawn(store.clone(), log, lock, inbox)?));
-            Ok(Self { store, queue: WriteQueue::new(QUEUE_BYTES), requests, writer })
+            let writer = Mutex::new(Some(workers::spawn(store.clone(), next_log, lock, inbox)?));
+            let readers = Readers::new(store.clone());
+            Ok(Self { store, readers, queue: WriteQueue::new(QUEUE_BYTES), requests, writer })
         })
         .await
     }
@@ -111,22 +84,20 @@ impl Embedded {
 
     async fn after_checkpoint<T: Send + 'static>(
         &self,
-        task: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
+        task: impl FnOnce(&Arc<Store>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (room, _) = self.queue.enter(&Write::default()).await;
+        let (room, _) = self.queue.enter(0).await;
         let (reply, outcome) = tokio::sync::oneshot::channel();
         let _ = self.requests.send(Request::AfterCheckpoint(Box::new(move |store| {
             let _room = room;
             let _ = reply.send(task(store));
         })));
-        outcome
-            .await
-            .unwrap_or_else(|_| Err(Error::Unavailable("a checkpoint could not be made".into())))
+        outcome.await.unwrap_or_else(|_| Err(Error::unavailable("a checkpoint could not be made")))
     }
 
     /// Whether a store has been created in `folder`.
     pub fn exists(folder: &Path) -> bool {
-        folder.join(folder::FORMAT_FILE).exists()
+        folder.join(FORMAT_FILE).exists()
     }
 
     /// Stops without a last checkpoint, so that the next open replays the log as after a crash.
@@ -139,7 +110,7 @@ impl Embedded {
         let _ = self.requests.send(Request::Stop { checkpoint });
         let Some(writer) = self.writer.lock().take() else { return Ok(()) };
         blocking(move || {
-            writer.join().map_err(|_| Error::Unavailable("the log writer panicked".into()))?
+            writer.join().map_err(|_| Error::unavailable("the log writer panicked"))?
         })
         .await
     }
@@ -152,65 +123,67 @@ impl Embedded {
         blocking(move || read(&store)).await
     }
 
-    /// A read that meets damage waits for the repair, since a gateway cannot start without its settings.
-    async fn with_catalog<T: Send + 'static>(
+    /// A read that meets damage in the catalog or the device table waits for their repair.
+    async fn repairing<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Catalog) -> Result<T, Error> + Clone + Send + 'static,
+        read: impl Fn(&Store) -> Result<T, Error> + Send + Sync + 'static,
     ) -> Result<T, Error> {
-        let read = move |store: &Store| read(&store.catalog);
-        match self.with_store(read.clone()).await {
+        let read = Arc::new(move |store: &Store| past_damage(store, || read(store)));
+        let first = read.clone();
+        match self.with_store(move |store| first(store)).await {
             // The checkpoint thread repairs before it takes a job.
-            Err(Error::Damaged(_)) => self.after_checkpoint(read).await,
+            Err(Error::Damaged(_)) => self.after_checkpoint(move |store| read(store)).await,
             outcome => outcome,
         }
+    }
+
+    async fn for_each_device<T: Send + 'static>(
+        &self,
+        ids: Vec<Arc<str>>,
+        ask: impl Fn(&mut Fleet<'_>, Arc<str>) -> Result<T, Error> + Send + Sync + 'static,
+    ) -> Result<Vec<T>, Error> {
+        self.repairing(move |store| {
+            let mut fleet = Fleet::new(store);
+            ids.iter().map(|id| ask(&mut fleet, id.clone())).collect()
+        })
+        .await
+    }
+
+    async fn submit_change(&self, change: Change) -> Commit {
+        let (ack, commit) = self.queue.enter(change.bytes()).await;
+        // If the writer has stopped, this drops the ack, which fails the commit.
+        let _ = self.requests.send(Request::Change(change, ack));
+        commit
     }
 }
 
 #[async_trait]
-impl Engine for Embedded {
+impl Points for Embedded {
     async fn submit(&self, write: Write) -> Commit {
-        let (ack, commit) = self.queue.enter(&write).await;
-        // If the writer has stopped, this drops the ack, which fails the commit.
-        let _ = self.requests.send(Request::Write(write, ack));
-        commit
+        self.submit_change(Change::Write(write)).await
     }
 
     fn scan(&self, scan: Scan) -> ChunkStream {
-        let (store, scan) = (self.store.clone(), Arc::new(scan));
-        // No thread waits for a slow reader: each step reads a little and returns.
-        let step = move |progress: Option<Option<Overlay<'static>>>| {
-            let (store, scan) = (store.clone(), scan.clone());
-            async move {
-                let Some(opened) = progress else { return Ok::<_, Error>(None) };
-                blocking(move || {
-                    let mut overlay = opened.unwrap_or_else(|| store.overlay(&scan));
-                    // The merger repairs a segment in which a read has met damage.
-                    let (chunks, more) =
-                        read_some(&mut overlay, &scan).inspect_err(|_| store.wake_merger())?;
-                    Ok(Some((stream::iter(chunks).map(Ok), more.then_some(Some(overlay)))))
-                })
-                .await
-            }
-        };
-        stream::try_unfold(Some(None), step).try_flatten().boxed()
+        self.readers.scan(scan)
     }
 
-    async fn tally(&self, scan: Scan, tally: Tally) -> Result<Tally, Error> {
-        let (mut progress, scan) = ((None, tally, true), Arc::new(scan));
-        while let (opened, mut tally, true) = progress {
-            let scan = scan.clone();
-            let step = self.with_store(move |store| {
-                let mut overlay = opened.unwrap_or_else(|| store.overlay(&scan));
-                let more = tally::step(&mut overlay, &scan, &mut tally)?;
-                Ok((Some(overlay), tally, more))
-            });
-            progress = step.await?;
-        }
-        Ok(progress.1)
+    async fn aggregate_each(
+        &self,
+        jobs: Vec<(Scan, Aggregator)>,
+    ) -> Result<Vec<Aggregator>, Error> {
+        self.readers.aggregate_each(jobs).await
     }
 
-    async fn latest(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Latest>>, Error> {
-        self.with_store(move |store| Ok(devices.iter().map(|id| store.latest(id)).collect())).await
+    async fn latest_with(
+        &self,
+        devices: Vec<Arc<str>>,
+        partial: Option<Partial>,
+    ) -> Result<Vec<Vec<Latest>>, Error> {
+        self.for_each_device(devices, move |fleet, id| fleet.latest(id, partial.as_ref())).await
+    }
+
+    async fn metric_names(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Arc<str>>>, Error> {
+        self.for_each_device(devices, |fleet, id| fleet.metric_names(id)).await
     }
 
     async fn devices(
@@ -220,10 +193,33 @@ impl Engine for Embedded {
         limit: usize,
     ) -> Result<Vec<Device>, Error> {
         let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
-        self.with_store(move |store| {
-            Ok(store.state.read().devices.list(&prefix, after.as_deref(), limit))
-        })
-        .await
+        self.repairing(move |store| Fleet::new(store).list(&prefix, after.as_deref(), limit)).await
+    }
+
+    async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
+        self.for_each_device(ids, |fleet, id| fleet.device(id)).await
+    }
+
+    async fn device_count(&self) -> Result<u64, Error> {
+        self.repairing(|store| Fleet::new(store).count()).await
+    }
+
+    async fn expiring_devices(
+        &self,
+        before: i64,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<Arc<str>>, Error> {
+        let after = after.map(str::to_owned);
+        self.repairing(move |store| Fleet::new(store).older_than(before, after.as_deref(), limit))
+            .await
+    }
+}
+
+#[async_trait]
+impl Catalog for Embedded {
+    async fn catalog_write(&self, changes: Vec<CatalogChange>) -> Result<(), Error> {
+        self.write(Write::to_catalog(changes)).await
     }
 
     async fn catalog_scan(
@@ -232,49 +228,39 @@ impl Engine for Embedded {
         order: Order,
         limit: usize,
     ) -> Result<Vec<CatalogEntry>, Error> {
-        self.with_catalog(move |catalog| catalog.scan(keys, order, limit)).await
-    }
-
-    async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
-        self.with_store(move |store| {
-            let devices = &store.state.read().devices;
-            let find =
-                |id: &Arc<str>| devices.list(id, None, 1).pop().filter(|found| found.id == *id);
-            Ok(ids.iter().map(find).collect())
-        })
-        .await
+        self.repairing(move |store| store.catalog.scan(keys.clone(), order, limit)).await
     }
 
     async fn catalog_scan_each(
         &self,
         ranges: Vec<Range<Vec<u8>>>,
     ) -> Result<Vec<Vec<CatalogEntry>>, Error> {
-        self.with_catalog(move |catalog| {
-            let scan = |keys| catalog.scan(keys, Order::Ascending, usize::MAX);
-            ranges.into_iter().map(scan).collect()
+        self.repairing(move |store| {
+            let scan = |keys| store.catalog.scan(keys, Order::Ascending, usize::MAX);
+            ranges.iter().cloned().map(scan).collect()
         })
         .await
     }
+}
 
-    async fn delete(&self, device: &str, times: Range<i64>) -> Result<(), Error> {
-        let device = Arc::<str>::from(device);
-        self.after_checkpoint(move |store| {
-            let is_known = store.state.read().devices.number(&device).is_some();
-            if is_known && !times.is_empty() {
-                deletion::delete(store, Some(device), times)
-            } else {
-                Ok(())
-            }
-        })
-        .await
+#[async_trait]
+impl Admin for Embedded {
+    async fn delete_each(&self, mut deletions: Vec<Deletion>) -> Result<(), Error> {
+        deletions.retain(|one| saltline_sdk::check_device_id(&one.device).is_ok());
+        deletions.iter_mut().for_each(|one| one.times.start = one.times.start.max(0));
+        deletions.retain(|one| !one.times.is_empty());
+        for some in deletions.chunks(DELETIONS_PER_CHANGE) {
+            self.submit_change(Change::Delete(some.to_vec())).await.await?;
+        }
+        Ok(())
     }
 
     async fn expire(&self, before: i64) -> Result<(), Error> {
-        self.after_checkpoint(move |store| deletion::delete(store, None, 0..before.max(0))).await
+        self.submit_change(Change::Expire { before }).await.await
     }
 
-    async fn backup(&self) -> Result<Backup, Error> {
-        self.after_checkpoint(Backup::capture).await
+    async fn backup(&self) -> Result<Box<dyn Backup>, Error> {
+        Ok(Box::new(self.after_checkpoint(Snapshot::capture).await?))
     }
 
     async fn ready(&self) -> Result<(), Error> {
@@ -285,33 +271,26 @@ impl Engine for Embedded {
         self.store.damage.lines()
     }
 
+    fn losses(&self) -> Vec<Arc<Loss>> {
+        self.store.version().losses.clone()
+    }
+
+    async fn accept_loss(&self, id: u64) -> Result<bool, Error> {
+        // After a checkpoint, no damaged log is left that would record it again.
+        self.after_checkpoint(move |store| accept_loss(store, id)).await
+    }
+
+    fn upkeep(&self) -> Option<Upkeep> {
+        Some(self.store.upkeep())
+    }
+
     async fn close(&self) -> Result<(), Error> {
         self.stop(true).await
     }
 }
 
-/// The next chunks of a scan, and whether more may follow.
-fn read_some(overlay: &mut Overlay<'_>, scan: &Scan) -> Result<(Vec<Chunk>, bool), Error> {
-    const VALUES_PER_STEP: usize = 50_000;
-    const PIECES_PER_STEP: usize = 64;
-    let (mut chunks, mut points, mut values) = (Vec::new(), 0, 0);
-    for _ in 0..PIECES_PER_STEP {
-        let Some(piece) = overlay.next()? else { return Ok((chunks, false)) };
-        let chunk = piece.into_chunk(scan)?;
-        points += chunk.len();
-        values += chunk.value_count();
-        chunks.extend((!chunk.is_empty()).then_some(chunk));
-        if values >= VALUES_PER_STEP || scan.limit.is_some_and(|limit| points >= limit) {
-            break;
-        }
-    }
-    Ok((chunks, true))
-}
-
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Error::Unavailable(error.to_string()))?
+    tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)?
 }

@@ -6,7 +6,7 @@ use futures_util::TryStreamExt;
 use futures_util::future::try_join;
 use saltline_engine::embedded::{Embedded, Options};
 use saltline_engine::hbase::{HBase, Location};
-use saltline_engine::{CatalogChange, Engine, Error, Scan, Write, migrate};
+use saltline_engine::{Admin, Catalog, CatalogChange, Engine, Error, Points, Scan, Write, migrate};
 use saltline_hbase::{Client, Mutations, Schema};
 use saltline_sdk::{RowKey, Timestamp, Value};
 

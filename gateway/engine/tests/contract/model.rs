@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use futures_util::TryStreamExt;
-use saltline_engine::{CatalogChange, Cell, Cells, Chunk, Engine, Order, Row, Scan, Shape, Write};
+use saltline_engine::{
+    CHUNK_BYTES_MAX, CatalogChange, Cell, Cells, Chunk, Engine, Order, Row, Scan, Shape, Write,
+};
 use saltline_sdk::Value;
 
 pub type Metrics = BTreeMap<String, Value>;
@@ -127,7 +129,7 @@ pub fn random_value(random: &mut Rng, metric: &str) -> Value {
 pub fn push(write: &mut Write, device: &str, time: i64, metrics: &[(&str, Value)]) {
     let shape = Shape::new(metrics.iter().map(|(name, _)| name)).unwrap();
     let mut cells = Cells::default();
-    metrics.iter().for_each(|(_, value)| cells.push(Cell::from_value(value).unwrap()));
+    metrics.iter().for_each(|(_, value)| cells.push(Cell::from(value).canonical().unwrap()));
     write.points.push(device, Row::new(time, &shape, &cells));
 }
 
@@ -144,6 +146,7 @@ pub async fn read(engine: &dyn Engine, scan: &Scan) -> Vec<(i64, Metrics)> {
     let mut points = Vec::new();
     for chunk in chunks {
         assert!(!chunk.is_empty() && chunk.times.is_sorted_by(i64::lt));
+        assert!(chunk.bytes() <= CHUNK_BYTES_MAX);
         assert!(chunk.columns.is_sorted_by(|left, right| left.name < right.name));
         let mut rows: Vec<_> = chunk.times.iter().map(|time| (*time, Metrics::new())).collect();
         for column in &chunk.columns {

@@ -1,13 +1,18 @@
-//! The promises of the `Engine` trait.
+//! The promises of the `Engine` traits.
 
 use std::sync::Arc;
 
 use fastrand::Rng;
-use saltline_engine::{CatalogChange, Engine, Order, Scan, Write};
+use saltline_engine::aggregate::{Aggregator, BucketBudget};
+use saltline_engine::{CatalogChange, Deletion, Engine, Order, Scan, Write};
 use saltline_sdk::{Timestamp, Value};
 
-use crate::model::{DEVICES, METRICS, Metrics, Model, SECOND, START, one_point, read};
-pub use crate::tally::tallies_agree_with_a_plain_map;
+pub use crate::aggregates::aggregates_agree_with_a_plain_map;
+pub use crate::increase::{
+    a_range_may_begin_or_end_anywhere_in_a_drop_out, increase_agrees_with_a_plain_model,
+    increase_tells_resets_from_dips_and_drop_outs,
+};
+use crate::model::{DEVICES, METRICS, Metrics, Model, SECOND, START, one_point, push, read};
 
 /// An empty store of one engine.
 pub trait Backend {
@@ -28,7 +33,12 @@ macro_rules! contract_tests {
             an_unknown_device_has_nothing
             a_delete_lasts_and_a_later_write_is_visible
             devices_page_in_byte_order
-            tallies_agree_with_a_plain_map
+            many_devices_are_deleted_counted_and_aggregated_at_once
+            chunks_are_bounded_in_bytes
+            aggregates_agree_with_a_plain_map
+            increase_tells_resets_from_dips_and_drop_outs
+            increase_agrees_with_a_plain_model
+            a_range_may_begin_or_end_anywhere_in_a_drop_out
             the_catalog_holds_large_values_and_forgets_removed_ones
             the_ends_of_time_are_storable
             a_closed_engine_acknowledges_nothing
@@ -121,20 +131,36 @@ fn random_scan(random: &mut Rng, model: &Model) -> Scan {
     scan
 }
 
-pub async fn compare_catalogs(engine: &dyn Engine, model: &Model, context: &str) {
-    let latest = engine.latest(DEVICES.map(Arc::from).into()).await.unwrap();
-    for (device, latest) in DEVICES.iter().zip(latest) {
+pub async fn compare_devices(engine: &dyn Engine, model: &Model, context: &str) {
+    let ids = model.points.keys().map(String::as_str).chain(DEVICES);
+    let ids = Vec::from_iter(ids.map(Arc::<str>::from));
+    let names = engine.metric_names(ids.clone()).await.unwrap();
+    for ((device, latest), names) in
+        ids.iter().zip(engine.latest(ids.clone()).await.unwrap()).zip(names)
+    {
+        assert!(latest.iter().all(|latest| names.binary_search(&latest.metric).is_ok()));
         let latest: Vec<_> = latest
             .iter()
             .map(|latest| (latest.metric.to_string(), (latest.time, latest.value.to_value())))
             .collect();
         assert_eq!(latest, model.latest(device), "{context}: {device}");
     }
-    let devices = engine.devices("", None, 100).await.unwrap();
+    let devices = engine.devices("", None, 10_000).await.unwrap();
     let devices: Vec<_> =
         devices.iter().map(|device| (device.id.to_string(), device.last_seen)).collect();
     assert_eq!(devices, Vec::from_iter(model.last_seen.clone()), "{context}");
+    assert_eq!(engine.device_count().await.unwrap(), devices.len() as u64, "{context}");
 
+    let newest =
+        model.points.iter().filter_map(|(id, points)| Some((id, *points.keys().next_back()?)));
+    let before = newest.clone().nth(devices.len() / 2).map_or(0, |(_, time)| time);
+    let expiring = engine.expiring_devices(before, None, 10_000).await.unwrap();
+    let expected = newest.filter(|(_, time)| *time < before).map(|(id, _)| id.as_str());
+    assert!(expiring.iter().map(|id| &**id).eq(expected), "{context}");
+}
+
+pub async fn compare_catalogs(engine: &dyn Engine, model: &Model, context: &str) {
+    compare_devices(engine, model, context).await;
     let keys = b"k\x55\x01".to_vec()..b"k\xff\x02".to_vec();
     let mut expected: Vec<_> = model
         .catalog
@@ -225,6 +251,52 @@ pub async fn devices_page_in_byte_order<B: Backend>() {
     assert_eq!(page("b/", Some("b/10"), 1).await, "b/2");
     assert_eq!(page("b/", Some("a"), 1).await, "b/10");
     assert_eq!(page("b/", Some("c"), 9).await, "");
+}
+
+pub async fn many_devices_are_deleted_counted_and_aggregated_at_once<B: Backend>() {
+    let (backend, mut write) = (B::create().await, Write::default());
+    let (engine, id) = (backend.engine(), |device: i64| Arc::<str>::from(format!("d{device:03}")));
+    for (device, second) in (0..600).flat_map(|device| [(device, 0), (device, device + 1)]) {
+        push(&mut write, &id(device), START + second * SECOND, &[("n", device.into())]);
+    }
+    engine.write(write).await.unwrap();
+    backend.checkpoint().await;
+    // The even ones go wholly, in two ranges each.
+    let halves = |device| {
+        [0..START + 1, START + 1..i64::MAX].map(|times| Deletion { device: id(device), times })
+    };
+    engine.delete_each((0..600).step_by(2).flat_map(halves).collect()).await.unwrap();
+    assert_eq!(engine.device_count().await.unwrap(), 300);
+    let expiring = engine.expiring_devices(START + 9 * SECOND, Some("d001"), 2).await.unwrap();
+    assert_eq!(expiring, [id(3), id(5)]);
+
+    let job = |device| {
+        let scan = Scan { order: Order::Ascending, ..Scan::new(id(device), 0..i64::MAX) };
+        (scan, Aggregator::new(Arc::new(|_| 0..i64::MAX), BucketBudget::new(1)))
+    };
+    let answers = engine.aggregate_each((0..600).map(job).collect()).await.unwrap();
+    let means =
+        answers.into_iter().map(|one| one.finish().get("n").map(|series| series[0].1.mean()));
+    assert!(means.eq((0..600).map(|device| (device % 2 == 1).then_some(f64::from(device)))));
+}
+
+pub async fn chunks_are_bounded_in_bytes<B: Backend>() {
+    let (backend, mut model) = (B::create().await, Model::default());
+    for seconds in [0..60, 60..120] {
+        let mut write = Write::default();
+        for second in seconds {
+            // The two writes interleave, so that reading them lays one over the other.
+            let (time, text) =
+                (START + second % 60 * SECOND + second / 60, second.to_string().repeat(30_000));
+            model.add(&mut write, "a", time, &[("note", text.into())]);
+        }
+        backend.engine().write(write).await.unwrap();
+        backend.checkpoint().await;
+    }
+    for order in [Order::Ascending, Order::Descending] {
+        let scan = Scan { order, ..Scan::new("a", 0..i64::MAX) };
+        assert!(read(backend.engine(), &scan).await == model.scan(&scan));
+    }
 }
 
 pub async fn the_catalog_holds_large_values_and_forgets_removed_ones<B: Backend>() {

@@ -15,10 +15,10 @@ fn refusing_port() -> (tokio::net::TcpSocket, String) {
 }
 
 #[tokio::test]
-async fn an_absent_cluster_is_named_once_patience_runs_out() {
+async fn an_absent_cluster_is_named_at_the_timeout() {
     let (_port, address) = refusing_port();
     let client = Client::new(&[address.parse().unwrap()], "tester");
-    let table = client.table(&"t".parse().unwrap()).with_patience(Duration::ZERO);
+    let table = client.table(&"t".parse().unwrap()).with_timeout(Duration::ZERO);
 
     let error = table.get(b"d", &["row".into()]).await.unwrap_err();
     assert_eq!(error.remedy(), Remedy::Relocate);

@@ -1,0 +1,11 @@
+//! Compressing columns into blocks, and blocks or devices into pages.
+
+mod block;
+mod device_page;
+mod integers;
+mod page;
+mod small_steps;
+
+pub use self::block::{BLOCK_POINTS_MAX, BLOCK_WEIGHT_MAX, Block, row_weights, weight};
+pub use self::device_page::{DeviceEntry, DevicePage, DevicePageBuilder};
+pub use self::page::{Page, PageBuilder, row_key};

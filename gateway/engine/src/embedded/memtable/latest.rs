@@ -1,0 +1,132 @@
+//! Finding each metric's newest value among rows, without decoding the rest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::model::{Cell, Cells, Latest, Malformed, Row, Shape};
+
+/// A row that holds the newest value of at least one metric. One of the device table may lack its cells.
+pub struct LatestRow {
+    time: i64,
+    shape: Arc<Shape>,
+    cells: Box<[u8]>,
+}
+
+impl LatestRow {
+    pub fn new<'a>(
+        time: i64,
+        metrics: impl IntoIterator<Item = (&'a Arc<str>, Cell<&'a str>)>,
+    ) -> Result<Self, Malformed> {
+        let (shape, cells) = Cells::pack(metrics).map_err(|_| Malformed)?;
+        Ok(Row::new(time, &shape, &cells).into())
+    }
+
+    /// A row for each time among `values`, oldest first.
+    pub fn gather(mut values: Vec<Latest>) -> Result<Vec<Self>, Malformed> {
+        values.sort_by(|left, right| (left.time, &left.metric).cmp(&(right.time, &right.metric)));
+        let row = |same: &[Latest]| {
+            Self::new(same[0].time, same.iter().map(|one| (&one.metric, one.value.borrowed())))
+        };
+        values.chunk_by(|one, next| one.time == next.time).map(row).collect()
+    }
+
+    pub fn row(&self) -> Row<'_> {
+        Row { time: self.time, shape: &self.shape, cells: &self.cells }
+    }
+}
+
+impl From<Row<'_>> for LatestRow {
+    fn from(row: Row<'_>) -> Self {
+        Self { time: row.time, shape: row.shape.clone(), cells: row.cells.into() }
+    }
+}
+
+/// Of rows in write order, those that hold a newest value, in an order that keeps the winners.
+pub fn rows<'a>(written: impl Iterator<Item = Row<'a>>) -> Box<[LatestRow]> {
+    let mut rows = newest_of_each_shape(written);
+    if rows.len() > 1 {
+        let mut seen = HashSet::default();
+        rows.reverse();
+        rows.retain(|row| {
+            row.shape.names().iter().fold(false, |any_new, name| seen.insert(name) | any_new)
+        });
+        // Wide rows that each add one name would otherwise be kept whole, at the square of the names.
+        if rows.iter().map(|row| row.shape.names().len()).sum::<usize>() > 4 * seen.len() {
+            let trim = |row: &Row<'a>| {
+                let trimmed = if row.cells.is_empty() {
+                    let shape =
+                        Shape::new(row.shape.names().iter().filter(|name| seen.remove(name)));
+                    shape.ok().map(|shape| LatestRow {
+                        time: row.time,
+                        shape,
+                        cells: Box::default(),
+                    })
+                } else {
+                    LatestRow::new(row.time, row.metrics().filter(|(name, _)| seen.remove(name)))
+                        .ok()
+                };
+                // Some of a valid shape's names always make a valid shape.
+                trimmed.unwrap_or_else(|| (*row).into())
+            };
+            let mut trimmed: Box<[_]> = rows.iter().map(trim).collect();
+            trimmed.reverse();
+            return trimmed;
+        }
+        rows.reverse();
+    }
+    rows.into_iter().map(LatestRow::from).collect()
+}
+
+/// Of rows in write order, the newest value of each metric, by name.
+pub fn values<'a>(written: impl Iterator<Item = Row<'a>>) -> Vec<Latest> {
+    let rows = newest_of_each_shape(written);
+    let newest: BTreeMap<_, _> = rows
+        .iter()
+        .flat_map(|row| row.metrics().map(|(name, cell)| (name, (row.time, cell))))
+        .collect();
+    newest
+        .into_iter()
+        .map(|(name, (time, cell))| Latest { metric: name.clone(), time, value: cell.owned() })
+        .collect()
+}
+
+/// Sorted by time, then by write order.
+fn newest_of_each_shape<'a>(written: impl Iterator<Item = Row<'a>>) -> Vec<Row<'a>> {
+    let mut newest: Vec<(usize, Row<'a>)> = Vec::new();
+    // Every shape but the first, so that the usual device with one needs no map.
+    let mut places = HashMap::default();
+    for (position, row) in written.enumerate() {
+        let is_first = newest.first().is_none_or(|(_, first)| first.shape == row.shape);
+        let place = if is_first { 0 } else { *places.entry(row.shape).or_insert(newest.len()) };
+        match newest.get_mut(place) {
+            Some(kept) if kept.1.time > row.time => {}
+            Some(kept) => *kept = (position, row),
+            None => newest.push((position, row)),
+        }
+    }
+    newest.sort_unstable_by_key(|(position, row)| (row.time, *position));
+    newest.into_iter().map(|(_, row)| row).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Batch;
+
+    #[test]
+    fn wide_rows_that_each_add_a_name_keep_only_their_newest_values() {
+        let mut batch = Batch::default();
+        for time in 0..50 {
+            let shape = Shape::new((0..100).chain([100 + time]).map(|name| format!("m{name}")));
+            let mut cells = Cells::default();
+            (0..101).for_each(|_| cells.push(Cell::Decimal(time.into())));
+            batch.push("a", Row::new(time / 2, &shape.unwrap(), &cells));
+        }
+        let written = || batch.iter().map(|(_, row)| row);
+        let kept = rows(written());
+        assert_eq!(kept.iter().map(|row| row.shape.names().len()).sum::<usize>(), 150);
+        assert_eq!(values(kept.iter().map(LatestRow::row)), values(written()));
+    }
+}

@@ -1,0 +1,109 @@
+//! Brings the catalog up to date with rows that other programs wrote into the points table.
+
+use foldhash::HashMap;
+use saltline_hbase::{Mutations, Row, Scan};
+
+use super::NANOS_PER_MS;
+use crate::hbase::layout::{FAMILY, Tables, plain, store};
+use crate::model::Error;
+
+const FAULTS_NAMED_MAX: usize = 20;
+
+/// What a pass over the points table has found so far.
+#[derive(Clone, Debug, Default)]
+pub struct Reindexed {
+    pub rows: u64,
+    pub devices: u64,
+    /// Devices that the catalog lacked, or that had newer points than it knew of.
+    pub updated_devices: u64,
+    /// Rows and cells that do not follow the layout, and fail the queries that meet them.
+    pub faults: u64,
+    /// The first few of them.
+    pub named_faults: Vec<String>,
+}
+
+struct Found {
+    device: String,
+    metrics: HashMap<String, Newest>,
+}
+
+struct Newest {
+    horizon: i64,
+    written_ms: i64,
+}
+
+pub async fn reindex(
+    tables: &Tables,
+    mut progress: impl FnMut(&Reindexed),
+) -> Result<Reindexed, Error> {
+    let (mut report, mut found) = (Reindexed::default(), Vec::new());
+    let mut scanner = tables.points.scan(Scan::family(FAMILY.as_bytes()).uncached());
+    while let Some(rows) = scanner.next_page().await? {
+        rows.iter().for_each(|row| report.note(row, &mut found));
+        // The last device may go on in the next page.
+        let unfinished = found.pop();
+        report.updated_devices += update(tables, &found).await?;
+        found = Vec::from_iter(unfinished);
+        progress(&report);
+    }
+    report.updated_devices += update(tables, &found).await?;
+    Ok(report)
+}
+
+impl Reindexed {
+    /// A device's rows come together, newest first.
+    fn note(&mut self, row: &Row, found: &mut Vec<Found>) {
+        self.rows += 1;
+        let key = match plain::key_of(row) {
+            Ok(key) => key,
+            Err(fault) => return self.note_fault(&fault),
+        };
+        let mut current =
+            found.pop_if(|last| last.device == key.device_id()).unwrap_or_else(|| {
+                self.devices += 1;
+                Found { device: key.device_id().into(), metrics: HashMap::default() }
+            });
+        for cell in row.cells() {
+            match plain::value_of(&cell).and_then(|_| plain::metric_of(&cell)) {
+                Ok(metric) if current.metrics.contains_key(metric) => {}
+                Ok(metric) => {
+                    let horizon = super::horizon_of(key.time().as_nanos());
+                    let newest = Newest { horizon, written_ms: cell.timestamp };
+                    current.metrics.insert(metric.into(), newest);
+                }
+                Err(fault) => self.note_fault(&fault),
+            }
+        }
+        found.push(current);
+    }
+
+    fn note_fault(&mut self, fault: &Error) {
+        self.faults += 1;
+        if self.named_faults.len() < FAULTS_NAMED_MAX {
+            self.named_faults.push(fault.to_string());
+        }
+    }
+}
+
+/// Writes what the catalog lacks, and counts the devices that it concerned.
+async fn update(tables: &Tables, found: &[Found]) -> Result<u64, Error> {
+    let ids: Vec<&str> = found.iter().map(|found| &*found.device).collect();
+    let rows = super::device_rows(&tables.catalog, ids.into_iter()).await?;
+    let (mut batch, now) = (Mutations::default(), saltline_sdk::Timestamp::now().as_nanos());
+    for (Found { device, metrics }, row) in found.iter().zip(&rows) {
+        let known: HashMap<&str, i64> =
+            row.iter().filter(|row| super::is_listed(row)).flat_map(super::horizons).collect();
+        let lacking = || {
+            metrics.iter().filter(|(name, newest)| known.get(name.as_str()) < Some(&newest.horizon))
+        };
+        if let Some(written_ms) = lacking().map(|(_, newest)| newest.written_ms).max() {
+            // `last_seen` can only rise, so another program's odd timestamp must not take it into the future.
+            let seen = written_ms.saturating_mul(NANOS_PER_MS).min(now);
+            let horizons = lacking().map(|(name, newest)| (&**name, newest.horizon));
+            super::put_device(&mut batch, device, seen, horizons);
+        }
+    }
+    let updated = batch.len() as u64;
+    store(&tables.catalog, &mut batch).await?;
+    Ok(updated)
+}

@@ -1,0 +1,134 @@
+//! The `hbase://` address of a store.
+
+use std::fmt;
+use std::str::FromStr;
+
+use itertools::Itertools;
+use saltline_hbase::{Address, TableName};
+use saltline_sdk::RowKey;
+
+const FORM: &str = "hbase://[USER@]HOST:PORT[,HOST:PORT]/[NAMESPACE:]TABLE";
+const COMPRESSIONS: [&str; 5] = ["GZ", "SNAPPY", "ZSTD", "LZ4", "NONE"];
+
+/// `hbase://[USER@]HOST:PORT[,HOST:PORT]/[NAMESPACE:]TABLE[?regions=N&compression=NAME]`
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// Masters or region servers. Any one of them is enough.
+    pub seeds: Vec<Address>,
+    pub user: String,
+    pub points: TableName,
+    pub catalog: TableName,
+    /// How many regions a new points table starts with. A write syncs once for each that it touches.
+    pub regions: u8,
+    /// The codec of new tables. The default needs nothing installed on the servers.
+    pub compression: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; the address has the form {FORM}")]
+pub struct LocationError(Fault);
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("it does not start with hbase://")]
+    Scheme,
+    #[error("HBase's simple authentication takes a user name and no password")]
+    User,
+    #[error(transparent)]
+    Name(#[from] saltline_hbase::NameError),
+    #[error("regions is a number from 1 to 100")]
+    Regions,
+    #[error("compression is one of {}", COMPRESSIONS.join(", "))]
+    Compression,
+    #[error("{0:?} is neither regions=N nor compression=NAME")]
+    Option(String),
+}
+
+impl FromStr for Location {
+    type Err = LocationError;
+
+    fn from_str(url: &str) -> Result<Self, LocationError> {
+        parse(url).map_err(LocationError)
+    }
+}
+
+fn parse(url: &str) -> Result<Location, Fault> {
+    let (_, rest) = (url.trim().split_once("://"))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("hbase"))
+        .ok_or(Fault::Scheme)?;
+    let (rest, options) = rest.split_once('?').unwrap_or((rest, ""));
+    let (authority, table) = rest.split_once('/').unwrap_or((rest, ""));
+    let (user, seeds) = authority.rsplit_once('@').unwrap_or(("saltline", authority));
+    if user.is_empty() || user.contains(':') {
+        return Err(Fault::User);
+    }
+    let table =
+        Some(table.trim_end_matches('/')).filter(|table| !table.is_empty()).unwrap_or("telemetry");
+    let mut location = Location {
+        seeds: seeds.split(',').map(|seed| seed.trim().parse()).try_collect()?,
+        user: user.into(),
+        points: table.parse()?,
+        catalog: format!("{table}_catalog").parse()?,
+        regions: 10,
+        compression: "GZ".into(),
+    };
+    for option in options.split('&').filter(|option| !option.is_empty()) {
+        match option.split_once('=') {
+            Some(("regions", count)) => {
+                let count = count.parse().ok().filter(|count| (1..=RowKey::SALTS).contains(count));
+                location.regions = count.ok_or(Fault::Regions)?;
+            }
+            Some(("compression", name)) => {
+                location.compression = name.to_ascii_uppercase();
+                if !COMPRESSIONS.contains(&&*location.compression) {
+                    return Err(Fault::Compression);
+                }
+            }
+            _ => return Err(Fault::Option(option.into())),
+        }
+    }
+    Ok(location)
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "hbase://{}/{}", self.seeds.iter().join(","), self.points)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_part_is_read() {
+        let location: Location =
+            "hbase://ops@m1:16000,[::1]:16020/iot:raw?regions=50&compression=zstd".parse().unwrap();
+        assert_eq!(location.to_string(), "hbase://m1:16000,[::1]:16020/iot:raw");
+        assert_eq!(location.catalog.to_string(), "iot:raw_catalog");
+        assert_eq!(
+            (&*location.user, location.regions, &*location.compression),
+            ("ops", 50, "ZSTD")
+        );
+        assert_eq!(
+            "HBASE://m:1/".parse::<Location>().unwrap().to_string(),
+            "hbase://m:1/telemetry"
+        );
+    }
+
+    #[test]
+    fn a_bad_address_says_which_part_is_wrong() {
+        for (url, cause) in [
+            ("http://m:1/t", "does not start with hbase://"),
+            ("hbase://m/t", "\"m\" is not HOST:PORT"),
+            ("hbase://u:secret@m:1/t", "no password"),
+            ("hbase://m:1/a/b", "not a table name"),
+            ("hbase://m:1/t?regions=101", "from 1 to 100"),
+            ("hbase://m:1/t?compression=zip", "one of GZ"),
+            ("hbase://m:1/t?ttl=1", "\"ttl=1\" is neither"),
+        ] {
+            let error = url.parse::<Location>().unwrap_err().to_string();
+            assert!(error.contains(cause) && !error.contains("secret"), "{url}: {error}");
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Points on their way in and out, and the other values that pass between the gateway and an engine.
+
+mod batch;
+mod chunk;
+mod chunk_builder;
+mod column;
+mod commit;
+pub mod encoding;
+mod error;
+mod loss;
+mod read;
+mod shape;
+mod write;
+
+pub use saltline_sdk::wire::{Cell, NumberError};
+
+pub use self::batch::{Batch, Cells, Row};
+pub use self::chunk::{CHUNK_BYTES_MAX, Chunk};
+pub use self::chunk_builder::ChunkBuilder;
+pub use self::column::{Column, Rows, Values};
+pub use self::commit::Commit;
+pub(crate) use self::commit::{Ack, WriteQueue};
+pub(crate) use self::encoding::{Malformed, Put, Reader};
+pub use self::error::Error;
+pub use self::loss::{Gap, Loss, Partial};
+pub use self::read::{CatalogEntry, ChunkStream, Device, Latest, Order, Scan};
+pub(crate) use self::shape::ShapeTable;
+pub use self::shape::{Shape, ShapeError};
+pub(crate) use self::write::ALL_KEYS;
+pub use self::write::{CatalogChange, Deletion, Observer, Write};
