@@ -5,8 +5,11 @@ use jiff::tz::TimeZone;
 use saltline_engine::{Batch, Row};
 use saltline_sdk::check_device_id;
 
-use crate::ingest::{Admission, line, try_out};
-use crate::{Settings, import, time};
+use crate::Settings;
+use crate::base::time;
+use crate::cli::import;
+use crate::decode::line::{self, LineSettings};
+use crate::ingest::{DeviceMemory, DryRun, MessageContext};
 
 const ARRIVAL: i64 = 1_800_000_000_000_000_000;
 
@@ -15,23 +18,26 @@ pub fn settings(text: &str) -> Option<Settings> {
 }
 
 pub fn message(settings: &Settings, topic: &str, payload: &[u8]) {
-    let trial = try_out(settings, topic, payload, ARRIVAL);
-    check_points(&trial.points, trial.verdict.admitted);
+    let (memory, context) =
+        (DeviceMemory::new(false), MessageContext::new(ARRIVAL, settings.max_future));
+    let (dry_run, _) = DryRun::of_message(&settings.decoder(), &memory, &context, topic, payload);
+    check_points(&dry_run.points, dry_run.outcome.admitted);
 }
 
 pub fn lines(text: &[u8]) {
-    let (mut settings, mut points) = (Settings::default(), Batch::default());
-    settings.line_protocol.device_tags.push("site".into());
-    let mut admission = Admission::new(&settings, &mut points, ARRIVAL);
-    line::decode(text, line::Options::default(), &mut admission);
-    let admitted = admission.finish().admitted;
-    check_points(&points, admitted);
+    let settings = LineSettings { device_tags: vec!["site".into()], ..LineSettings::default() };
+    let context = MessageContext::new(ARRIVAL, std::time::Duration::from_secs(600));
+    let dry_run = DryRun::run(&DeviceMemory::new(false), &context, |sink| {
+        line::decode(text, &settings, line::Options::default(), sink);
+    });
+    check_points(&dry_run.points, dry_run.outcome.admitted);
 }
 
 pub fn times(text: &[u8]) {
     let text = String::from_utf8_lossy(text);
     let _ = (time::parse_duration(&text), time::parse_zone(&text));
     let zone = TimeZone::get("Europe/Berlin").ok();
+    let _ = time::parse_bound(&text, zone.as_ref()).map_err(|error| error.to_string());
     if let Ok(parsed @ 0..) = time::parse_time(&text, zone.as_ref()) {
         assert_eq!(time::parse_time(&time::rfc3339(parsed), None).ok(), Some(parsed));
     }

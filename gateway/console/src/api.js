@@ -13,7 +13,7 @@ import { savedToken } from "./token.js";
 /** @typedef {{ metric: string, skipped: number, buckets: Bucket[] }} Series */
 /**
  * @typedef {{ version: string, mqtt: string | null, now: string, uptime_seconds: number, points: number | null,
- *   token_kind: "read" | "admin" | null }} Status
+ *   ignored: Record<string, number> | null, token_kind: "read" | "admin" | null, losses: number }} Status
  */
 /** @typedef {{ code: string, count: number, last_at: string }} Cause */
 /**
@@ -89,8 +89,11 @@ export const status = (signal) => json("status", {}, signal);
 /** Tries a token. @param {string} token @returns {Promise<Status>} */
 export const statusFor = async (token) => (await send(token, "status", null)).json();
 
-/** @param {Query} query @param {AbortSignal} signal @returns {Promise<{ devices: Device[], next: string | null }>} */
-export const fleet = (query, signal) => json("latest", query, signal);
+/**
+ * One device's loss must not hide all the others. The page warns of losses as a whole.
+ * @param {Query} query @param {AbortSignal} signal @returns {Promise<{ devices: Device[], next: string | null }>}
+ */
+export const fleet = (query, signal) => json("latest", { ...query, partial: "true" }, signal);
 
 /** @param {string} id @param {Query} query @param {AbortSignal} signal @returns {Promise<{ points: Point[], next: string | null }>} */
 export const points = (id, query, signal) => json(devicePath(id, "points"), query, signal);

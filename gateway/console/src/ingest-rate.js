@@ -10,8 +10,8 @@ const SAMPLES = 30;
 /** Senders batch, so a rate is taken over several samples. */
 const SAMPLES_PER_RATE = 5;
 
-/** @param {AbortSignal} signal @returns {HTMLElement} */
-export function ingestRate(signal) {
+/** @param {AbortSignal} signal @param {(status: api.Status) => void} onStatus @returns {HTMLElement} */
+export function ingestRate(signal, onStatus) {
   const element = h("div", { class: "rate", title: "Points stored by this gateway" });
   /** @type {{ points: number, uptime_seconds: number }[]} */
   let totals = [];
@@ -19,7 +19,9 @@ export function ingestRate(signal) {
   let rates = [];
 
   async function sample() {
-    const { now, points, uptime_seconds } = await api.status(signal);
+    const answer = await api.status(signal);
+    onStatus(answer);
+    const { now, points, uptime_seconds } = answer;
     setClock(millis(now));
     // A token with a prefix is not told what the others send.
     if (points === null) return refill(element);

@@ -61,7 +61,16 @@ addEventListener("keydown", (event) => {
 });
 
 const bar = /** @type {HTMLElement} */ (document.querySelector(".top"));
-const rate = ingestRate(admitted.signal);
+const damage = h(
+  "div",
+  { class: "banner error damage", role: "alert" },
+  "Damage has cost this store points. Devices or their latest values may be missing, and charts of the lost times fail. ",
+  "“saltline losses” names them.",
+);
+const rate = ingestRate(admitted.signal, ({ losses }) => {
+  if (!losses) damage.remove();
+  else if (!damage.isConnected) bar.after(damage);
+});
 bar.append(rate, themeButton());
 addEventListener("hashchange", navigate, { signal: admitted.signal });
 navigate();

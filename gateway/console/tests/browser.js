@@ -7,7 +7,7 @@ import { chromium } from "playwright-core";
 
 export const GATEWAY = process.env.SALTLINE_URL;
 export const MARKUP = "<img src=x onerror=alert(1)>";
-const PATIENCE = 90_000;
+const TIMEOUT = 90_000;
 
 const executablePath = process.env.PATH.split(path.delimiter)
   .flatMap((folder) => ["chromium", "chromium-browser"].map((name) => path.join(folder, name)))
@@ -20,7 +20,7 @@ after(() => browser.close());
 export function browserTest(name, run, options = {}) {
   test(name, async () => {
     const context = await browser.newContext({ baseURL: GATEWAY, timezoneId: "Asia/Kolkata", ...options });
-    context.setDefaultTimeout(PATIENCE);
+    context.setDefaultTimeout(TIMEOUT);
     const faults = [];
     context.on("weberror", (error) => faults.push(error.error().stack));
     context.on("dialog", (dialog) => faults.push("a dialog") && dialog.dismiss());
@@ -37,7 +37,7 @@ export function browserTest(name, run, options = {}) {
 
 /** Waits until `read` gives `expected`. */
 export async function eventually(read, expected) {
-  for (const end = Date.now() + PATIENCE; ; await sleep(50)) {
+  for (const end = Date.now() + TIMEOUT; ; await sleep(50)) {
     try {
       return assert.deepEqual(await read(), expected);
     } catch (error) {

@@ -99,3 +99,16 @@ browserTest(
   },
   { viewport: { width: 360, height: 700 }, colorScheme: "dark" },
 );
+
+browserTest("an open loss is shown on every screen until it is accepted", async (page) => {
+  await page.route("**/api/v1/status*", async (route) => {
+    await route.fulfill({ json: { ...(await (await route.fetch()).json()), losses: 1 } });
+  });
+  const warning = page.getByRole("alert").filter({ hasText: "Damage has cost this store points" });
+  for (const screen of ["/#/", "/#/rejects"]) {
+    await page.goto(screen);
+    await warning.waitFor();
+  }
+  await page.unrouteAll({ behavior: "wait" });
+  await warning.waitFor({ state: "detached" });
+});

@@ -3,6 +3,7 @@ import { MARKUP, browserTest, eventually, texts } from "./browser.js";
 browserTest("rejects are grouped by cause, and a replay stores what now can be", async (page) => {
   await page.goto("/#/rejects");
   await eventually(texts(page, ".causes a"), ["All causes 3", "No rule for the topic 2", "Invalid time 1"]);
+  await eventually(texts(page, ".ignored li"), ["ESPHome: presence 1"]);
   await page.getByRole("link", { name: "No rule for the topic" }).click();
   await eventually(texts(page, ".topic"), ["probes/3", MARKUP]);
   await eventually(texts(page, "summary code"), ["ff 00 10", MARKUP]);

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use saltline_engine::embedded::{self, Verified};
+use saltline_sdk::http::Params;
 
-use super::api::{Api, Connection};
+use super::connection::Connection;
+use super::losses;
 use super::output::printable;
 
 const STANDARD_STREAM: &str = "-";
@@ -37,9 +39,19 @@ pub struct FolderArgs {
 }
 
 pub fn backup(args: &BackupArgs) -> anyhow::Result<()> {
-    let (api, file) = (Api::new(&args.connection)?, &args.file);
+    let (client, file) = (args.connection.client()?, &args.file);
     let download = |out: &mut dyn Write| {
-        io::copy(&mut api.get(&["backup"], &[])?, out).context("the backup is incomplete")
+        let mut archive = client.get(&["backup"], &Params::default()).call()?;
+        let copied = io::copy(&mut archive, out);
+        match (&copied, losses::summary(&client)) {
+            (Ok(_), Some(lost)) => eprintln!("The backup records that {lost}."),
+            // It stops at damage that nobody knew of.
+            (Err(_), Some(lost)) => {
+                eprintln!("Another backup will have what is left, and record that {lost}.")
+            }
+            (_, None) => {}
+        }
+        copied.context("the backup is incomplete")
     };
     if file == STANDARD_STREAM {
         ensure!(!io::stdout().is_terminal(), "a backup is not for a terminal; name a file");
@@ -71,21 +83,24 @@ pub fn restore(args: &RestoreArgs) -> anyhow::Result<()> {
 }
 
 pub fn verify(args: &FolderArgs) -> anyhow::Result<()> {
-    report(&embedded::verify(&args.data)?)
+    let verified = embedded::verify(&args.data)?;
+    report(&verified)?;
+    let open = verified.open_losses.len();
+    ensure!(open == 0, "earlier damage has cost points, in {open} losses that nobody has accepted");
+    Ok(())
 }
 
 fn report(verified: &Verified) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
-    verified
-        .earlier_losses
-        .iter()
-        .try_for_each(|loss| writeln!(out, "Earlier: {}", printable(loss)))?;
+    for loss in &verified.earlier_losses {
+        writeln!(out, "Earlier: {}", printable(loss))?;
+    }
+    for loss in &verified.open_losses {
+        writeln!(out, "Not accepted: {}", printable(loss))?;
+    }
     verified.faults.iter().try_for_each(|fault| writeln!(out, "{}", printable(fault)))?;
     let checked = format!("{} files of {}", verified.files, ByteSize(verified.bytes));
-    ensure!(
-        verified.faults.is_empty(),
-        "found damage in {} places among {checked}",
-        verified.faults.len()
-    );
+    let damaged = verified.faults.len();
+    ensure!(damaged == 0, "found damage in {damaged} places among {checked}");
     Ok(writeln!(out, "Every checksum holds in {checked}.")?)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use saltline_engine::{Cell, Chunk};
 
 use super::output::printable;
-use crate::time;
+use crate::base::time;
 
 /// In characters, each of which is two dots wide and four high.
 const WIDTH: usize = 64;

@@ -5,25 +5,32 @@ use std::io::{BufRead, BufReader};
 use anyhow::{Context, bail, ensure};
 use jiter::{Jiter, Peek};
 use saltline_engine::{Cell, Chunk, Column};
+use saltline_sdk::http::{Client, Params};
+use serde_json::Value;
 
-use super::api::{Api, Query};
+use super::losses::Marks;
 
 const READ_BYTES: usize = 128 << 10;
 
 /// Gives `visit` the text of each chunk of a device's points, for [`parse`].
 pub fn read(
-    api: &Api,
+    client: &Client,
     device: &str,
-    query: &Query<'_>,
+    params: Params,
+    marks: &mut Marks,
     mut visit: impl FnMut(&[u8]) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let query = [query, &[("format", Some("columns")), ("epoch", Some("ns"))]].concat();
-    let answer = api.get(&["devices", device, "points"], &query)?;
+    let params = params.with("format", ["columns"]).with("epoch", ["ns"]);
+    let answer = client.get(&["devices", device, "points"], &params).call()?;
     let (mut answer, mut line) = (BufReader::with_capacity(READ_BYTES, answer), Vec::new());
     let mut is_complete = false;
     // To the very end, so that the connection serves the next device too.
     while answer.read_until(b'\n', &mut line).context("the gateway's answer broke off")? > 0 {
         is_complete = line.starts_with(b"]");
+        if let Some(members) = line.strip_prefix(b"],") {
+            marks
+                .note_gaps(&serde_json::from_slice::<Value>(&[b"{", members].concat())?["partial"]);
+        }
         if line.starts_with(b"{\"ts\":") {
             let chunk = line.trim_ascii_end();
             visit(chunk.strip_suffix(b",").unwrap_or(chunk))?;

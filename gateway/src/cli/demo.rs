@@ -1,31 +1,30 @@
 //! `saltline demo`: a gateway, and a simulated fleet that writes to it through the SDK.
 
-use std::net::TcpListener;
 use std::time::Duration;
 
-use reqwest::Method;
+use saltline_engine::embedded::Embedded;
+use saltline_sdk::http::{self, Method, Params};
 use saltline_sdk::{Client, ClientBuilder, Timestamp, Value};
 use serde_json::json;
 
-use super::api::{Api, Connection};
-use super::{query, serve};
-use crate::access::admin_file;
-use crate::{EngineChoice, Server, Settings};
+use super::connection::Connection;
+use super::output::{Format, print_answer};
+use super::serve;
+use crate::server::Server;
+use crate::server::settings::USUAL_HTTP;
+use crate::store::access::admin_file;
 
 const SECOND: Duration = Duration::from_secs(1);
 const HISTORY_SECONDS: u32 = 3600;
 
 pub fn run(args: serve::Args) -> anyhow::Result<()> {
     let scratch = tempfile::Builder::new().prefix("saltline-demo-").tempdir()?;
-    let usual = Settings::default();
-    let (mqtt, http) = (Some(usual_or_free(Settings::USUAL_MQTT)), usual_or_free(&usual.http));
-    let settings =
-        args.into_settings(Settings { data: scratch.path().join("data"), mqtt, http, ..usual })?;
-    let is_temporary =
-        settings.engine == EngineChoice::Embedded && settings.data.starts_with(scratch.path());
-    serve::run_beside(settings, async |server| {
+    let data = scratch.path().join("data");
+    serve::run_until(args, Some(data.clone()), async |server| {
+        let is_temporary = Embedded::exists(&data);
         let mqtt = server.mqtt.ok_or_else(|| anyhow::anyhow!("the demo needs --mqtt"))?;
-        let token = server.admin_token_folder().map(admin_file::read).transpose()?.flatten();
+        let token =
+            server.admin_token_folder.as_deref().map(admin_file::read).transpose()?.flatten();
         // Whatever the listener's address, it is on this machine.
         let builder = Client::builder(format!("mqtt://{mqtt}")).allow_plaintext(true);
         let client =
@@ -52,11 +51,6 @@ pub fn run(args: serve::Args) -> anyhow::Result<()> {
     })
 }
 
-/// Those who try Saltline often have a broker on the usual port already.
-fn usual_or_free(usual: &str) -> String {
-    if TcpListener::bind(usual).is_ok() { usual } else { "127.0.0.1:0" }.into()
-}
-
 fn introduce(
     server: &Server,
     token: Option<String>,
@@ -64,29 +58,22 @@ fn introduce(
     is_temporary: bool,
 ) -> anyhow::Result<()> {
     let url = format!("http://{}", server.http);
-    let api = Api::new(&Connection {
-        url: url.clone(),
-        token,
-        allow_plaintext: true,
-        ..Connection::default()
-    })?;
-    fleet.iter().try_for_each(|device| device.tag(&api))?;
+    let connection =
+        Connection { url: url.clone(), token, allow_plaintext: true, ..Connection::default() };
+    let client = connection.client()?;
+    fleet.iter().try_for_each(|device| device.tag(&client))?;
     let devices = fleet.len();
     // As it was started, since `cargo run` puts nothing on the PATH.
     let program = std::env::args().next().unwrap_or_else(|| "saltline".into());
-    let url_flag = if server.http.to_string() == Settings::default().http {
-        String::new()
-    } else {
-        format!(" --url {url}")
-    };
+    let url_flag =
+        if server.http.to_string() == USUAL_HTTP { String::new() } else { format!(" --url {url}") };
     println!(
         "\n{devices} simulated devices have stored their past hour through the SDK, and keep writing.\n"
     );
     println!("$ {program} query boiler-1 --last 1h --limit 5{url_flag}");
-    query::print_table(api.get(
-        &["devices", "boiler-1", "points"],
-        &[("limit", Some("5")), ("format", Some("csv"))],
-    )?)?;
+    let params = Params::default().with("limit", [5]).with("format", ["csv"]);
+    let newest = client.get(&["devices", "boiler-1", "points"], &params).call()?;
+    print_answer(newest, Format::Table, "No points.")?;
     println!(
         "
 Watch them in the console: {url}/
@@ -103,7 +90,7 @@ Ctrl-C stops the demo{}.",
         if is_temporary { " and removes its data" } else { "" },
         port = server.mqtt.map_or(0, |address| address.port()),
     );
-    if let Some(folder) = server.admin_token_folder() {
+    if let Some(folder) = server.admin_token_folder.as_deref() {
         println!(
             "All of these need a token. The admin's is in {}.",
             admin_file::path(folder).display()
@@ -131,35 +118,23 @@ fn fleet() -> Vec<Device> {
         is_on: fastrand::bool(),
     };
     let (burner, vent) = (("burner", ["idle", "heating"]), ("vent", ["closed", "airing"]));
+    let running = ("running", ["standby", "pumping"]);
+    let air = |temp, humidity, co2| [("temp", temp), ("humidity", humidity), ("co2", co2)];
     vec![
         device("boiler-1", "north", &[("temp", 71.0), ("bar", 1.8)], burner),
         device("boiler-2", "south", &[("temp", 64.0), ("bar", 1.6)], burner),
-        device(
-            "greenhouse-1",
-            "north",
-            &[("temp", 23.0), ("humidity", 68.0), ("co2", 520.0)],
-            vent,
-        ),
-        device(
-            "greenhouse-2",
-            "south",
-            &[("temp", 19.0), ("humidity", 74.0), ("co2", 480.0)],
-            vent,
-        ),
-        device(
-            "pump-1",
-            "north",
-            &[("flow", 38.0), ("current", 4.2)],
-            ("running", ["standby", "pumping"]),
-        ),
+        device("greenhouse-1", "north", &air(23.0, 68.0, 520.0), vent),
+        device("greenhouse-2", "south", &air(19.0, 74.0, 480.0), vent),
+        device("pump-1", "north", &[("flow", 38.0), ("current", 4.2)], running),
     ]
 }
 
 impl Device {
-    fn tag(&self, api: &Api) -> anyhow::Result<()> {
+    fn tag(&self, client: &http::Client) -> anyhow::Result<()> {
         let tags = json!({ "site": self.site, "kind": self.id.split('-').next() });
-        let request = api.request(Method::PATCH, &["devices", self.id, "tags"], &[]);
-        api.send(request.body(tags.to_string())).map(drop)
+        let request =
+            client.request(Method::PATCH, &["devices", self.id, "tags"], &Params::default());
+        Ok(request.body(tags.to_string()).call().map(drop)?)
     }
 
     /// The next second's readings: gauges drift up while the switch is on, and down while it is off.

@@ -1,7 +1,7 @@
 //! `saltline query --follow`.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 use anyhow::{Context, bail};
 use serde::Deserialize;
@@ -9,7 +9,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::output::{self, Format, Table, plain, printable};
-use crate::csv_text;
+use crate::base::csv_text;
+use crate::decode::file::names::is_reserved;
 
 #[derive(Deserialize)]
 struct Point<'a> {
@@ -33,17 +34,15 @@ pub fn print(
     format: Format,
     columns: Vec<String>,
 ) -> anyhow::Result<()> {
-    let mut printer = Printer {
-        format,
-        device,
-        columns,
-        left_out: Vec::new(),
-        has_header: false,
-        table: Table::default(),
-    };
+    let mut printer = Printer { format, device, columns, ..Printer::default() };
     let (mut events, mut line, mut event) = (BufReader::new(events), String::new(), String::new());
     let (mut is_live, mut last_time) = (false, None);
-    while events.read_line(&mut line).is_ok() && line.ends_with('\n') {
+    let end = loop {
+        match events.read_line(&mut line) {
+            Ok(_) if line.ends_with('\n') => {}
+            Err(error) if error.kind() == ErrorKind::TimedOut => break error.to_string(),
+            _ => break "the gateway ended the stream".into(),
+        }
         match (line.trim_end_matches('\n').split_once(": "), event.as_str()) {
             (Some(("event", name)), _) => event = name.into(),
             (Some(("data", data)), "") => {
@@ -70,10 +69,10 @@ pub fn print(
             printer.table.flush()?;
         }
         line.clear();
-    }
+    };
     printer.table.flush()?;
     let hint = last_time.map(|time| format!("; --from {time} goes on from the last point shown"));
-    bail!("the gateway ended the stream{}", hint.unwrap_or_default())
+    bail!("{end}{}", hint.unwrap_or_default())
 }
 
 fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> anyhow::Result<T> {
@@ -85,6 +84,7 @@ fn unquoted(value: &RawValue) -> String {
     serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().into())
 }
 
+#[derive(Default)]
 struct Printer<'a> {
     format: Format,
     device: &'a str,
@@ -108,16 +108,15 @@ impl Printer<'_> {
             self.note_metric(name);
         }
         if !std::mem::replace(&mut self.has_header, true) {
-            let names = self
-                .columns
-                .iter()
-                .map(|name| (name.clone(), name == "ts" || csv_text::needs_apostrophe(name)));
+            let names = self.columns.iter().map(|name| {
+                (name.clone(), is_reserved(name, &self.columns) || csv_text::needs_apostrophe(name))
+            });
             self.row([("ts".into(), false)].into_iter().chain(names).collect())?;
         }
         let cell = |value: Option<&&RawValue>| {
             let text = value.map(|value| unquoted(value)).unwrap_or_default();
             let is_text = value.is_some_and(|value| value.get().starts_with('"'));
-            let marked = is_text && csv_text::needs_apostrophe(&text);
+            let marked = is_text && csv_text::value_needs_apostrophe(&text);
             (text, marked)
         };
         let values = self.columns.iter().map(|name| cell(point.metrics.get(name)));
@@ -150,7 +149,7 @@ impl Printer<'_> {
             csv_text::write_marked(&text, marked, &mut line);
             line.push(b',');
         }
-        crate::http::formats::close(b"\n", &mut line);
+        crate::net::http::formats::close(b"\n", &mut line);
         output::pass_through(&line[..])
     }
 }

@@ -1,18 +1,61 @@
-//! `saltline latest`.
+//! `saltline devices` and `latest`: lists of devices, without and with their newest values.
 
+use std::cell::RefCell;
+
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::api::{self, Api, Connection};
-use super::output::{self, Format, List};
-use super::selection::Selection;
+use super::connection::Connection;
+use super::losses::{Marks, PartialFlag};
+use super::output::{Format, pass_through, print_list, print_list_with};
+use super::pages::Pages;
+use super::selection::{SelectionArgs, device_id};
+
+#[derive(clap::Args)]
+pub struct DevicesArgs {
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[arg(long, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    partial: PartialFlag,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub fn devices(args: &DevicesArgs) -> anyhow::Result<()> {
+    let client = args.connection.client()?;
+    let params = args.partial.add_to(args.selection.selection(&[])?.params);
+    let pages = Pages::open(&client, "devices", params)?;
+    print_pages(args.format, &["id", "last_seen", "tags"], pages, |device| vec![device])
+}
+
+/// Prints the rows of each device, and the mark of a partial answer.
+fn print_pages(
+    format: Format,
+    columns: &[&str],
+    pages: Pages<'_>,
+    rows: impl Fn(Value) -> Vec<Value>,
+) -> anyhow::Result<()> {
+    let pages = RefCell::new(pages);
+    let items = std::iter::from_fn(|| pages.borrow_mut().next()).map_ok(rows).flatten_ok();
+    let gaps = || Value::from_iter(pages.borrow().current.partial.iter().unique().cloned());
+    let member = || match gaps() {
+        gaps if gaps[0].is_null() => String::new(),
+        gaps => format!(",\"partial\":{gaps}"),
+    };
+    print_list_with(format, "devices", columns, items, member)?;
+    Marks::default().note_gaps(&gaps());
+    Ok(())
+}
 
 #[derive(clap::Args)]
 pub struct Args {
     /// One device [default: all that the flags select]
-    #[arg(value_parser = api::device_id, conflicts_with_all = ["Selection", "conditions"])]
+    #[arg(value_parser = device_id, conflicts_with_all = ["SelectionArgs", "conditions"])]
     device: Option<String>,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionArgs,
     /// Only this metric; can be repeated
     #[arg(long = "metric", value_name = "NAME")]
     metrics: Vec<String>,
@@ -22,40 +65,34 @@ pub struct Args {
     #[arg(long, default_value = "table")]
     format: Format,
     #[command(flatten)]
+    partial: PartialFlag,
+    #[command(flatten)]
     connection: Connection,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let api = Api::new(&args.connection)?;
-    let query: Vec<_> = api::repeated("metric", &args.metrics)
-        .chain(api::repeated("where", &args.conditions))
-        .collect();
+    let (client, params) = (args.connection.client()?, args.selection.selection(&[])?.params);
+    let params = params.with("metric", &args.metrics).with("where", &args.conditions);
+    let (params, mut marks) = (args.partial.add_to(params), Marks::default());
+    let columns = ["device", "metric", "value", "ts"];
     let Some(device) = &args.device else {
-        let devices = args.selection.devices(&api, "latest", &query)?;
-        let mut list = List::begin(args.format, "devices", &["device", "metric", "value", "ts"])?;
-        for device in devices {
-            if args.format == Format::Json {
-                list.push(&device?)
-            } else {
-                push_rows(&device?, &mut list)
-            }?;
-        }
-        return list.end().map(drop);
+        let split = |device| if args.format == Format::Json { vec![device] } else { rows(&device) };
+        return print_pages(args.format, &columns, Pages::open(&client, "latest", params)?, split);
     };
-    let path = ["devices", device, "latest"];
+    let text = client.get(&["devices", device, "latest"], &params).call()?.bytes()?;
+    let answer: Value = serde_json::from_slice(&text)?;
+    marks.note_gaps(&answer["partial"]);
     if args.format == Format::Json {
-        return output::pass_through(api.get(&path, &query)?);
+        return pass_through(&text[..]);
     }
-    let answer: Value = api.get_json(&path, &query)?;
-    let mut list = List::begin(args.format, "metrics", &["metric", "value", "ts"])?;
-    push_rows(&answer, &mut list)?;
-    list.end().map(drop)
+    print_list(args.format, "metrics", &columns[1..], rows(&answer).into_iter().map(Ok))
 }
 
-fn push_rows(device: &Value, list: &mut List) -> anyhow::Result<()> {
-    for (metric, latest) in device["metrics"].as_object().into_iter().flatten() {
+/// One for each of its metrics.
+fn rows(device: &Value) -> Vec<Value> {
+    let row = |(metric, latest): (&String, &Value)| {
         let (value, ts) = (&latest["value"], &latest["ts"]);
-        list.push(&json!({ "device": device["id"], "metric": metric, "value": value, "ts": ts }))?;
-    }
-    Ok(())
+        json!({ "device": device["id"], "metric": metric, "value": value, "ts": ts })
+    };
+    device["metrics"].as_object().into_iter().flatten().map(row).collect()
 }

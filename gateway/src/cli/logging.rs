@@ -33,6 +33,8 @@ impl Logging {
         let log = tracing_subscriber::fmt()
             .with_max_level(self.log)
             .with_target(false)
+            // Reporting a failure to write the log would panic, if that is a file on a full disk.
+            .log_internal_errors(false)
             .with_writer(std::io::stderr);
         if self.log_format == Format::Text {
             return log.init();
@@ -46,7 +48,7 @@ impl Logging {
 /// Tells why the program ends, in the log's format, so that a collector does not lose the line that matters most.
 pub fn report_failure(error: &anyhow::Error) {
     let text = format!("{error:#}");
-    let text = crate::access::secret::mask(&text);
+    let text = crate::base::secret::mask(&text);
     if IS_JSON.load(Ordering::Relaxed) {
         tracing::error!("{text}");
     } else {

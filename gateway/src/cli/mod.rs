@@ -1,38 +1,34 @@
 //! The `saltline` command.
 
 mod aggregate;
-mod api;
 mod backup;
 mod chart;
 mod chunks;
-mod completions;
+mod connection;
 mod delete;
 mod demo;
-mod devices;
 mod export;
 mod follow;
-mod import;
+mod hbase;
+pub(crate) mod import;
 mod latest;
 mod logging;
-mod migrate;
+mod losses;
 mod output;
-mod period;
-mod progress;
+mod pages;
 mod query;
-mod reindex;
 mod rejects;
 mod rules;
-mod schema;
 mod selection;
 mod serve;
 mod tag;
 mod token;
 mod write;
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// An IoT time-series gateway that acknowledges only what it has stored.
 #[derive(Parser)]
@@ -57,7 +53,7 @@ enum Command {
     /// Print the newest value of each metric of a device, or of many
     Latest(latest::Args),
     /// List the devices
-    Devices(devices::Args),
+    Devices(latest::DevicesArgs),
     /// Print means, sums and more, over time buckets and across devices
     Aggregate(aggregate::Args),
     /// Print, set or remove a device's tags
@@ -65,15 +61,15 @@ enum Command {
     /// Make, list or revoke access tokens
     Token(token::Args),
     /// Store the rows of a file
-    Import(import::Args),
+    Import(import::command::Args),
     /// List the messages that could not be stored, and why, or replay them
     Rejects(rejects::Args),
     /// Copy an embedded store to HBase, and verify the copy
-    Migrate(migrate::Args),
+    Migrate(hbase::MigrateArgs),
     /// Add what other programs wrote into the HBase table to the catalog
-    Reindex(reindex::Args),
+    Reindex(hbase::ReindexArgs),
     /// Print the HBase shell commands that create the tables
-    Schema(schema::Args),
+    Schema(hbase::SchemaArgs),
     /// Delete a device's points, or a range of them
     Delete(delete::Args),
     /// Save a running gateway's embedded store to one archive
@@ -82,10 +78,16 @@ enum Command {
     Restore(backup::RestoreArgs),
     /// Check every checksum of a data folder, and name what is damaged
     Verify(backup::FolderArgs),
+    /// List the devices and times in which damage has cost points, or accept a loss
+    Losses(losses::Args),
     /// Print the script that makes a shell complete these commands
-    Completions(completions::Args),
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Try a message against the rules, or list the built-in ones
-    Rules(rules::Args),
+    #[command(subcommand)]
+    Rules(rules::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -100,31 +102,31 @@ pub fn main() -> ExitCode {
         Command::Backup(args) => backup::backup(&args),
         Command::Restore(args) => backup::restore(&args),
         Command::Verify(args) => backup::verify(&args),
-        Command::Devices(args) => devices::run(&args),
+        Command::Losses(args) => losses::run(&args),
+        Command::Devices(args) => latest::devices(&args),
         Command::Aggregate(args) => aggregate::run(&args),
         Command::Tag(args) => tag::run(&args),
         Command::Token(args) => token::run(args),
-        Command::Import(args) => import::run(&args),
+        Command::Import(args) => import::command::run(&args),
         Command::Rejects(args) => rejects::run(&args),
-        Command::Migrate(args) => migrate::run(&args),
-        Command::Reindex(args) => reindex::run(&args),
-        Command::Schema(args) => schema::run(&args),
-        Command::Completions(args) => completions::run(&args),
-        Command::Rules(args) => rules::run(args),
+        Command::Migrate(args) => hbase::migrate(&args),
+        Command::Reindex(args) => hbase::reindex(&args),
+        Command::Schema(args) => hbase::schema(&args),
+        Command::Completions { shell } => completions(shell),
+        Command::Rules(command) => rules::run(command),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        // The reader has seen enough, as with `| head`.
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            logging::report_failure(&error);
-            ExitCode::FAILURE
-        }
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // The reader has seen enough, as with `| head`.
+    if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
     }
+    logging::report_failure(&error);
+    ExitCode::FAILURE
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // Gathered first, since the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "saltline", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }

@@ -1,21 +1,20 @@
 //! `saltline query`.
 
-use std::io::Read;
+use saltline_sdk::http::{Client, Params, StatusCode};
+use serde_json::Value;
 
-use anyhow::Context;
-
-use super::api::{self, Api, Connection, Query};
 use super::chart::Charts;
-use super::output::{self, Format, Table};
-use super::period::Period;
+use super::connection::Connection;
+use super::losses::{Marks, PartialFlag};
+use super::output::{Format, print_answer, printable};
+use super::selection::{Period, device_id};
 use super::{chunks, follow};
-use crate::csv_text;
 
 const NO_POINTS: &str = "No points in this range. --from 0 shows all of the device's points.";
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_parser = api::device_id)]
+    #[arg(value_parser = device_id)]
     device: String,
     #[command(flatten)]
     period: Period,
@@ -39,65 +38,58 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["follow", "format", "epoch"])]
     chart: bool,
     #[command(flatten)]
+    partial: PartialFlag,
+    #[command(flatten)]
     connection: Connection,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let mut query = vec![
-        ("order", args.order.as_deref()),
-        ("limit", args.limit.as_deref()),
-        ("epoch", args.epoch.as_deref()),
-    ];
-    query.extend(args.period.query());
-    query.extend(args.metrics.iter().map(|metric| ("metric", Some(metric.as_str()))));
-    let api = Api::new(&args.connection)?;
+    let client = args.connection.client()?;
+    let params = (args.period.add_to(args.partial.add_to(Params::default())))
+        .with("metric", &args.metrics)
+        .with("order", &args.order)
+        .with("limit", &args.limit)
+        .with("epoch", &args.epoch);
     if args.follow {
-        return follow(&api, args, query);
+        return follow(&client, args, params);
     }
     if args.chart {
-        return chart(&api, args, &query);
+        return chart(&client, &args.device, params);
     }
-    query.push(("format", (args.format != Format::Json).then_some("csv")));
-    let answer = api.get(&["devices", &args.device, "points"], &query)?;
-    if args.format != Format::Table {
-        return output::pass_through(answer).context("the answer is incomplete");
-    }
-    if print_table(answer)? == 0 {
-        eprintln!("{NO_POINTS}");
-    }
-    Ok(())
+    let params = params.with("format", (args.format != Format::Json).then_some("csv"));
+    let answer = client.get(&["devices", &args.device, "points"], &params).call()?;
+    let mut marks = Marks::default();
+    marks.note(&answer);
+    print_answer(answer, args.format, NO_POINTS)
 }
 
-fn follow(api: &Api, args: &Args, mut query: Vec<(&str, Option<&str>)>) -> anyhow::Result<()> {
-    query.extend([("last", (!args.period.has_start()).then_some("1h")), ("wait", Some("true"))]);
-    let events = api.get(&["devices", &args.device, "live"], &query)?;
-    let known = api.metric_names(&args.device).unwrap_or_else(|error| {
-        eprintln!("Waiting for a first point: {}", output::printable(&error.to_string()));
-        Vec::new()
-    });
-    let columns = if args.metrics.is_empty() { known } else { args.metrics.clone() };
+fn follow(client: &Client, args: &Args, params: Params) -> anyhow::Result<()> {
+    let params =
+        params.with("last", (!args.period.has_start()).then_some("1h")).with("wait", [true]);
+    let events = client.get(&["devices", &args.device, "live"], &params).call()?;
+    // At once, since the stream has no end.
+    Marks::default().note(&events);
+    let names = Params::default().with("partial", [true]);
+    let latest = match client.get(&["devices", &args.device, "latest"], &names).json() {
+        Err(error) if error.has_status(StatusCode::NOT_FOUND) => {
+            eprintln!("Waiting for a first point: {}", printable(&error.to_string()));
+            Value::Null
+        }
+        latest => latest?,
+    };
+    let known = latest["metrics"].as_object().into_iter().flat_map(|metrics| metrics.keys());
+    let columns =
+        if args.metrics.is_empty() { known.cloned().collect() } else { args.metrics.clone() };
     follow::print(events, &args.device, args.format, columns)
 }
 
-fn chart(api: &Api, args: &Args, query: &Query<'_>) -> anyhow::Result<()> {
-    let mut charts = Charts::default();
-    chunks::read(api, &args.device, query, |text| {
+fn chart(client: &Client, device: &str, params: Params) -> anyhow::Result<()> {
+    let (mut charts, mut marks) = (Charts::default(), Marks::default());
+    chunks::read(client, device, params, &mut marks, |text| {
         chunks::parse(text).map(|chunk| charts.add(&chunk))
     })?;
     if !charts.print()? {
         eprintln!("{NO_POINTS}");
     }
     Ok(())
-}
-
-/// Prints CSV as a table, and returns how many rows follow its header.
-pub fn print_table(csv: impl Read) -> anyhow::Result<usize> {
-    let (mut table, mut rows) = (Table::default(), 0_usize);
-    for record in csv::ReaderBuilder::new().has_headers(false).from_reader(csv).records() {
-        let record = record.context("the answer is incomplete")?;
-        table.row(record.iter().map(|field| csv_text::unmarked(field).unwrap_or(field)))?;
-        rows += 1;
-    }
-    table.flush()?;
-    Ok(rows.saturating_sub(1))
 }

@@ -1,11 +1,13 @@
 //! `saltline rejects`.
 
-use serde::Deserialize;
+use itertools::Itertools;
+use saltline_sdk::http::{Method, Params};
 use serde_json::Value;
 
-use super::api::{Api, Connection};
-use super::output::{Format, List};
-use crate::limits::PAGE_MAX;
+use super::connection::Connection;
+use super::output::{Format, pass_through, print_list};
+use super::pages::Pages;
+use crate::base::limits::PAGE_MAX;
 
 const TABLE_COLUMNS: &[&str] = &["at", "sender", "topic", "code", "reason", "payload"];
 const ALL_COLUMNS: &[&str] =
@@ -34,13 +36,6 @@ enum Command {
     Replay,
 }
 
-#[derive(Deserialize)]
-struct Page {
-    rejects: Vec<Value>,
-    next: Option<String>,
-    evicted: u64,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<()> {
     match args.command {
         Some(Command::Replay) => replay(args),
@@ -49,49 +44,40 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 fn replay(args: &Args) -> anyhow::Result<()> {
-    let api = Api::new(&args.connection)?;
-    let answer = api.send(api.request(reqwest::Method::POST, &["rejects", "replay"], &[]))?;
-    let counts: Value = serde_json::from_slice(&answer.bytes()?)?;
+    let client = args.connection.client()?;
+    let counts: Value =
+        client.request(Method::POST, &["rejects", "replay"], &Params::default()).json()?;
     if args.format == Format::Json {
-        return super::output::pass_through(format!("{counts}\n").as_bytes());
+        return pass_through(format!("{counts}\n").as_bytes());
     }
-    let mut list = List::begin(args.format, "replay", REPLAY_COLUMNS)?;
-    list.push(&counts)?;
-    list.end().map(drop)
+    print_list(args.format, "replay", REPLAY_COLUMNS, [Ok(counts)])
 }
 
 fn list(args: &Args) -> anyhow::Result<()> {
-    let (api, is_table) = (Api::new(&args.connection)?, args.format == Format::Table);
-    let fetch = |cursor: Option<&str>, wanted: usize| {
-        api.get_json::<Page>(
-            &["rejects"],
-            &[("limit", Some(&wanted.min(PAGE_MAX).to_string())), ("cursor", cursor)],
-        )
-    };
-    let mut wanted = args.limit.map_or(if is_table { TABLE_ROWS } else { usize::MAX }, usize::from);
-    let mut page = fetch(None, wanted)?;
-    let mut list =
-        List::begin(args.format, "rejects", if is_table { TABLE_COLUMNS } else { ALL_COLUMNS })?;
-    loop {
-        wanted = wanted.saturating_sub(page.rejects.len());
-        for reject in &mut page.rejects {
-            if let Some(Value::String(payload)) = reject.get_mut("payload")
-                && is_table
-                && payload.len() > TABLE_PAYLOAD_BYTES
-            {
-                payload.replace_range(payload.floor_char_boundary(TABLE_PAYLOAD_BYTES).., "…");
-            }
-            list.push(reject)?;
+    let (client, is_table) = (args.connection.client()?, args.format == Format::Table);
+    let wanted = args.limit.map_or(if is_table { TABLE_ROWS } else { usize::MAX }, usize::from);
+    let params = Params::default().with("limit", [wanted.min(PAGE_MAX)]);
+    let mut pages = Pages::open(&client, "rejects", params)?;
+    let rejects = pages.by_ref().take(wanted).map_ok(|mut reject| {
+        if let Some(Value::String(payload)) = reject.get_mut("payload")
+            && is_table
+            && payload.len() > TABLE_PAYLOAD_BYTES
+        {
+            payload.replace_range(payload.floor_char_boundary(TABLE_PAYLOAD_BYTES).., "…");
         }
-        let Some(cursor) = page.next.as_deref().filter(|_| wanted > 0) else { break };
-        page = fetch(Some(cursor), wanted)?;
-    }
-    list.end()?;
-    if page.next.is_some() {
+        reject
+    });
+    print_list(
+        args.format,
+        "rejects",
+        if is_table { TABLE_COLUMNS } else { ALL_COLUMNS },
+        rejects,
+    )?;
+    if pages.has_more() {
         eprintln!("There are older rejects; --limit shows more.");
     }
-    if page.evicted > 0 {
-        eprintln!("{} rejects were evicted to keep the log within its size.", page.evicted);
+    if let evicted @ 1.. = pages.current.evicted {
+        eprintln!("{evicted} rejects were evicted to keep the log within its size.");
     }
     Ok(())
 }

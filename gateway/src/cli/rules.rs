@@ -7,18 +7,14 @@ use anyhow::bail;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value, json};
 
-use super::output::{Format, List, printable};
-use crate::ingest::{self, Trial};
-use crate::{Settings, rules, time};
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
+use super::output::{Format, print_list, printable};
+use crate::base::time;
+use crate::decode::rules;
+use crate::ingest::{DeviceMemory, DryRun, MessageContext};
+use crate::server::settings::read_decoder;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Show which rule matches a message, and the points that it makes. Nothing is stored
     Test(Test),
     /// Print the built-in rules, as a configuration file
@@ -26,7 +22,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Test {
+pub struct Test {
     topic: String,
     /// The message, or - to read it from standard input
     #[arg(allow_hyphen_values = true)]
@@ -35,30 +31,31 @@ struct Test {
     #[arg(long, env = "SALTLINE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// The zone of times that are sent without an offset
-    #[arg(long, env = "SALTLINE_TIMEZONE", value_name = "ZONE", value_parser = time::parse_zone)]
+    #[arg(long, env = "SALTLINE_TIMEZONE", value_name = "ZONE", value_parser = time::parse_zone, allow_hyphen_values = true)]
     timezone: Option<TimeZone>,
     #[arg(long, default_value = "table")]
     format: Format,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    match args.command {
+pub fn run(command: Command) -> anyhow::Result<()> {
+    match command {
         Command::Test(args) => test(args),
         Command::List => Ok(std::io::stdout().write_all(rules::BUILT_IN_TOML.as_bytes())?),
     }
 }
 
 fn test(args: Test) -> anyhow::Result<()> {
-    let file = args.config.as_deref().map_or(Ok(Settings::default()), Settings::read)?;
-    let settings = Settings { timezone: args.timezone.or(file.timezone.clone()), ..file };
+    let (mut decoder, max_future) = read_decoder(args.config.as_deref())?;
+    decoder.timezone = args.timezone.or(decoder.timezone);
     let mut payload = args.payload.into_bytes();
     if payload == b"-" {
         payload.clear();
         std::io::stdin().read_to_end(&mut payload)?;
     }
     let arrival = time::now();
-    let Trial { rule, points, tags, verdict } =
-        ingest::try_out(&settings, &args.topic, &payload, arrival);
+    let (memory, context) = (DeviceMemory::new(false), MessageContext::new(arrival, max_future));
+    let (DryRun { points, tags, outcome }, rule) =
+        DryRun::of_message(&decoder, &memory, &context, &args.topic, &payload);
     // Nothing tells a reader that a time of just now is not the message's own.
     let arrivals = arrival..=arrival + payload.len() as i64;
     let mut shown = Vec::new();
@@ -81,7 +78,7 @@ fn test(args: Test) -> anyhow::Result<()> {
         super::output::pass_through(format!("{answer}\n").as_bytes())?;
     } else if let Some(rule) = rule {
         if args.format == Format::Table {
-            let outcome = if shown.is_empty() && verdict.failed == 0 {
+            let outcome = if shown.is_empty() && outcome.failed == 0 {
                 ", which makes no points of it"
             } else {
                 ""
@@ -95,7 +92,7 @@ fn test(args: Test) -> anyhow::Result<()> {
             writeln!(out, "{}", printable(&format!("Tags {device} with {key}={value}")))?;
         }
     }
-    match verdict.into_first_cause() {
+    match outcome.into_first_cause() {
         Some(cause) => bail!("rejected as {}: {}", cause.code.as_str(), cause.reason),
         None => Ok(()),
     }
@@ -103,16 +100,13 @@ fn test(args: Test) -> anyhow::Result<()> {
 
 /// A row for each value. In a table it is JSON, so that `42` and `"42"` differ.
 fn print_values(points: &[Value], format: Format) -> anyhow::Result<()> {
-    let mut list = List::begin(format, "values", &["device", "ts", "metric", "value"])?;
-    for point in points {
+    let rows = points.iter().flat_map(|point| {
         let ts = point["ts"].as_str().unwrap_or("arrival time");
-        for (metric, value) in point["metrics"].as_object().into_iter().flatten() {
+        point["metrics"].as_object().into_iter().flatten().map(move |(metric, value)| {
             let value =
                 if format == Format::Table { value.to_string().into() } else { value.clone() };
-            list.push(
-                &json!({ "device": point["device"], "ts": ts, "metric": metric, "value": value }),
-            )?;
-        }
-    }
-    list.end().map(drop)
+            Ok(json!({ "device": point["device"], "ts": ts, "metric": metric, "value": value }))
+        })
+    });
+    print_list(format, "values", &["device", "ts", "metric", "value"], rows)
 }

@@ -1,21 +1,22 @@
-//! The flags that select devices, and paging through what they select.
+//! The flags that select devices and times.
 
-use serde::Deserialize;
-use serde_json::Value;
+use anyhow::anyhow;
+use saltline_sdk::http::Params;
+use saltline_sdk::{InvalidPoint, Selection, check_device_id};
 
-use super::api::{self, Api, Query};
+use crate::base::time;
 
 #[derive(clap::Args)]
-pub struct Selection {
+pub struct SelectionArgs {
     /// This device; can be repeated
-    #[arg(long = "device", value_name = "ID", value_parser = api::device_id)]
-    pub ids: Vec<String>,
+    #[arg(long = "device", value_name = "ID", value_parser = device_id)]
+    ids: Vec<String>,
     /// Only ids that start with this
     #[arg(long)]
     prefix: Option<String>,
     /// Only devices with this tag; can be repeated
     #[arg(long = "tag", value_name = "KEY:VALUE", value_parser = tag)]
-    tags: Vec<String>,
+    tags: Vec<(String, String)>,
     /// Only ids that contain this, in any letter case
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
@@ -24,63 +25,54 @@ pub struct Selection {
     silent: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Page {
-    devices: Vec<Value>,
-    next: Option<String>,
+impl SelectionArgs {
+    /// With the devices that are `named` as arguments.
+    pub fn selection(&self, named: &[String]) -> anyhow::Result<Selection> {
+        let parse = |text| time::parse_duration(text).map_err(|error| anyhow!("--silent: {error}"));
+        let silent = self.silent.as_deref().map(parse).transpose()?;
+        let selection = self.ids.iter().chain(named).fold(Selection::all(), Selection::device);
+        let selection = self.prefix.iter().fold(selection, Selection::prefix);
+        let selection = self.search.iter().fold(selection, Selection::search);
+        let selection = silent.into_iter().fold(selection, Selection::silent_for);
+        Ok(self.tags.iter().fold(selection, |selection, (key, value)| selection.tag(key, value)))
+    }
 }
 
-impl Selection {
-    /// The flags as query parameters.
-    pub fn query(&self) -> Vec<(&str, Option<&str>)> {
-        let mut query = vec![
-            ("prefix", self.prefix.as_deref()),
-            ("search", self.search.as_deref()),
-            ("silent", self.silent.as_deref()),
-        ];
-        query.extend(api::repeated("device", &self.ids).chain(api::repeated("tag", &self.tags)));
-        query
+#[derive(clap::Args)]
+pub struct Period {
+    /// How far back to look, such as 15m or 7d [default: 1h]
+    #[arg(long, value_name = "DURATION", conflicts_with = "from")]
+    last: Option<String>,
+    /// The earliest time, as RFC 3339 or an epoch number; 0 is the beginning
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// The time to stop before
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+    /// The zone of buckets and of a time without an offset, such as Europe/Berlin [default: the gateway's]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<String>,
+}
+
+impl Period {
+    pub fn has_start(&self) -> bool {
+        self.last.is_some() || self.from.is_some()
     }
 
-    /// Each device of the list at `path`. The first page is fetched at once, so that its error comes before any output.
-    pub fn devices<'a>(
-        &'a self,
-        api: &'a Api,
-        path: &'a str,
-        more: &'a Query<'a>,
-    ) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Value>> + 'a> {
-        let mut pages = self.pages(api, path, more);
-        let first = pages.next().transpose()?;
-        Ok(first.map(Ok).into_iter().chain(pages).flat_map(|page| match page {
-            Ok(devices) => devices.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
-        }))
+    pub fn add_to(&self, params: Params) -> Params {
+        let Self { last, from, to, timezone } = self;
+        params.with("last", last).with("from", from).with("to", to).with("timezone", timezone)
     }
+}
 
-    /// Each page of `devices` from the list at `path`, which is `devices` or `latest`.
-    pub fn pages<'a>(
-        &'a self,
-        api: &'a Api,
-        path: &'a str,
-        more: &'a Query<'a>,
-    ) -> impl Iterator<Item = anyhow::Result<Vec<Value>>> + 'a {
-        let mut upcoming = Some(None::<String>);
-        std::iter::from_fn(move || {
-            let cursor = upcoming.take()?;
-            let query = [&self.query(), more, &[("cursor", cursor.as_deref())]].concat();
-            Some(api.get_json(&[path], &query).map(|page: Page| {
-                upcoming = page.next.map(Some);
-                page.devices
-            }))
-        })
-    }
+/// A URL would quietly drop the dots and line breaks of an invalid one.
+pub fn device_id(text: &str) -> Result<String, InvalidPoint> {
+    check_device_id(text).map(|()| text.into()).map_err(InvalidPoint::DeviceId)
 }
 
 /// `saltline tag` sets and prints `site=north`, so that spelling selects too.
-fn tag(text: &str) -> Result<String, String> {
-    match text.split_once('=') {
-        Some((key, value)) if !key.contains(':') => Ok(format!("{key}:{value}")),
-        _ if text.contains(':') => Ok(text.into()),
-        _ => Err("expected KEY:VALUE, such as site:north".into()),
-    }
+fn tag(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.contains(':')).or(text.split_once(':'));
+    pair.map(|(key, value)| (key.into(), value.into()))
+        .ok_or("expected KEY:VALUE, such as site:north")
 }

@@ -1,14 +1,15 @@
 //! `saltline tag`.
 
-use reqwest::Method;
+use saltline_sdk::http::{Method, Params, StatusCode};
 use serde_json::{Map, Value, json};
 
-use super::api::{self, Api, Connection};
-use super::output::{self, Format, List};
+use super::connection::Connection;
+use super::output::{Format, pass_through, print_list};
+use super::selection::device_id;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_parser = api::device_id)]
+    #[arg(value_parser = device_id)]
     device: String,
     /// Tags to set; the device keeps its others
     #[arg(value_name = "KEY=VALUE", value_parser = assignment)]
@@ -23,24 +24,28 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let (api, path) = (Api::new(&args.connection)?, ["devices", &args.device, "tags"]);
+    let (client, none) = (args.connection.client()?, Params::default());
+    let path = ["devices", &args.device, "tags"];
     let removed = args.remove.iter().map(|key| (key.clone(), Value::Null));
     let set = args.set.iter().map(|(key, value)| (key.clone(), json!(value)));
     let changes: Map<_, _> = removed.chain(set).collect();
     if !changes.is_empty() {
-        api.send(api.request(Method::PATCH, &path, &[]).body(Value::from(changes).to_string()))?;
-        if api.get(&["devices"], &[("device", Some(&args.device))]).is_err() {
+        client
+            .request(Method::PATCH, &path, &none)
+            .body(Value::from(changes).to_string())
+            .call()?;
+        let listed = client.get(&["devices"], &none.with("device", [&args.device])).call();
+        if listed.is_err_and(|error| error.has_status(StatusCode::NOT_FOUND)) {
             eprintln!("Stored. {:?} is listed once it has sent a point.", args.device);
         }
         return Ok(());
     }
     if args.format == Format::Json {
-        return output::pass_through(api.get(&path, &[])?);
+        return pass_through(client.get(&path, &none).call()?);
     }
-    let tags: Map<String, Value> = api.get_json(&path, &[])?;
-    let mut list = List::begin(args.format, "tags", &["key", "value"])?;
-    tags.iter().try_for_each(|(key, value)| list.push(&json!({ "key": key, "value": value })))?;
-    list.end().map(drop)
+    let tags: Map<String, Value> = client.get(&path, &none).json()?;
+    let rows = tags.iter().map(|(key, value)| Ok(json!({ "key": key, "value": value })));
+    print_list(args.format, "tags", &["key", "value"], rows)
 }
 
 /// `--tag` selects by `site:north`, so that spelling sets too.

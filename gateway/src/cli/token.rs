@@ -1,23 +1,27 @@
 //! `saltline token`.
 
-use std::io::Write as _;
+use std::io::{Read, Write as _};
 use std::path::PathBuf;
 
-use anyhow::ensure;
-use reqwest::Method;
+use anyhow::{Context, ensure};
+use saltline_sdk::http::{self, Client, Method, Params, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{self, Api, Connection};
-use super::output::{Format, List};
-use crate::Settings;
-use crate::access::{Kind, admin_file, secret};
+use super::connection::Connection;
+use super::output::{Format, print_list};
+use super::pages::Pages;
+use super::selection::device_id;
+use crate::base::secret;
+use crate::store::access::{Kind, admin_file};
+
+const ADMIN_FILE_ANSWER_BYTES_MAX: u64 = 64 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
-    /// Without --token, use the admin-token file of this data folder [default: saltline-data, for a gateway on loopback]
+    /// Without --token, use the admin-token file of this data folder [default: the one that the gateway names]
     #[arg(long, env = "SALTLINE_DATA", value_name = "FOLDER", global = true)]
     data: Option<PathBuf>,
     #[command(flatten)]
@@ -45,7 +49,7 @@ enum Command {
 #[command(group = clap::ArgGroup::new("rights").required(true).multiple(true))]
 struct Create {
     /// It writes this device
-    #[arg(long, value_name = "ID", value_parser = api::device_id, group = "rights")]
+    #[arg(long, value_name = "ID", value_parser = device_id, group = "rights")]
     #[arg(conflicts_with_all = ["prefix", "read", "admin"])]
     device: Option<String>,
     /// It writes the devices whose ids start with this, or with --read it reads them
@@ -64,21 +68,61 @@ struct Create {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { command, data, mut connection } = args;
+    let mut not_found = None;
     if connection.token.is_none() {
-        // A folder that merely happens to be here must not send its token to another host.
-        let is_local = connection.is_loopback()?;
-        let folder = data.or_else(|| is_local.then(|| Settings::default().data));
-        connection.token = folder.as_deref().map(admin_file::read).transpose()?.flatten();
+        let challenge =
+            secret::hash(&secret::generate().context("the system gives no random numbers")?);
+        let params = Params::default().with("challenge", [&challenge]);
+        let answer = connection.client()?.get(&["admin-file"], &params).call_unchecked()?;
+        // The token goes to the socket that gave the proof, though `localhost` may name two.
+        connection.address = answer.head.remote_addr();
+        match proven_token(answer, &challenge, data)? {
+            Ok(token) => connection.token = Some(token),
+            Err(cause) => not_found = Some(cause),
+        }
     }
-    let api = Api::new(&connection)?;
-    match command {
-        Command::Create(new) => create(&api, new),
-        Command::List { format } => list(&api, format),
-        Command::Revoke { revoked } => revoke(&api, revoked.trim()),
+    let client = connection.client()?;
+    let outcome = match command {
+        Command::Create(new) => create(&client, new),
+        Command::List { format } => list(&client, format),
+        Command::Revoke { revoked } => revoke(&client, revoked.trim()),
+    };
+    let is_unauthorized = |error: &http::Error| error.has_status(StatusCode::UNAUTHORIZED);
+    // An open gateway lists and revokes without one.
+    match (outcome, not_found) {
+        (Err(error), Some(cause)) if error.downcast_ref().is_some_and(is_unauthorized) => {
+            Err(cause.context("this needs an admin token in SALTLINE_TOKEN, since none was found"))
+        }
+        (outcome, _) => outcome,
     }
 }
 
-fn create(api: &Api, new: Create) -> anyhow::Result<()> {
+/// The token in the gateway's `admin-token` file if `answer` proves that its sender knows it, or else why not.
+fn proven_token(
+    answer: Response,
+    challenge: &str,
+    folder: Option<PathBuf>,
+) -> std::io::Result<anyhow::Result<String>> {
+    let (address, mut body) = (answer.head.remote_addr(), Vec::new());
+    answer.take(ADMIN_FILE_ANSWER_BYTES_MAX).read_to_end(&mut body)?;
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let check = || {
+        let detail = body["detail"].as_str().unwrap_or("the gateway names no data folder");
+        let named = body["folder"].as_str().with_context(|| detail.to_owned())?;
+        let folder = folder.unwrap_or_else(|| named.into());
+        let file = admin_file::path(&folder).display().to_string();
+        let token = admin_file::read(&folder)?.with_context(|| format!("there is no {file}"))?;
+        let is_proven = |address| body["proof"] == admin_file::proof(&token, challenge, address);
+        ensure!(
+            secret::is_token(&token) && address.is_some_and(is_proven),
+            "what answers at --url is not itself the gateway that wrote {file}"
+        );
+        Ok(token)
+    };
+    Ok(check())
+}
+
+fn create(client: &Client, new: Create) -> anyhow::Result<()> {
     #[derive(Deserialize)]
     struct Created {
         token: String,
@@ -92,30 +136,19 @@ fn create(api: &Api, new: Create) -> anyhow::Result<()> {
     };
     let scope = new.device.or(new.prefix).unwrap_or_default();
     let body = json!({ "kind": kind, "scope": scope, "name": new.name.unwrap_or_default() });
-    let answer = api.send(api.request(Method::POST, &["tokens"], &[]).body(body.to_string()))?;
-    let created: Created = serde_json::from_slice(&answer.bytes()?)?;
+    let request = client.request(Method::POST, &["tokens"], &Params::default());
+    let created: Created = request.body(body.to_string()).json()?;
     Ok(writeln!(std::io::stdout(), "{}", super::output::printable(&created.token))?)
 }
 
-fn list(api: &Api, format: Format) -> anyhow::Result<()> {
-    #[derive(Deserialize)]
-    struct Page {
-        tokens: Vec<Value>,
-        next: Option<String>,
-    }
-
-    let mut page: Page = api.get_json(&["tokens"], &[])?;
-    let mut list = List::begin(format, "tokens", &["id", "kind", "scope", "name", "created"])?;
-    loop {
-        page.tokens.iter().try_for_each(|token| list.push(token))?;
-        let Some(cursor) = page.next else { return list.end().map(drop) };
-        page = api.get_json(&["tokens"], &[("cursor", Some(&cursor))])?;
-    }
+fn list(client: &Client, format: Format) -> anyhow::Result<()> {
+    let tokens = Pages::open(client, "tokens", Params::default())?;
+    print_list(format, "tokens", &["id", "kind", "scope", "name", "created"], tokens)
 }
 
-fn revoke(api: &Api, given: &str) -> anyhow::Result<()> {
+fn revoke(client: &Client, given: &str) -> anyhow::Result<()> {
     // A token never goes into a URL, which proxies log.
     let id = if secret::is_token(given) { secret::id(given) } else { given.to_ascii_lowercase() };
     ensure!(secret::is_id(&id), "expected a token, or its id from `saltline token list`");
-    api.send(api.request(Method::DELETE, &["tokens", &id], &[])).map(drop)
+    Ok(client.request(Method::DELETE, &["tokens", &id], &Params::default()).call().map(drop)?)
 }

@@ -8,6 +8,7 @@ use reqwest::Method;
 use saltline_sdk::{Aggregate, Reader, Selection, Timestamp};
 use serde_json::{Value, json};
 
+use crate::counter_model::{hundredths, steps};
 use crate::fleet::tag;
 use crate::harness::{Gateway, test_file};
 
@@ -20,12 +21,6 @@ fn write(gateway: &Gateway, device: &str, values: &[(i64, impl AsRef<str>)]) {
         format!(r#"{{"ts":{},"v":{}}}"#, DAY + second, AsRef::<str>::as_ref(value))
     };
     gateway.write(device, &format!("[{}]", Vec::from_iter(values.iter().map(point)).join(",")));
-}
-
-fn hundredths(number: i128) -> String {
-    let (sign, digits) = (if number < 0 { "-" } else { "" }, number.abs());
-    let text = format!("{sign}{}.{:02}", digits / 100, digits % 100);
-    text.trim_end_matches('0').trim_end_matches('.').into()
 }
 
 /// A value as JSON, and in hundredths unless it is text.
@@ -71,38 +66,37 @@ fn aggregates_equal_a_naive_reference() {
             let to = DAY + if query < 2 { 86_400 } else { random.i64(5000..15_000) };
             let is_joined = random.bool();
             // For each bucket: time, number and step from the device's number before; and the texts.
-            let mut buckets = BTreeMap::<_, (Vec<(i64, i128, i128)>, usize)>::new();
+            let mut buckets = BTreeMap::<_, (Vec<(i64, i128, (i128, u64))>, usize)>::new();
             for (device, values) in &model {
-                let mut previous = None;
+                let mut steps =
+                    steps(&Vec::from_iter(values.values().flatten().copied())).into_iter();
                 for (&time, &number) in values.range(..to) {
-                    let before = number.and_then(|number| previous.replace(number));
+                    let step = number.and_then(|_| steps.next());
                     if time >= from {
                         let label = if is_joined { String::new() } else { format!("{device},") };
                         let (numbers, texts) =
                             buckets.entry((label, time - time % every)).or_default();
-                        let step = |now| {
-                            before.map_or(0, |before| if now < before { now } else { now - before })
-                        };
-                        numbers.extend(number.map(|number| (time, number, step(number))));
+                        numbers.extend(number.map(|number| (time, number, step.unwrap())));
                         *texts += usize::from(number.is_none());
                     }
                 }
             }
             let path = format!(
                 "/aggregate?from={from}&to={to}&every={every}s&epoch=s&format=csv\
-                 &fn=count,sum,min,max,first,last,increase,avg{}",
+                 &fn=count,sum,min,max,first,last,increase,resets,avg{}",
                 if is_joined { "&group_by=" } else { "" }
             );
             let answer = gateway.text(&path);
             assert_eq!(answer.lines().count(), 1 + buckets.len(), "{path}");
             for (row, ((label, start), (mut rows, texts))) in answer.lines().skip(1).zip(buckets) {
                 if rows.is_empty() {
-                    assert_eq!(row, format!("{label}v,{start},,,,,,,,,{texts}"));
+                    assert_eq!(row, format!("{label}v,{start},,,,,,,,,,{texts}"));
                     continue;
                 }
                 rows.sort_by_key(|row| row.0);
                 let numbers = || rows.iter().map(|row| row.1);
-                let (sum, increase) = (numbers().sum(), rows.iter().map(|row| row.2).sum());
+                let (sum, increase) = (numbers().sum(), rows.iter().map(|row| row.2.0).sum());
+                let resets: u64 = rows.iter().map(|row| row.2.1).sum();
                 let figures = [
                     Some(sum),
                     numbers().min(),
@@ -115,7 +109,11 @@ fn aggregates_equal_a_naive_reference() {
                 let [skipped, mean, exact] = row.rsplitn(3, ',').collect::<Vec<_>>()[..] else {
                     panic!("{row}")
                 };
-                assert_eq!(exact, format!("{label}v,{start},{},{figures}", rows.len()), "{path}");
+                assert_eq!(
+                    exact,
+                    format!("{label}v,{start},{},{figures},{resets}", rows.len()),
+                    "{path}"
+                );
                 assert_eq!(skipped, texts.to_string());
                 let expected = sum as f64 / 100.0 / rows.len() as f64;
                 assert!(
@@ -157,6 +155,30 @@ fn an_empty_bucket_is_absent_or_null_and_text_is_skipped() {
 }
 
 #[test]
+fn an_increase_comes_with_the_resets_that_it_assumed() {
+    let gateway = Gateway::start();
+    let values = ["80", "79.5", "0", "0", "81", "\"off\"", "2", "5"];
+    write(&gateway, "a", &Vec::from_iter((0..).step_by(20).zip(values)));
+    let path = |functions| format!("/aggregate?from=0&every=1m&epoch=s&fn={functions}");
+    let buckets = |name: &str, values: Value| {
+        json!(
+            [0, 1, 2]
+                .map(|minute| json!({ "ts": DAY + minute * 60, name: values[minute as usize] }))
+        )
+    };
+    for (function, values) in [("increase", json!([-0.5, 1.5, 5])), ("resets", json!([0, 0, 1]))] {
+        assert_eq!(
+            gateway.json(&path(function))["series"],
+            json!([{"device":"a","metric":"v","skipped":1,"resets":1,"buckets":buckets(function, values)}])
+        );
+    }
+    assert_eq!(
+        gateway.stdout(&["aggregate", "a", "--from", "0", "--fn", "increase", "--epoch", "s"]),
+        "device  metric  ts  increase  skipped  resets\na       v       0   6         1        1\n"
+    );
+}
+
+#[test]
 fn local_days_have_23_and_25_hours() {
     let gateway = Gateway::start();
     let hours = [1_743_120_000, 1_761_264_000]
@@ -169,10 +191,11 @@ fn local_days_have_23_and_25_hours() {
     };
     assert_eq!(
         days("from=2025-03-29&to=2025-03-31"),
-        "device,metric,ts,count,skipped\na,v,2025-03-28T23:00:00Z,24,0\na,v,2025-03-29T23:00:00Z,23,0\n"
+        "device,metric,ts,count,skipped\na,v,2025-03-29T00:00:00+01:00,24,0\na,v,2025-03-30T00:00:00+01:00,23,0\n"
     );
     assert!(
-        days("from=2025-10-26&to=2025-10-27").ends_with("skipped\na,v,2025-10-25T22:00:00Z,25,0\n")
+        days("from=2025-10-26&to=2025-10-27")
+            .ends_with("skipped\na,v,2025-10-26T00:00:00+02:00,25,0\n")
     );
 }
 
@@ -209,8 +232,8 @@ fn groups_and_devices_page_over_http_and_come_whole_to_the_cli_and_sdk() {
     let command = "aggregate --from 0 --fn sum,increase --group-by site --epoch s --format csv";
     assert_eq!(
         gateway.stdout(&Vec::from_iter(command.split(' '))),
-        "site,metric,ts,sum,increase,skipped\n,v,0,18446744073709551625,18446744073709551605,0\n\
-         '=1+1,v,0,13,3,0\nnorth,v,0,46,6,0\n"
+        "site,metric,ts,sum,increase,skipped,resets\n,v,0,18446744073709551625,18446744073709551605,0,0\n\
+         '=1+1,v,0,13,3,0,1\nnorth,v,0,46,6,0,0\n"
     );
     assert_eq!(
         gateway.stdout(&["aggregate", "a", "--from", "0", "--every", "1d"]),
@@ -225,6 +248,7 @@ fn groups_and_devices_page_over_http_and_come_whole_to_the_cli_and_sdk() {
         (&series[0].group["site"], &*series[0].buckets[0].sum_digits),
         (&None, "18446744073709551625")
     );
+    assert_eq!(Vec::from_iter(series.iter().map(|one| one.resets)), [0, 1, 0].map(Some));
     let north = &series[2].buckets[0];
     assert_eq!(north.time.as_nanos(), (DAY - 3600) * 1_000_000_000);
     assert_eq!(

@@ -10,7 +10,7 @@ use rumqttc::v5::mqttbytes::v5::{Packet, Publish};
 use rustix::process::Signal;
 use saltline_sdk::{Client, Timestamp};
 
-use crate::harness::{Gateway, PATIENCE, Port, Process, saltline, wait_until};
+use crate::harness::{Gateway, Port, Process, TIMEOUT, saltline, wait_until};
 use crate::mosquitto::Mosquitto;
 use crate::mqtt_client::MqttClient;
 
@@ -80,7 +80,7 @@ fn sdk_points_arrive_once_through_a_broker_that_overflows_and_dies() {
     assert!(queued() > 0);
     gateway.signal(Signal::CONT);
     broker.run("allow_anonymous true");
-    clients.iter().for_each(|client| client.flush_blocking(PATIENCE).unwrap());
+    clients.iter().for_each(|client| client.flush_blocking(TIMEOUT).unwrap());
 
     let values = gateway.values("meter", "n");
     assert_eq!(values.len() as i64, POINTS);
@@ -181,6 +181,8 @@ fn bad_messages_hold_up_no_good_one(gateway: &Gateway, address: &str) {
     }
     client.publish(1, "devices/a/telemetry", r#"{"n":1}"#);
     expect(gateway, "a", &[1]);
+    // On HBase a write reaches its two tables at once, so its point may show before its rejects.
+    wait_until("the rejects show", || gateway.rejects().len() >= 2000);
     assert_eq!(gateway.rejects().len(), 2000);
 }
 
@@ -218,14 +220,14 @@ fn bad_and_huge_messages_hold_up_no_good_one_through_a_broker() {
 #[ignore = "needs mosquitto"]
 fn a_broker_that_refuses_mqtt_5_is_spoken_to_in_3_1_1() {
     let (broker, port) = (Mosquitto::start(), Port::reserve());
-    let (door, address) = (TcpListener::bind(port.address()).unwrap(), broker.port.address());
+    let (listener, address) = (TcpListener::bind(port.address()).unwrap(), broker.port.address());
     // Mosquitto cannot be made to refuse a version, so a relay before it does.
     std::thread::spawn(move || {
-        let (mut newer, mut connect) = (door.accept().unwrap().0, [0; 256]);
+        let (mut newer, mut connect) = (listener.accept().unwrap().0, [0; 256]);
         assert!(newer.read(&mut connect).unwrap() > 8 && connect[8] == 5);
         newer.write_all(&[0x20, 2, 0, 1]).unwrap();
         newer.shutdown(Shutdown::Write).unwrap();
-        let (older, broker) = (door.accept().unwrap().0, TcpStream::connect(address).unwrap());
+        let (older, broker) = (listener.accept().unwrap().0, TcpStream::connect(address).unwrap());
         std::thread::scope(|scope| {
             scope.spawn(|| std::io::copy(&mut &older, &mut &broker));
             scope.spawn(|| std::io::copy(&mut &broker, &mut &older));

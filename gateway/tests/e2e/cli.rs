@@ -44,6 +44,17 @@ fn write_then_read_in_every_format() {
 }
 
 #[test]
+fn write_takes_numbers_as_shell_tools_print_them() {
+    let gateway = Gateway::start();
+    let values = "a=.5 b=-.25 c=+21.5 d=nan e=+4930123 f=1.2.3 g=. h=01.5 i=+-1.5";
+    gateway.stdout(&["write", "a"].into_iter().chain(values.split(' ')).collect::<Vec<_>>());
+    let metrics = json!({
+        "a": 0.5, "b": -0.25, "c": 21.5, "e": "+4930123", "f": "1.2.3", "g": ".", "h": "01.5", "i": "+-1.5"
+    });
+    assert_eq!(gateway.points("a")[0]["metrics"], metrics);
+}
+
+#[test]
 fn senders_text_cannot_drive_the_terminal() {
     let gateway = Gateway::start();
     gateway.write("a", r#"{"note":"\u001b[2J\u009b"}"#);
@@ -102,6 +113,25 @@ fn a_flag_beats_the_file_and_the_file_beats_the_default() {
 }
 
 #[test]
+fn a_variable_beats_the_file_and_a_flag_beats_both() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    // No start gets past these two, and its error names the first that is still 0.
+    fs::write(&file, "max_devices = 0\nmax_metrics = 0").unwrap();
+    for (variable, flag, fault) in [
+        (None, None, "max_devices"),
+        (Some("1"), None, "max_metrics"),
+        (Some("1"), Some("--max-devices=0"), "max_devices"),
+        (Some("0"), Some("--max-devices=1"), "max_metrics"),
+    ] {
+        let mut serve = saltline();
+        serve.args(["serve", "--mqtt=127.0.0.1:0", "--http=127.0.0.1:0", "--data=/dev/null"]);
+        serve.arg("--config").arg(file.path()).args(flag);
+        serve.envs(variable.map(|count| ("SALTLINE_MAX_DEVICES", count)));
+        assert_one_line_failure(&serve.output().unwrap(), &format!("{fault} must be at least 1"));
+    }
+}
+
+#[test]
 fn the_demo_fills_an_hour_and_keeps_writing() {
     let (mqtt, http, folder) = (Port::reserve(), Port::reserve(), tempfile::tempdir().unwrap());
     let mut command = saltline();
@@ -119,6 +149,9 @@ fn the_demo_fills_an_hour_and_keeps_writing() {
             .unwrap()
             .contains("pump-1")
     );
+
+    let token = saltline().args(["token", "create", "--read", "--url", &http.address()]).output();
+    assert!(token.unwrap().stdout.starts_with(b"slt_"));
 
     let rows = || {
         let query = ["query", "pump-1", "--from", "0", "--format", "csv", "--url", &http.address()];

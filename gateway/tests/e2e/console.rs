@@ -49,10 +49,13 @@ fn every_screen_works_in_a_browser() {
     client.publish(2, "probes/3", [0xff, 0, 0x10]);
     client.publish(3, "devices/kiln/telemetry", r#"{"ts":"2024-05-01T12:00:00","temp":980}"#);
     (1..=3).for_each(|_| drop(client.ack()));
-    // With a zone, the last of these can be replayed.
+    // With a zone, the last of these can be replayed. The charts must not mind which it is.
     gateway.stop();
-    gateway.arguments = vec!["--timezone".into(), "UTC".into()];
+    gateway.arguments = vec!["--timezone".into(), "America/St_Johns".into()];
     gateway.run();
+    let mut client = MqttClient::connect(&gateway.mqtt.address(), "well");
+    client.publish(1, "well/status", "online");
+    client.ack();
 
     let guarded = Gateway::start_with(&["--auth", "required"]);
     let output = Command::new("node")

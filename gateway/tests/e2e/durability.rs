@@ -13,7 +13,7 @@ use saltline_engine::embedded::{Embedded, Options, Syncer};
 use saltline_sdk::{Client, Timestamp};
 use tokio::runtime::Runtime;
 
-use crate::harness::{Gateway, PATIENCE, wait_until};
+use crate::harness::{Gateway, TIMEOUT, wait_until};
 use crate::mqtt_client::{MqttClient, encode, publish_packet};
 
 const TOPIC: &str = "devices/a/telemetry";
@@ -26,6 +26,7 @@ enum Mode {
     Working,
     Held,
     Failing,
+    Panicking,
 }
 
 #[derive(Default)]
@@ -51,6 +52,7 @@ impl Rig {
                 *disk.syncs.lock() += 1;
                 let mut mode = disk.mode.lock();
                 disk.changed.wait_while(&mut mode, |mode| *mode == Mode::Held);
+                assert!(*mode != Mode::Panicking, "a fault in the thread that syncs");
                 if *mode == Mode::Failing {
                     Err(io::Error::other("the disk failed"))
                 } else {
@@ -61,6 +63,7 @@ impl Rig {
         let settings = Settings {
             mqtt: Some(gateway.mqtt.address()),
             http: gateway.http.address(),
+            data: gateway.data(),
             ..Settings::default()
         };
         let open = async |_: &Settings| {
@@ -70,6 +73,7 @@ impl Rig {
         };
         let runtime = Runtime::new().unwrap();
         let server = runtime.block_on(Server::start_with(settings, open)).unwrap();
+        *disk.syncs.lock() = 0;
         Self { gateway, disk, running: Some((runtime, server)) }
     }
 
@@ -89,10 +93,23 @@ impl Rig {
 
 impl Drop for Rig {
     fn drop(&mut self) {
+        let has_panicked = *self.disk.mode.lock() == Mode::Panicking;
         self.set(Mode::Working);
         let (runtime, server) = self.running.take().unwrap();
-        runtime.block_on(server.stop()).unwrap();
+        let stopped = runtime.block_on(server.stop());
+        assert!(has_panicked || stopped.is_ok(), "{stopped:?}");
     }
+}
+
+#[test]
+fn a_thread_of_the_engine_that_dies_fails_readiness() {
+    let rig = Rig::start();
+    rig.set(Mode::Panicking);
+    assert_eq!(rig.gateway.call(reqwest::Method::POST, "/devices/a/points", r#"{"n":1}"#).0, 503);
+    wait_until("it says why it is not ready", || {
+        let answer = rig.gateway.request(reqwest::Method::GET, "/readyz").send().unwrap();
+        answer.status() == 503 && answer.text().unwrap().contains("has died")
+    });
 }
 
 #[test]
@@ -125,7 +142,7 @@ fn nothing_is_acknowledged_while_the_sync_is_held() {
     once.ack();
     bad.ack();
     assert!(matches!(twice.receive(), Some(Packet::PubRec(_))));
-    sdk.flush_blocking(PATIENCE).unwrap();
+    sdk.flush_blocking(TIMEOUT).unwrap();
     assert_eq!(post.join().unwrap(), 204);
     assert_eq!((rig.gateway.points("a").len(), rig.gateway.rejects().len()), (4, 1));
 }

@@ -1,18 +1,21 @@
-//! Aggregates of a device whose points never end, which only their client or a limit can stop.
+//! Aggregates of a device whose points never end, which only their client can stop.
 
 use std::io::Write as _;
 use std::net::TcpStream;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use saltline::{Server, Settings};
-use saltline_engine::embedded::{Backup, Embedded, Options};
+use saltline_engine::embedded::{Embedded, Options};
 use saltline_engine::{
-    CatalogEntry, Cell, Chunk, ChunkStream, Column, Commit, Device, Engine, Error, Latest, Order,
-    Scan, Write,
+    Admin, Backup, Catalog, CatalogChange, CatalogEntry, Cell, Chunk, ChunkStream, Column, Commit,
+    Deletion, Device, Engine, Error, Latest, Order, Partial, Points, Scan, Write,
 };
+use saltline_sdk::{Aggregate, Reader, Selection};
 use tokio::runtime::Runtime;
 
 use crate::harness::{http_client, wait_until};
@@ -24,7 +27,7 @@ struct Endless {
 }
 
 #[async_trait]
-impl Engine for Endless {
+impl Points for Endless {
     fn scan(&self, _: Scan) -> ChunkStream {
         let share = self.scans.clone();
         let chunk = move |number: i64| {
@@ -34,7 +37,7 @@ impl Engine for Endless {
             Ok(Chunk { times: (number * 1000..).take(1000).collect(), columns: vec![column] })
         };
         let slowly = async |number| {
-            tokio::time::sleep(std::time::Duration::from_micros(100)).await;
+            tokio::time::sleep(Duration::from_micros(100)).await;
             number
         };
         stream::iter(0..).then(slowly).map(chunk).boxed()
@@ -44,8 +47,16 @@ impl Engine for Endless {
         self.real.submit(write).await
     }
 
-    async fn latest(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Latest>>, Error> {
-        self.real.latest(devices).await
+    async fn latest_with(
+        &self,
+        devices: Vec<Arc<str>>,
+        partial: Option<Partial>,
+    ) -> Result<Vec<Vec<Latest>>, Error> {
+        self.real.latest_with(devices, partial).await
+    }
+
+    async fn metric_names(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Arc<str>>>, Error> {
+        self.real.metric_names(devices).await
     }
 
     async fn devices(
@@ -57,6 +68,17 @@ impl Engine for Endless {
         self.real.devices(prefix, after, limit).await
     }
 
+    async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
+        self.real.devices_by_id(ids).await
+    }
+}
+
+#[async_trait]
+impl Catalog for Endless {
+    async fn catalog_write(&self, changes: Vec<CatalogChange>) -> Result<(), Error> {
+        self.real.catalog_write(changes).await
+    }
+
     async fn catalog_scan(
         &self,
         keys: Range<Vec<u8>>,
@@ -65,16 +87,19 @@ impl Engine for Endless {
     ) -> Result<Vec<CatalogEntry>, Error> {
         self.real.catalog_scan(keys, order, limit).await
     }
+}
 
-    async fn delete(&self, device: &str, times: Range<i64>) -> Result<(), Error> {
-        self.real.delete(device, times).await
+#[async_trait]
+impl Admin for Endless {
+    async fn delete_each(&self, deletions: Vec<Deletion>) -> Result<(), Error> {
+        self.real.delete_each(deletions).await
     }
 
     async fn expire(&self, before: i64) -> Result<(), Error> {
         self.real.expire(before).await
     }
 
-    async fn backup(&self) -> Result<Backup, Error> {
+    async fn backup(&self) -> Result<Box<dyn Backup>, Error> {
         self.real.backup().await
     }
 
@@ -87,22 +112,37 @@ impl Engine for Endless {
     }
 }
 
-#[test]
-fn a_query_stops_when_its_client_goes_or_at_a_limit() {
-    let (runtime, folder, scans) =
-        (Runtime::new().unwrap(), tempfile::tempdir().unwrap(), Arc::new(()));
+fn endless_server(runtime: &Runtime, folder: &Path, scans: &Arc<()>) -> Server {
     let free = || "127.0.0.1:0".to_owned();
-    let settings = Settings {
-        mqtt: Some(free()),
-        http: free(),
-        data: folder.path().into(),
-        ..Settings::default()
-    };
+    let settings =
+        Settings { mqtt: Some(free()), http: free(), data: folder.into(), ..Settings::default() };
     let open = async |settings: &Settings| {
         let real = Embedded::open(&settings.data, Options::default()).await?;
         Ok(Arc::new(Endless { real, scans: scans.clone() }) as Arc<dyn Engine>)
     };
-    let server = runtime.block_on(Server::start_with(settings, open)).unwrap();
+    runtime.block_on(Server::start_with(settings, open)).unwrap()
+}
+
+#[test]
+fn the_reader_waits_past_its_timeout_for_a_gateway_at_work() {
+    let (runtime, folder) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let server = endless_server(&runtime, folder.path(), &Arc::new(()));
+    let url = format!("http://{}", server.http);
+    http_client().post(format!("{url}/write")).body("a on=t").send().unwrap();
+    let reader = Reader::new(url).unwrap().with_timeout(Duration::from_secs(3));
+    let query = Aggregate::of(Selection::all());
+    let waiting =
+        async { tokio::time::timeout(Duration::from_secs(5), reader.aggregate(&query)).await };
+    let outcome = runtime.block_on(waiting);
+    assert!(outcome.is_err(), "{outcome:?}");
+    runtime.block_on(server.stop()).unwrap();
+}
+
+#[test]
+fn a_query_stops_when_its_client_goes() {
+    let (runtime, folder, scans) =
+        (Runtime::new().unwrap(), tempfile::tempdir().unwrap(), Arc::new(()));
+    let server = endless_server(&runtime, folder.path(), &scans);
     let client = http_client();
     let api = format!("http://{}/api/v1", server.http);
     client.post(format!("{api}/devices/a/points")).body(r#"{"on":true}"#).send().unwrap();
@@ -125,10 +165,5 @@ fn a_query_stops_when_its_client_goes_or_at_a_limit() {
     wait_until("eight of them compute", || running() == 8);
     drop(connections);
     wait_until("they have all stopped", || running() == 0);
-
-    let refusal = client.get(format!("{api}/aggregate?from=0&every=1ns")).send().unwrap();
-    assert_eq!(refusal.status(), 400);
-    assert!(refusal.text().unwrap().contains("over 1000000 buckets"));
-    assert_eq!(running(), 0);
     runtime.block_on(server.stop()).unwrap();
 }

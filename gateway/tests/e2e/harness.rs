@@ -14,12 +14,12 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// How long anything may take before a test gives up. Generous, since machines can be busy.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -83,7 +83,7 @@ pub fn http_client() -> Client {
 }
 
 pub fn http_client_trusting(tls: &Tls) -> Client {
-    let builder = Client::builder().no_proxy().timeout(PATIENCE).pool_max_idle_per_host(0);
+    let builder = Client::builder().no_proxy().timeout(TIMEOUT).pool_max_idle_per_host(0);
     builder.tls_backend_preconfigured(rustls::ClientConfig::clone(&tls.config())).build().unwrap()
 }
 
@@ -208,7 +208,7 @@ impl Gateway {
         self.client.request(method, format!("{}{path}", self.url()))
     }
 
-    /// `None` until it has run with tokens on.
+    /// `None` until it has run.
     pub fn admin_token(&self) -> Option<String> {
         Some(fs::read_to_string(self.data().join("admin-token")).ok()?.trim().into())
     }
@@ -260,7 +260,13 @@ impl Gateway {
 
     /// Newest first.
     pub fn rejects(&self) -> Vec<Value> {
-        self.json("/rejects?limit=10000")["rejects"].as_array().unwrap().clone()
+        let (mut all, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(from) = cursor {
+            let page = self.json(&format!("/rejects?limit=10000{from}"));
+            all.extend_from_slice(page["rejects"].as_array().unwrap());
+            cursor = page["next"].as_str().map(|next| format!("&cursor={next}"));
+        }
+        all
     }
 
     /// Runs a client command against this gateway.

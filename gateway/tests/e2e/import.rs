@@ -22,6 +22,11 @@ fn pipe(gateway: &Gateway, file: impl AsRef<[u8]>, flags: &[&str]) -> Output {
     child.wait_with_output().unwrap()
 }
 
+fn export(gateway: &Gateway, format: &str) -> Vec<u8> {
+    let output = saltline().args(["export", "--format", format, "--url", &gateway.url()]).output();
+    output.unwrap().stdout
+}
+
 fn text(bytes: &[u8]) -> &str {
     str::from_utf8(bytes).unwrap()
 }
@@ -108,6 +113,9 @@ fn what_query_and_export_write_imports_back_unchanged() {
         "# x",
         "a;b;c",
         "2024-01-01",
+        "950 W",
+        "$3",
+        "1.2.3",
     ];
     let numbers = [
         json!(1.234),
@@ -119,7 +127,7 @@ fn what_query_and_export_write_imports_back_unchanged() {
     ];
     let values = texts.map(Value::from).into_iter().chain(numbers);
     let point = |(index, value): (usize, Value)| {
-        let metrics = json!({"v": value, "ts": 1_700_000_000, "time": "2024-01-01T00:00:00Z", "device": "x", "=1": 1, "7": 2, "a, b": 3});
+        let metrics = json!({"v": value, "ts": 1_700_000_000, "time": "2024-01-01T00:00:00Z", "device": "x", "=1": 1, "7": 2, "a, b": 3, "metric": format!("m{index}"), "value": 4, "device_id": index, "ms": 5});
         json!({"ts": format!("2023-11-14T22:13:{index:02}.123456789Z"), "metrics": metrics})
     };
     let points = Value::from_iter(values.enumerate().map(point)).to_string();
@@ -140,13 +148,69 @@ fn what_query_and_export_write_imports_back_unchanged() {
         let output = pipe(&target, file, &["--device", &device]);
         assert_eq!(target.points(&device), source.points("007"), "{format:?}: {output:?}");
     }
-    for format in ["csv", "jsonl"] {
+    for format in ["csv", "jsonl", "parquet"] {
         let target = Gateway::start();
-        let output = pipe(&target, source.stdout(&["export", "--format", format]), &[]);
+        let output = pipe(&target, export(&source, format), &[]);
         for device in devices {
             assert_eq!(target.points(device), source.points(device), "{format}: {output:?}");
         }
     }
+}
+
+#[test]
+fn parquet_keeps_every_type_and_name_across_row_groups() {
+    let (source, target) = (Gateway::start(), Gateway::start());
+    let values = [
+        json!(i64::MIN),
+        json!(u64::MAX),
+        json!(9_007_199_254_740_993_i64),
+        json!(1_u64 << 60),
+        json!(0.1),
+        json!(-999),
+        json!(5e-324),
+        json!(false),
+        json!(""),
+    ];
+    let point = |(index, value): (usize, &Value)| {
+        let metrics = json!({"v": value, "v:text": 1, "'ts": 2, "ts": "x", "device": true, "n": index as u64 * (u64::MAX / 9)});
+        json!({"ts": 1_700_000_000 + index, "metrics": metrics})
+    };
+    source.write("mixed", &Value::from_iter(values.iter().enumerate().map(point)).to_string());
+    for index in 0..20 {
+        let long = format!("{index}{}", "x".repeat(1_000_000));
+        source
+            .write(&format!("long-{index}"), &json!({"ts": 1_700_000_000, "s": long}).to_string());
+    }
+    let file = export(&source, "parquet");
+    assert_eq!(text(&pipe(&target, &file, &[]).stdout), counts(29, 0, 0));
+    assert!(export(&target, "jsonl") == export(&source, "jsonl"));
+
+    let foreign = file.windows(16).rposition(|key| key == b"saltline.metrics").unwrap();
+    let foreign = [&file[..foreign], b"S", &file[foreign + 1..]].concat();
+    for (file, flags, words) in [
+        (&*file, &["--device", "one"][..], "--device would merge"),
+        (&file, &["--missing", "-999"], "does not apply to Parquet"),
+        (&file[..file.len() - 9], &[], "damaged or cut short"),
+        (&foreign, &[], "convert this file to CSV"),
+    ] {
+        let output = pipe(&target, file, flags);
+        assert!(!output.status.success() && text(&output.stderr).contains(words), "{output:?}");
+    }
+    assert!(target.points("one").is_empty());
+}
+
+#[test]
+fn an_influx_export_keeps_its_databases_apart() {
+    let gateway = Gateway::start();
+    let file = "# DDL\nCREATE DATABASE a\n# DML\n# CONTEXT-DATABASE: a\nm v=1 1700000000\n\
+                # CONTEXT-DATABASE: b\n\nm v=2 1700000000\n";
+    let output = pipe(&gateway, file, &[]);
+    assert_eq!(text(&output.stdout), counts(1, 0, 1));
+    assert!(
+        text(&output.stderr).contains("line 8: the series of the database \"b\""),
+        "{output:?}"
+    );
+    assert_eq!(gateway.values("m", "m.v"), [1]);
 }
 
 /// Each device's points, by time.

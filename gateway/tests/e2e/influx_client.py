@@ -12,6 +12,7 @@ START = 1_700_000_000
 for gzip in (False, True):
     with InfluxDBClient(url=sys.argv[1], token="unused", org="plant", enable_gzip=gzip) as client:
         assert client.ping()
+        assert (client.health().status, client.ready().status) == ("pass", "ready")
         device = f"pump 1,gzip={gzip}"
         writer = client.write_api(write_options=SYNCHRONOUS)
         point = Point("flow rate").tag("device", device).field("n", 2**62 + 1).field("big", 1e23).field("on", True)

@@ -1,12 +1,14 @@
 //! Deleting, retention, backups and a full disk.
 
 use std::fs;
+use std::process::Command;
 
 use reqwest::Method;
 use saltline_sdk::Timestamp;
 use serde_json::json;
 
-use crate::harness::{Gateway, saltline, wait_until};
+use crate::harness::{Gateway, Process, saltline, wait_until};
+use crate::mqtt_client::MqttClient;
 
 fn embedded() -> Gateway {
     let mut gateway = Gateway::stopped(&[]);
@@ -94,6 +96,8 @@ fn retention_needs_confirming_stays_in_the_store_hides_rejects_and_erases() {
 
     restart(&mut gateway, &["--retention", "30s", "--confirm-retention", "30s"]);
     wait_until("every device is erased", || gateway.json("/devices")["devices"] == json!([]));
+    // The list empties a moment before the erasing is saved, and a stop waits for that.
+    gateway.stop();
     restart(&mut gateway, &["--retention", "forever"]);
     gateway.write("a", &point_aged(9000));
     assert_eq!(gateway.values("a", "age"), [9000]);
@@ -164,19 +168,74 @@ fn below_the_free_space_threshold_only_queries_and_deletes_work() {
 }
 
 #[test]
+fn below_the_free_space_threshold_a_shorter_retention_still_erases() {
+    let mut gateway = embedded();
+    gateway.run();
+    gateway.write("old", &point_aged(3 * 86_400));
+    gateway.stdout(&["tag", "old", "site=north"]);
+    gateway.kill();
+    gateway.arguments = ["--min-free", "1000PB", "--retention", "2d", "--confirm-retention", "2d"]
+        .map(Into::into)
+        .into();
+    gateway.run_until("/healthz");
+    wait_until("it is erased", || gateway.json("/devices")["devices"] == json!([]));
+}
+
+#[test]
+fn where_no_file_can_grow_the_gateway_starts_and_answers() {
+    let mut gateway = embedded();
+    gateway.arguments = vec!["--auth".into(), "required".into()];
+    gateway.run();
+    [7200, 60].iter().for_each(|age| gateway.write("a", &point_aged(*age)));
+    let token = gateway.admin_token().unwrap();
+    gateway.kill();
+    // Each of these would have a start write: a new admin token, a new retention, and the log's own file.
+    fs::remove_file(gateway.data().join("admin-token")).unwrap();
+    let mut serve = Command::new("sh");
+    serve.args([
+        "-c",
+        "trap '' XFSZ; ulimit -f 0; exec \"$@\"",
+        "sh",
+        env!("CARGO_BIN_EXE_saltline"),
+    ]);
+    serve.args(["serve", "--mqtt", &gateway.mqtt.address(), "--http", &gateway.http.address()]);
+    serve.args(["--auth", "required", "--retention", "1h", "--confirm-retention", "1h", "--data"]);
+    let log = fs::File::create(gateway.folder.path().join("full.log")).unwrap();
+    let mut process = Process(serve.arg(gateway.data()).stderr(log).spawn().unwrap());
+    let ask = || {
+        gateway.request(Method::GET, "/api/v1/devices/a/points?from=0").bearer_auth(&token).send()
+    };
+    wait_until("it answers", || {
+        assert_eq!(process.0.try_wait().unwrap(), None, "the gateway ended");
+        ask().is_ok()
+    });
+    let answer = ask().unwrap().text().unwrap();
+    assert!(answer.contains("only_at_60") && !answer.contains("only_at_7200"), "{answer}");
+}
+
+#[test]
 fn a_replay_neither_undoes_a_delete_nor_drops_a_correction() {
-    let mut gateway = Gateway::start();
+    let (mut gateway, rule) =
+        (Gateway::stopped(&[]), "[[rule]]\ntopic = 'lab/{device}'\ntime = '$.on'");
+    gateway.configure(rule);
+    gateway.run();
     let local = r#"{"ts":"2023-11-14T22:13:20","n":2}"#;
-    gateway.call(
-        Method::POST,
-        "/devices/deleted/points",
-        &format!(r#"[{{"ts":1600000000,"n":1}},{local}]"#),
+    let mut client = MqttClient::connect(&gateway.mqtt.address(), "probe");
+    client.publish(
+        1,
+        "lab/deleted",
+        r#"[{"on":1600000000,"n":1},{"on":"2023-11-14T22:13:20","n":2}]"#,
     );
+    client.ack();
+    // Without its rule, the delete cannot tell that the message holds the point.
+    gateway.kill();
+    gateway.configure("");
+    gateway.run();
     gateway.stdout(&["delete", "deleted", "--to", "1600000001"]);
     gateway.write("corrected", r#"{"ts":1700000000,"n":1}"#);
     gateway.call(Method::POST, "/devices/corrected/points", local);
     gateway.kill();
-    gateway.arguments = vec!["--timezone".into(), "UTC".into()];
+    gateway.configure(&format!("timezone = 'UTC'\n{rule}"));
     gateway.run();
     for _ in 0..2 {
         gateway.stdout(&["rejects", "replay"]);

@@ -1,11 +1,13 @@
 //! InfluxDB's write endpoints.
 
-use std::io::Write;
+use std::io::Write as _;
 use std::process::Command;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use reqwest::Method;
+use saltline_engine::embedded::{Embedded, Options};
+use saltline_engine::{Admin, CatalogChange, Points, Write};
 use serde_json::{Value, json};
 
 use crate::harness::{Gateway, test_file};
@@ -47,6 +49,32 @@ fn both_versions_store_lines_plain_or_gzipped() {
         [json!({"ts": 1_700_000_000_000_000_000_i64, "metrics": metrics})]
     );
     assert_eq!(gateway.values("b", "air.on"), [true]);
+}
+
+#[test]
+fn the_probes_of_influxdb_need_no_token_and_tell_when_writes_fail() {
+    let mut gateway = Gateway::stopped(&["--auth", "required"]);
+    gateway.engine = "embedded".into();
+    gateway.run();
+    let probe = |gateway: &Gateway, path: &str, member: &str| {
+        let response = gateway.request(Method::GET, path).send().unwrap();
+        assert!(response.headers().contains_key("x-influxdb-version"));
+        let status = response.status().as_u16();
+        let body: Value = serde_json::from_str(&response.text().unwrap()).unwrap_or_default();
+        json!([status, body[member]])
+    };
+    let version = env!("CARGO_PKG_VERSION");
+    assert_eq!(probe(&gateway, "/ping?verbose=true&u=me&p=x", "version"), json!([200, version]));
+    assert_eq!(probe(&gateway, "/ping?verbose=false", "version"), json!([204, null]));
+    assert_eq!(probe(&gateway, "/health", "status"), json!([200, "pass"]));
+    assert_eq!(probe(&gateway, "/ready", "status"), json!([200, "ready"]));
+
+    gateway.kill();
+    gateway.arguments.extend(["--min-free".into(), "1000PB".into()]);
+    gateway.run_until("/ping");
+    for path in ["/health", "/ready"] {
+        assert_eq!(probe(&gateway, path, "status"), json!([503, "fail"]));
+    }
 }
 
 #[test]
@@ -113,6 +141,37 @@ fn a_second_database_is_refused_until_it_has_a_prefix() {
     assert_eq!(post(&gateway, "/write?db=north", "m v=3 1700000001").0, 204);
     assert_eq!(gateway.values("m", "m.v"), [1, 3]);
     assert_eq!(gateway.values("south%2Fm", "m.v"), [2, 4]);
+}
+
+#[test]
+fn a_slash_after_a_bucket_makes_no_other_database() {
+    // What release 0.2.0 recorded as the first database, the configuration, and the devices of `ha` and `ha/`.
+    for (first, databases, devices) in [
+        (None, "", ["m", "m"]),
+        (Some("ha"), "", ["m", "m"]),
+        (Some("ha/"), "", ["m", "m"]),
+        (None, "ha = 'x-'", ["x-m", "x-m"]),
+        (Some("other"), "'ha/' = 'x-'", ["x-m", "x-m"]),
+        (Some("ha/"), "ha = 'x-'", ["x-m", "m"]),
+        (Some("ha"), "'ha/' = 'x-'", ["m", "x-m"]),
+    ] {
+        let mut gateway = Gateway::stopped(&[]);
+        gateway.engine = "embedded".into();
+        let claim = |name| CatalogChange::put("line-database/0", format!("\x01{name}"));
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let engine = Embedded::open(gateway.data(), Options::default()).await.unwrap();
+            engine.write(Write::to_catalog(first.iter().map(claim).collect())).await.unwrap();
+            engine.close().await.unwrap();
+        });
+        gateway.configure(&format!("[line_protocol.databases]\n{databases}"));
+        gateway.run();
+        for (bucket, device) in ["ha", "ha/"].into_iter().zip(devices).rev() {
+            let line = format!("m bucket=\"{bucket}\"");
+            assert_eq!(post(&gateway, &format!("/api/v2/write?bucket={bucket}"), &line).0, 204);
+            let stored = gateway.values(device, "m.bucket");
+            assert!(stored.contains(&json!(bucket)), "{first:?} {databases} {bucket}");
+        }
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use reqwest::Method;
 use reqwest::blocking::Response;
 use serde_json::{Value, json};
 
-use crate::harness::{Gateway, PATIENCE, Process, saltline, wait_until};
+use crate::harness::{Gateway, Process, TIMEOUT, saltline, wait_until};
 use crate::mqtt_client::MqttClient;
 
 const START: u64 = 1_700_000_000;
@@ -42,7 +42,7 @@ impl Iterator for Events {
     fn next(&mut self) -> Option<Self::Item> {
         let (mut name, start) = ("message".to_owned(), std::time::Instant::now());
         loop {
-            assert!(start.elapsed() < PATIENCE, "only keep-alives came");
+            assert!(start.elapsed() < TIMEOUT, "only keep-alives came");
             match self.0.next()?.unwrap().split_once(": ") {
                 Some(("event", given)) => name = given.into(),
                 Some(("data", data)) => return Some((name, serde_json::from_str(data).unwrap())),

@@ -38,6 +38,8 @@ fn metrics_count_what_happened() {
         ("sync_duration_seconds_count", 3.0),
         ("failed_writes_total", 0.0),
         ("damage_found", 0.0),
+        ("merge_backlog", 0.0),
+        ("failing_purges", 0.0),
     ] {
         assert_eq!(sample(&gateway, series), Some(value), "{series} in {}", scrape(&gateway));
     }
@@ -94,6 +96,18 @@ fn a_json_log_is_json_to_its_last_line() {
         last["level"] == "ERROR" && last["message"].as_str().unwrap().contains("cannot listen"),
         "{last}"
     );
+}
+
+#[test]
+fn segments_are_counted() {
+    let mut gateway = Gateway::stopped(&[]);
+    gateway.engine = "embedded".into();
+    for segments in [0.0, 1.0, 2.0] {
+        gateway.run();
+        assert_eq!(sample(&gateway, "segments"), Some(segments));
+        gateway.write("a", r#"{"n":1}"#);
+        gateway.stop();
+    }
 }
 
 #[test]

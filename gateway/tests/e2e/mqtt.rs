@@ -1,10 +1,12 @@
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Packet, PubAckReason, PubRel};
 use serde_json::json;
 
-use crate::harness::{Gateway, wait_until};
+use crate::harness::{Gateway, TIMEOUT, wait_until};
+use crate::mosquitto::Mosquitto;
 use crate::mqtt_client::{MqttClient, encode, publish_packet};
 
 const TOPIC: &str = "devices/a/telemetry";
@@ -144,4 +146,37 @@ fn an_unreadable_batch_gets_a_receipt_that_says_whether_to_keep_it() {
             (code, permanent)
         );
     }
+}
+
+/// The CONNACK codes for an empty client id: MQTT 5, then 3.1.1, each without and with a clean start.
+fn answers_to_an_empty_id(address: &str) -> [u8; 4] {
+    let connects: [&[u8]; 4] = [
+        b"\x10\x0d\0\x04MQTT\x05\x00\0\x3c\0\0\0",
+        b"\x10\x0d\0\x04MQTT\x05\x02\0\x3c\0\0\0",
+        b"\x10\x0c\0\x04MQTT\x04\x00\0\x3c\0\0",
+        b"\x10\x0c\0\x04MQTT\x04\x02\0\x3c\0\0",
+    ];
+    connects.map(|connect| {
+        let (mut stream, mut ack) = (TcpStream::connect(address).unwrap(), [0; 4]);
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
+        stream.write_all(connect).unwrap();
+        stream.read_exact(&mut ack).unwrap();
+        assert_eq!((ack[0], ack[2]), (0x20, 0), "expected a CONNACK with no session");
+        ack[3]
+    })
+}
+
+#[test]
+fn an_empty_id_is_refused_only_where_mqtt_3_asks_for_a_session() {
+    assert_eq!(answers_to_an_empty_id(&Gateway::start().mqtt.address()), [0, 0, 2, 0]);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn an_empty_id_is_answered_as_mosquitto_answers_it() {
+    let (gateway, broker) = (Gateway::start(), Mosquitto::start());
+    assert_eq!(
+        answers_to_an_empty_id(&gateway.mqtt.address()),
+        answers_to_an_empty_id(&broker.port.address())
+    );
 }

@@ -11,7 +11,7 @@ use rumqttc::v5::mqttbytes::v5::{
 };
 use rumqttc::v5::mqttbytes::{Error, QoS};
 
-use crate::harness::PATIENCE;
+use crate::harness::TIMEOUT;
 
 pub struct MqttClient {
     pub stream: TcpStream,
@@ -115,7 +115,7 @@ impl MqttClient {
 
     /// `None` once the connection is closed.
     pub fn receive(&mut self) -> Option<Packet> {
-        self.receive_within(PATIENCE).expect("no packet came")
+        self.receive_within(TIMEOUT).expect("no packet came")
     }
 
     pub fn receive_within(&mut self, time: Duration) -> Result<Option<Packet>, ErrorKind> {
@@ -137,7 +137,7 @@ impl MqttClient {
     /// The reason code of the DISCONNECT that comes next. rumqttc cannot read all of them.
     pub fn disconnect_code(&mut self) -> u8 {
         let mut rest = self.input.to_vec();
-        self.stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        self.stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         self.stream.read_to_end(&mut rest).unwrap();
         assert_eq!(rest.first(), Some(&0xe0), "expected a DISCONNECT, got {rest:?}");
         rest[if rest[1] < 0x80 { 2 } else { 3 }]

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Gateway, test_file, wait_until};
+use crate::harness::{Gateway, Process, test_file, wait_until};
 
 #[test]
 #[ignore = "needs mosquitto_pub"]
@@ -51,4 +51,18 @@ fn paho_publishes_and_subscribes_in_every_version() {
     for device in ["MQTTv31", "MQTTv311", "MQTTv5"] {
         assert_eq!(gateway.values(device, "n"), Vec::from_iter(0..300));
     }
+}
+
+#[test]
+#[ignore = "needs python3 with paho-mqtt"]
+fn paho_without_a_client_id_comes_back_after_a_restart() {
+    let mut gateway = Gateway::start();
+    let mut command = Command::new("python3");
+    command.arg(test_file("paho_reconnect.py")).arg(gateway.mqtt.number.to_string());
+    let mut paho = Process(command.spawn().unwrap());
+    wait_until("the first point is there", || gateway.points("a").len() == 1);
+    gateway.stop();
+    gateway.run();
+    assert!(paho.wait().success());
+    assert_eq!(gateway.values("a", "connection"), [1, 2]);
 }

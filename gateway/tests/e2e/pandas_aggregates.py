@@ -5,6 +5,7 @@ import json
 import sys
 import urllib.parse
 import urllib.request
+from decimal import Decimal
 
 import pandas as pd
 
@@ -34,6 +35,27 @@ def load(frame, city):
         call(f"devices/{device}/tags", {"city": city}, "PUT")
 
 
+def counter_steps(values: pd.Series) -> pd.DataFrame:
+    """What each of one device's values adds to `increase` and `resets`, as docs/queries.md words it."""
+    numbers = [Decimal(f"{value:.9f}") for value in values]
+
+    def falls_far(level: Decimal, number: Decimal) -> bool:
+        return level > 0 and number * 10 <= level * 9
+
+    is_kept = [True] * len(numbers)
+    for fall, (level, low) in enumerate(zip(numbers, numbers[1:]), start=1):
+        if falls_far(level, low):
+            longest = 100 if level >= 10 else 5 if level % 1 else 0
+            ahead = enumerate(numbers[fall : fall + longest + 1])
+            length, back = next(((at, number) for at, number in ahead if number > max(low, level / 10)), (0, low))
+            if not falls_far(level, back) and (level + low) / 2 < back < 2 * level:
+                is_kept[fall : fall + length] = [False] * length
+    kept = pd.Series(numbers, values.index)[is_kept]
+    resets = pd.Series([False, *map(falls_far, kept, kept.iloc[1:])], kept.index)
+    steps = pd.DataFrame({"increase": values[is_kept].diff().mask(resets, values), "resets": resets.astype(int)})
+    return steps.reindex(values.index).fillna(0)
+
+
 def compare(frame, city, every, frequency, zone, joined=False):
     query = {"tag": f"city:{city}", "from": 0, "every": every, "timezone": zone, "epoch": "s", "format": "csv"}
     query |= {"fn": ",".join([*FUNCTIONS, "increase"])} | ({"group_by": "city"} if joined else {})
@@ -46,10 +68,10 @@ def compare(frame, city, every, frequency, zone, joined=False):
         if metric == "cbwd":
             assert found["skipped"].sum() == len(rows) and found["count"].isna().all()
             continue
-        steps = rows.groupby("device")[metric].diff()
-        rows = rows.assign(increase=steps.mask(steps < 0, rows[metric]), device=city if joined else rows["device"])
+        rows = rows.join(pd.concat(counter_steps(values) for _, values in rows.groupby("device")[metric]))
+        rows = rows.assign(device=city if joined else rows["device"])
         buckets = rows.groupby(["device", pd.Grouper(key="ts", freq=frequency)])
-        theirs = buckets[metric].agg(FUNCTIONS).assign(increase=buckets["increase"].sum())
+        theirs = buckets[metric].agg(FUNCTIONS).join(buckets[["increase", "resets"]].sum())
         theirs = theirs[theirs["count"] > 0].reset_index()
         theirs["ts"] = theirs["ts"].map(lambda time: int(time.timestamp()))
         assert len(theirs) >= 12

@@ -12,7 +12,7 @@ use saltline_sdk::{
     Client, ClientBuilder, Error, Point, ReadError, Reader, Timestamp, Value, WhenFull, metrics,
 };
 
-use crate::harness::{Gateway, PATIENCE, wait_until};
+use crate::harness::{Gateway, TIMEOUT, wait_until};
 
 #[expect(dead_code, reason = "its main is for the command line")]
 #[path = "../../../examples/src/bin/weather-replay.rs"]
@@ -75,7 +75,7 @@ fn an_async_program_writes_flushes_and_reads_the_last_hour() {
         client.write_point("boiler-1", now, [("temp", 71.5)]).unwrap();
         client.write_point("boiler-1", ago(61), [("temp", 70.0), ("bar", 1.8)]).unwrap();
         client.write_point("boiler-1", ago(30), [("temp", 70.5)]).unwrap();
-        client.flush(PATIENCE).await.unwrap();
+        client.flush(TIMEOUT).await.unwrap();
 
         let times = |points: Vec<Point>| -> Vec<DateTime<Utc>> {
             points.iter().map(|point| point.time.into()).collect()
@@ -111,7 +111,7 @@ fn values_of_every_type_come_back_exactly() {
         client.write_point(device, time, &metrics).unwrap();
         client.write_point(device, time, metrics! { "decimal" => f64::NAN, "on" => true }).unwrap();
     }
-    client.flush_blocking(PATIENCE).unwrap();
+    client.flush_blocking(TIMEOUT).unwrap();
     assert_eq!(stored(&gateway, device), times.map(|time| point(time, metrics.clone())));
 
     let reader = Reader::new(gateway.url()).unwrap();
@@ -124,14 +124,14 @@ fn values_of_every_type_come_back_exactly() {
 #[test]
 fn many_threads_share_one_client_and_wait_for_room_in_a_small_spool() {
     let gateway = Gateway::start();
-    let builder = builder(&gateway).spool_bytes_max(32 << 10).when_full(WhenFull::Wait(PATIENCE));
+    let builder = builder(&gateway).spool_bytes_max(32 << 10).when_full(WhenFull::Wait(TIMEOUT));
     let client = builder.open(gateway.folder.path().join("spool")).unwrap();
     thread::scope(|scope| {
         for device in ["a", "b", "c", "d"] {
             let (client, gateway) = (client.clone(), &gateway);
             scope.spawn(move || {
                 write_noise(&client, device, 0..5000);
-                client.flush_blocking(PATIENCE).unwrap();
+                client.flush_blocking(TIMEOUT).unwrap();
                 assert_noise(gateway, device, 0..5000);
             });
         }
@@ -168,7 +168,7 @@ fn a_long_send_interval_holds_synced_points_until_a_flush() {
         client.sync_blocking().unwrap();
     }
     assert!(!client.stats().connected && stored(&gateway, "a").is_empty());
-    client.flush_blocking(PATIENCE).unwrap();
+    client.flush_blocking(TIMEOUT).unwrap();
     assert_noise(&gateway, "a", 0..50);
     assert!(
         client.stats().sent_bytes < 1000,
@@ -190,7 +190,7 @@ fn a_refused_point_reaches_flush_blocks_nothing_and_is_stored_once_allowed() {
     client.write_point("ahead", tomorrow, [("kept", 1), ("corrected", 1)]).unwrap();
     for numbers in [0..10, 10..20] {
         write_noise(&client, "a", numbers.clone());
-        let Err(Error::Refused { points: 1, latest }) = client.flush_blocking(PATIENCE) else {
+        let Err(Error::Refused { points: 1, latest }) = client.flush_blocking(TIMEOUT) else {
             panic!("{client:?}")
         };
         assert_eq!(
@@ -200,7 +200,7 @@ fn a_refused_point_reaches_flush_blocks_nothing_and_is_stored_once_allowed() {
         assert_noise(&gateway, "a", 0..numbers.end);
     }
     client.write_point("ahead", tomorrow, [("corrected", 2)]).unwrap();
-    assert!(matches!(client.flush_blocking(PATIENCE), Err(Error::Refused { points: 2, .. })));
+    assert!(matches!(client.flush_blocking(TIMEOUT), Err(Error::Refused { points: 2, .. })));
     drop(client);
     assert_eq!(reports.iter().map(|point| point.metrics.len()).collect::<Vec<_>>(), [2, 1]);
 
@@ -208,7 +208,7 @@ fn a_refused_point_reaches_flush_blocks_nothing_and_is_stored_once_allowed() {
     gateway.arguments = vec!["--max-future=2d".into()];
     gateway.run();
     let client = builder(&gateway).open(&spool).unwrap();
-    client.flush_blocking(PATIENCE).unwrap();
+    client.flush_blocking(TIMEOUT).unwrap();
     assert_eq!(
         stored(&gateway, "ahead"),
         [point(tomorrow, metrics! { "kept" => 1, "corrected" => 2 })]
@@ -230,11 +230,11 @@ fn a_rejected_point_reaches_one_flush_and_its_neighbours_are_stored() {
     segment.append(|out| out.extend(record)).and_then(|_| segment.sync()).unwrap();
 
     let client = builder(&gateway).open(&spool).unwrap();
-    let Err(Error::Rejected { points: 1, latest }) = client.flush_blocking(PATIENCE) else {
+    let Err(Error::Rejected { points: 1, latest }) = client.flush_blocking(TIMEOUT) else {
         panic!("{client:?}")
     };
     assert_eq!((latest.time, &*latest.code), (time(1), "invalid_metric"));
-    client.flush_blocking(PATIENCE).unwrap();
+    client.flush_blocking(TIMEOUT).unwrap();
     assert_eq!((stored(&gateway, "a").len(), gateway.rejects().len()), (2, 1));
 }
 
@@ -242,7 +242,7 @@ fn a_rejected_point_reaches_one_flush_and_its_neighbours_are_stored() {
 fn damage_in_the_spool_costs_its_batch_and_flush_says_so() {
     let mut gateway = Gateway::stopped(&[]);
     let spool = tempfile::tempdir().unwrap();
-    let batches = builder(&gateway).batch_points(10).sync_interval(PATIENCE);
+    let batches = builder(&gateway).batch_points(10).sync_interval(TIMEOUT);
     write_noise(&batches.open(&spool).unwrap(), "a", 0..30);
     let segment = segment_path(spool.path(), 0);
     let mut bytes = std::fs::read(&segment).unwrap();
@@ -252,7 +252,7 @@ fn damage_in_the_spool_costs_its_batch_and_flush_says_so() {
     gateway.run();
     let client = builder(&gateway).open(&spool).unwrap();
     assert_eq!((client.recovery().points, client.recovery().lost_points), (20, 10));
-    assert!(matches!(client.flush_blocking(PATIENCE), Err(Error::Lost { points: 10 })));
+    assert!(matches!(client.flush_blocking(TIMEOUT), Err(Error::Lost { points: 10 })));
     assert_noise(&gateway, "a", 10..30);
 }
 
@@ -264,7 +264,7 @@ fn batches_are_split_to_fit_a_small_packet_limit() {
     write_noise(&client, "a", 0..1500);
     client.write_point("long", time(0), [("text", text)]).unwrap();
     write_noise(&client, "a", 1500..3000);
-    let Err(Error::Refused { points: 1, latest }) = client.flush_blocking(PATIENCE) else {
+    let Err(Error::Refused { points: 1, latest }) = client.flush_blocking(TIMEOUT) else {
         panic!("{client:?}")
     };
     assert_eq!((&*latest.device, &*latest.code), ("long", "packet_too_large"));
@@ -280,7 +280,7 @@ fn the_largest_point_fits_the_default_limits() {
     };
     let metrics: BTreeMap<_, _> = (0..10_000).map(|name| (name.to_string(), text(name))).collect();
     client.write_point("a", time(0), &metrics).unwrap();
-    client.flush_blocking(PATIENCE).unwrap();
+    client.flush_blocking(TIMEOUT).unwrap();
     assert!(stored(&gateway, "a") == [Point { time: time(0), metrics }]);
 }
 
@@ -291,7 +291,7 @@ fn the_client_fails_over_to_the_next_gateway_and_back() {
     let client = Client::builder(url).open_in_memory().unwrap();
     let send = |numbers| {
         write_noise(&client, "a", numbers);
-        client.flush_blocking(PATIENCE).unwrap();
+        client.flush_blocking(TIMEOUT).unwrap();
     };
     send(0..10);
     first.kill();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use saltline_sdk::{Client, Error, Value, WhenFull, metrics};
 
-use crate::harness::{Gateway, PATIENCE, Process, wait_until};
+use crate::harness::{Gateway, Process, TIMEOUT, wait_until};
 use crate::sdk::{builder, stored, time};
 
 const KILLS_EACH: usize = 20;
@@ -35,13 +35,13 @@ fn promised(folder: &Path, run: usize) -> usize {
 /// Writes each point as a draft and corrects it with the next, so that a replay out of order shows.
 fn be_a_device(run: usize, address: &str, folder: &Path) {
     let builder = Client::builder(address).batch_points(8).spool_bytes_max(128 << 10);
-    let client = builder.when_full(WhenFull::Wait(PATIENCE)).open(folder.join("spool")).unwrap();
+    let client = builder.when_full(WhenFull::Wait(TIMEOUT)).open(folder.join("spool")).unwrap();
     assert_eq!(client.recovery().damaged_bytes, 0);
     let mut ledger = File::create(ledger(folder, run)).unwrap();
     let (device, mut random, start) =
         (format!("run-{run}"), fastrand::Rng::with_seed(run as u64), Instant::now());
     // It ends by itself, should the test die first.
-    for number in (0..).take_while(|_| start.elapsed() < PATIENCE) {
+    for number in (0..).take_while(|_| start.elapsed() < TIMEOUT) {
         client
             .write_point(&device, time(number), metrics! { "n" => number, "draft" => true })
             .unwrap();
@@ -102,7 +102,7 @@ fn every_acknowledged_or_spooled_point_survives_kills_of_both_ends() {
         }
     }
 
-    builder(&gateway).open(folder.join("spool")).unwrap().flush_blocking(PATIENCE).unwrap();
+    builder(&gateway).open(folder.join("spool")).unwrap().flush_blocking(TIMEOUT).unwrap();
     gateway.kill();
     gateway.run();
     for run in 0..run {

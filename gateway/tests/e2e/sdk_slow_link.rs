@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use saltline_sdk::Client;
 
-use crate::harness::{Gateway, PATIENCE};
+use crate::harness::{Gateway, TIMEOUT};
 use crate::sdk::{assert_noise, write_noise};
 
 /// What 20 kbit/s carries in the minute before it drops. Here that minute takes about a second.
@@ -38,7 +38,7 @@ fn a_backlog_drains_over_a_slow_link_that_keeps_dropping() {
     let gateway = Gateway::start();
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = proxy.local_addr().unwrap();
-    let builder = Client::builder(format!("mqtt://{address}")).send_interval(PATIENCE);
+    let builder = Client::builder(format!("mqtt://{address}")).send_interval(TIMEOUT);
     let client = builder.open(gateway.folder.path().join("spool")).unwrap();
     write_noise(&client, "a", 0..POINTS);
 
@@ -50,7 +50,7 @@ fn a_backlog_drains_over_a_slow_link_that_keeps_dropping() {
                 relay(&device.unwrap(), &TcpStream::connect(gateway.mqtt.address()).unwrap());
             }
         });
-        let flushed = client.flush_blocking(PATIENCE).map(|()| client.stats());
+        let flushed = client.flush_blocking(TIMEOUT).map(|()| client.stats());
         is_done.store(true, Ordering::SeqCst);
         drop((client, TcpStream::connect(address)));
         flushed

@@ -32,8 +32,10 @@ export async function loadReadings(request, latest) {
   const least = (range.span.to - range.span.from) / BUCKETS_MAX;
   data.width = WIDTHS.find((width) => width >= least) ?? Math.ceil(least / DAY) * DAY;
   const query = { ...range.query, device: id, metric: names, every: `${data.width}ms`, fn: "count,avg,min,max,last" };
+  // Whatever zone the gateway has: a chart needs buckets of one width, and reads times in UTC.
+  const { series } = await api.aggregate({ ...query, timezone: "UTC" }, signal);
   const texts = [];
-  for (const { metric, skipped, buckets } of (await api.aggregate(query, signal)).series) {
+  for (const { metric, skipped, buckets } of series) {
     const filled = buckets.filter(({ count }) => count);
     if (skipped > filled.reduce((sum, { count }) => sum + count, 0)) {
       texts.push(metric);

@@ -25,12 +25,17 @@ const CAUSES = new Map([
   ["too_many_metrics", ["Too many metrics", "A name may hold a changing value. If not, raise max_metrics and replay."]],
   ["invalid_value", ["Invalid value", "A value is a number of up to 64 bits, a boolean or text."]],
   ["invalid_time", ["Invalid time", "For times without an offset, give the gateway a timezone and replay."]],
+  [
+    "ambiguous_time",
+    ["Repeated hour", "The clocks showed these times twice. A replay places those that the order of arrival settles."],
+  ],
   ["time_too_old", ["Time before 2000", "The device's clock is probably not set, or it sends its uptime."]],
   ["time_in_future", ["Time in the future", "Set the device's clock. A replay stores these once their time has come."]],
   [
     "expired",
     ["Past retention", "These points are older than the gateway keeps. Lengthen its retention, then replay."],
   ],
+  ["emptied", ["Emptied by a delete", "These messages held deleted readings, and could not be cut apart."]],
   ["no_metrics", ["No metrics", "These points hold nothing to store."]],
   ["too_large", ["Too large", "These messages are over one of the gateway's limits."]],
 ]);
@@ -62,4 +67,17 @@ export function causeLinks(causes, chosen) {
     ),
     ...causes.map(({ code, count }) => link(code, count)),
   ];
+}
+
+/** @param {Record<string, number>} ignored For each rule, its count. @returns {HTMLElement[]} */
+export function ignoredByRule(ignored) {
+  const rules = Object.entries(ignored).sort(([, one], [, other]) => other - one);
+  if (!rules.length) return [];
+  const explanation =
+    "Since the gateway started, these rules made no points of these messages, and they were not kept. " +
+    "If one holds readings, give its topic a rule of your own.";
+  const rows = rules.map(([rule, count]) =>
+    h("li", {}, h("span", {}, rule), " ", h("span", { class: "count" }, count.toLocaleString("en"))),
+  );
+  return [h("header", {}, h("h2", {}, "Ignored messages"), h("p", {}, explanation)), h("ul", {}, ...rows)];
 }

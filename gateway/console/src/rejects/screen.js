@@ -5,7 +5,7 @@ import { fill, h, icon } from "../dom.js";
 import { counted } from "../format.js";
 import { turns } from "../tasks.js";
 import { ErrorBanner, Pager, emptyState, loadingState } from "../widgets.js";
-import { causeLinks, describe } from "./causes.js";
+import { causeLinks, describe, ignoredByRule } from "./causes.js";
 import { rejectItem } from "./item.js";
 
 const REJECTS_PER_PAGE = 25;
@@ -23,6 +23,7 @@ export function rejectsScreen(signal) {
   const evictions = h("div", { class: "banner warning" });
   const sidebar = h("nav", { class: "causes", "aria-label": "Causes" });
   const list = h("div", { class: "card" }, loadingState());
+  const ignored = h("section", { class: "card ignored" });
   const replayButton = h(
     "button",
     {
@@ -39,12 +40,14 @@ export function rejectsScreen(signal) {
     const turn = nextTurn();
     list.ariaBusy = "true";
     try {
-      const [page, counts] = await Promise.all([
+      const [page, counts, status] = await Promise.all([
         api.rejects({ code, ...pager.query }, turn),
         causes ? { causes } : api.causes(turn),
+        api.status(turn),
       ]);
       causes = counts.causes;
       draw(page, causes);
+      fill(ignored, ...ignoredByRule(status.ignored ?? {}));
       banner.clear();
       list.ariaBusy = null;
     } catch (error) {
@@ -96,7 +99,12 @@ export function rejectsScreen(signal) {
     h("h1", { tabindex: -1 }, "Rejects"),
     h("div", { class: "actions" }, h("button", { click: refresh }, "Refresh"), replayButton),
   );
-  const columns = h("div", { class: "reject-log" }, sidebar, h("div", { class: "screen" }, list, pager.element));
+  const columns = h(
+    "div",
+    { class: "reject-log" },
+    sidebar,
+    h("div", { class: "screen" }, list, pager.element, ignored),
+  );
   return {
     title: "Rejects",
     element: h("div", { class: "screen" }, heading, banner.element, outcome, evictions, columns),

@@ -10,15 +10,16 @@ use std::fmt::Arguments;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use saltline_engine::Chunk;
+use saltline_sdk::http::Client;
 
-use self::destination::Destination;
-use self::selection::Selection;
-use super::api::{Api, Connection};
+use self::destination::{Destination, Sink};
+use self::selection::Selected;
 use super::chunks;
-use super::progress::Progress;
+use super::connection::Connection;
+use super::losses::Marks;
+use super::output::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,16 +43,6 @@ enum Format {
     Parquet,
 }
 
-/// Shows how far the export has got.
-type Report<'a> = &'a mut dyn FnMut(Arguments<'_>);
-
-/// One of the formats.
-trait Sink {
-    /// Takes a chunk, which was parsed from `text`.
-    fn add(&mut self, device: &str, chunk: &Chunk, text: &[u8]) -> anyhow::Result<()>;
-    fn finish(&mut self, report: Report<'_>) -> anyhow::Result<()>;
-}
-
 #[derive(Default)]
 struct Totals {
     devices: usize,
@@ -66,11 +57,12 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         format != Format::Parquet || path.is_some() || !std::io::stdout().is_terminal(),
         "Parquet is not for a terminal; give --output FILE"
     );
-    let api = Api::new(&args.connection)?;
-    let selection = Selection::resolve(&api, &args.selection, format == Format::Csv)?;
+    let client = args.connection.client()?;
+    let mut marks = Marks::default();
+    let selection = Selected::resolve(&client, &args.selection, format == Format::Csv, &mut marks)?;
     let mut destination = Destination::open(path)?;
-    let exported = export(&api, &selection, format, &mut destination);
-    let Totals { devices, points, values } = exported.inspect_err(|_| destination.spoil())?;
+    let exported = export(&client, &selection, format, &mut destination, marks);
+    let Totals { devices, points, values } = exported.inspect_err(|_| destination.mark_failed())?;
     destination.keep()?;
     if points == 0 {
         eprintln!("No points match, so the export is empty.");
@@ -82,19 +74,17 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 fn format_of(path: Option<&Path>) -> anyhow::Result<Format> {
     let Some(ending) = path.and_then(Path::extension) else { return Ok(Format::Csv) };
-    let Ok(format) = Format::from_str(&ending.to_string_lossy(), true) else {
-        bail!(
-            "the ending {ending:?} names no format; use .csv, .jsonl or .parquet, or give --format"
-        );
-    };
-    Ok(format)
+    let advice = "use .csv, .jsonl or .parquet, or give --format";
+    let format = Format::from_str(&ending.to_string_lossy(), true).ok();
+    format.with_context(|| format!("the ending {ending:?} names no format; {advice}"))
 }
 
 fn export(
-    api: &Api,
-    selection: &Selection,
+    client: &Client,
+    selection: &Selected,
     format: Format,
     destination: &mut Destination,
+    mut marks: Marks,
 ) -> anyhow::Result<Totals> {
     let is_watched = std::io::stderr().is_terminal() && !destination.is_terminal();
     let mut progress = is_watched.then(Progress::default);
@@ -102,11 +92,11 @@ fn export(
         |state: Arguments<'_>| progress.iter_mut().for_each(|progress| progress.show(state));
     let mut sink: Box<dyn Sink> = match format {
         Format::Csv => Box::new(text::Csv::begin(selection.metrics.clone(), destination)),
-        Format::Jsonl => Box::new(text::JsonLines::new(destination)),
+        Format::Jsonl => Box::new(text::JsonLines),
         Format::Parquet => Box::new(parquet_file::Parquet::new(destination)?),
     };
     let mut totals = Totals::default();
-    let (count, query) = (selection.devices().count(), selection.query());
+    let count = selection.devices().count();
     for (done, device) in selection.devices().enumerate() {
         let points_before = totals.points;
         let take = |text: &[u8]| {
@@ -114,12 +104,12 @@ fn export(
             totals.points += chunk.len();
             totals.values += chunk.value_count();
             report(format_args!("device {} of {count}, {} points", done + 1, totals.points));
-            sink.add(device, &chunk, text)
+            sink.add(device, &chunk, text, destination)
         };
-        chunks::read(api, device, &query, take)
+        chunks::read(client, device, selection.params.clone(), &mut marks, take)
             .with_context(|| format!("the export failed at the device {device:?}"))?;
         totals.devices += usize::from(totals.points > points_before);
     }
-    sink.finish(&mut report)?;
+    sink.finish(marks.ids(), destination, &mut report)?;
     Ok(totals)
 }

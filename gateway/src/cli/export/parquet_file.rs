@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, Write};
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use foldhash::HashMap;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::writer::ColumnWriter;
@@ -16,10 +16,10 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use saltline_engine::{Cell, Chunk};
 
-use super::destination::Destination;
-use super::parquet_schema::{self, Kind, MetricColumn, Survey};
-use super::{Report, Sink};
+use super::destination::{Destination, Report, Sink};
+use super::parquet_schema::{self, ColumnStats, Kind, MetricColumn};
 use crate::cli::chunks;
+use crate::decode::file::parquet::METRICS_KEY;
 
 /// Roughly the memory that a row group takes before it is written.
 const GROUP_BYTES: usize = 16 << 20;
@@ -28,26 +28,26 @@ const VALUE_BYTES: usize = size_of::<i64>() + size_of::<u32>();
 /// Device ids are spelled out for this many rows at a time.
 const IDS_PER_BATCH: usize = 4096;
 const SCRATCH_LEVEL: i32 = 1;
+const PARTIAL_KEY: &str = "saltline.partial";
 
-pub struct Parquet<'a> {
-    destination: &'a mut Destination,
+pub struct Parquet {
     /// Two lines a chunk: its device, and its text.
     scratch: zstd::Encoder<'static, File>,
-    survey: Survey,
+    stats: ColumnStats,
     points: usize,
 }
 
-impl<'a> Parquet<'a> {
-    pub fn new(destination: &'a mut Destination) -> anyhow::Result<Self> {
+impl Parquet {
+    pub fn new(destination: &Destination) -> Result<Self> {
         let file = destination.scratch_file().context("cannot make a scratch file")?;
         let scratch = zstd::Encoder::new(file, SCRATCH_LEVEL)?;
-        Ok(Self { destination, scratch, survey: Survey::default(), points: 0 })
+        Ok(Self { scratch, stats: ColumnStats::default(), points: 0 })
     }
 }
 
-impl Sink for Parquet<'_> {
-    fn add(&mut self, device: &str, chunk: &Chunk, text: &[u8]) -> anyhow::Result<()> {
-        self.survey.add(chunk);
+impl Sink for Parquet {
+    fn add(&mut self, device: &str, chunk: &Chunk, text: &[u8], _: &mut Destination) -> Result<()> {
+        self.stats.add(chunk);
         self.points += chunk.len();
         let parts = [device.as_bytes(), b"\n", text, b"\n"];
         parts
@@ -56,21 +56,25 @@ impl Sink for Parquet<'_> {
             .context("cannot write a scratch file")
     }
 
-    fn finish(&mut self, report: Report<'_>) -> anyhow::Result<()> {
+    fn finish(
+        &mut self,
+        losses: Option<String>,
+        to: &mut Destination,
+        report: Report<'_>,
+    ) -> Result<()> {
         self.scratch.do_finish().context("cannot write a scratch file")?;
         self.scratch.get_mut().rewind()?;
         let mut scratch = BufReader::new(zstd::Decoder::new(self.scratch.get_ref())?);
 
-        let columns = self.survey.columns();
+        let columns = self.stats.columns();
         let schema = Arc::new(parquet_schema::schema(&columns)?);
-        let mut file =
-            SerializedFileWriter::new(&mut *self.destination, schema, properties(&columns).into())?;
+        let mut file = SerializedFileWriter::new(&to.file, schema, properties(&columns).into())?;
         let mut group = RowGroup::new(&columns);
         let (mut device, mut text, mut points) = (String::new(), Vec::new(), 0);
         while scratch.read_line(&mut device)? > 0 {
             scratch.read_until(b'\n', &mut text)?;
             let chunk = chunks::parse(&text)?;
-            group.add(device.trim_end_matches('\n'), &chunk, &self.survey);
+            group.add(device.trim_end_matches('\n'), &chunk, &self.stats);
             if group.bytes >= GROUP_BYTES {
                 group.write(&mut file)?;
             }
@@ -81,6 +85,9 @@ impl Sink for Parquet<'_> {
         }
         if !group.times.is_empty() {
             group.write(&mut file)?;
+        }
+        if let Some(losses) = losses {
+            file.append_key_value_metadata(KeyValue::new(PARTIAL_KEY.into(), losses));
         }
         file.close()?;
         Ok(())
@@ -97,10 +104,7 @@ fn properties(columns: &[MetricColumn]) -> WriterProperties {
         .set_offset_index_disabled(true)
         .set_column_dictionary_enabled("ts".into(), false)
         .set_column_encoding("ts".into(), Encoding::DELTA_BINARY_PACKED)
-        .set_key_value_metadata(Some(vec![KeyValue::new(
-            "saltline.metrics".into(),
-            metrics.to_string(),
-        )]))
+        .set_key_value_metadata(Some(vec![KeyValue::new(METRICS_KEY.into(), metrics.to_string())]))
         .build()
 }
 
@@ -135,16 +139,16 @@ impl RowGroup {
         Self { devices: Vec::new(), times: Vec::new(), columns, places, bytes: 0 }
     }
 
-    fn add(&mut self, device: &str, chunk: &Chunk, survey: &Survey) {
+    fn add(&mut self, device: &str, chunk: &Chunk, stats: &ColumnStats) {
         let first_row = self.times.len() as u32;
         self.devices.push((device.into(), chunk.len()));
         self.times.extend(&chunk.times);
         self.bytes += 2 * size_of::<ByteArray>() + device.len();
         self.bytes += chunk.len() * ROW_BYTES + chunk.value_count() * VALUE_BYTES;
         for column in &chunk.columns {
-            let (tally, places) = (&survey.0[&column.name], self.places[&column.name]);
+            let (types, places) = (&stats.0[&column.name], self.places[&column.name]);
             for (row, cell) in column.iter() {
-                let kind = tally.kind_of(cell);
+                let kind = types.kind_of(cell);
                 let values = &mut self.columns[places[kind as usize]];
                 values.rows.push(first_row + row as u32);
                 match cell {
@@ -166,31 +170,25 @@ impl RowGroup {
         }
     }
 
-    fn write(&mut self, file: &mut SerializedFileWriter<&mut Destination>) -> anyhow::Result<()> {
+    fn write(&mut self, file: &mut SerializedFileWriter<&File>) -> Result<()> {
         let mut group = file.next_row_group()?;
-        let mut write_column =
-            |write: &mut dyn FnMut(&mut SerializedColumnWriter<'_>) -> anyhow::Result<()>| {
-                let mut column = group.next_column()?.context("the schema lacks a column")?;
-                write(&mut column)?;
-                anyhow::Ok(column.close()?)
-            };
-        write_column(&mut |column| {
-            for (device, rows) in self.devices.drain(..) {
-                let ids = vec![device; rows.min(IDS_PER_BATCH)];
-                for done in (0..rows).step_by(IDS_PER_BATCH) {
-                    let batch = &ids[..ids.len().min(rows - done)];
-                    column.typed::<ByteArrayType>().write_batch(batch, None, None)?;
-                }
+        let lacking = "the schema lacks a column";
+        let mut column = group.next_column()?.context(lacking)?;
+        for (device, rows) in self.devices.drain(..) {
+            let ids = vec![device; rows.min(IDS_PER_BATCH)];
+            for done in (0..rows).step_by(IDS_PER_BATCH) {
+                let batch = &ids[..ids.len().min(rows - done)];
+                column.typed::<ByteArrayType>().write_batch(batch, None, None)?;
             }
-            Ok(())
-        })?;
-        write_column(&mut |column| {
-            Ok(column.typed::<Int64Type>().write_batch(&self.times, None, None).map(drop)?)
-        })?;
+        }
+        column.close()?;
+        let mut column = group.next_column()?.context(lacking)?;
+        column.typed::<Int64Type>().write_batch(&self.times, None, None)?;
+        column.close()?;
         for values in &mut self.columns {
             // Taken, or every column would keep the room of its fullest group.
-            let values = std::mem::take(values);
-            write_column(&mut |column| values.write(self.times.len(), column))?;
+            std::mem::take(values)
+                .write(self.times.len(), group.next_column()?.context(lacking)?)?;
         }
         group.close()?;
         self.times.clear();
@@ -200,11 +198,7 @@ impl RowGroup {
 }
 
 impl Values {
-    fn write(
-        &self,
-        row_count: usize,
-        column: &mut SerializedColumnWriter<'_>,
-    ) -> anyhow::Result<()> {
+    fn write(&self, row_count: usize, mut column: SerializedColumnWriter<'_>) -> Result<()> {
         let mut present = vec![0; row_count];
         self.rows.iter().for_each(|&row| present[row as usize] = 1);
         let present = Some(&present[..]);
@@ -220,6 +214,6 @@ impl Values {
             }
             _ => column.typed::<ByteArrayType>().write_batch(&self.texts, present, None),
         }?;
-        Ok(())
+        Ok(column.close()?)
     }
 }

@@ -50,13 +50,13 @@ fn classify(cell: Cell<&str>) -> (Kind, bool) {
 
 /// What one metric's values are like.
 #[derive(Default)]
-pub struct Tally {
+pub struct TypeCounts {
     /// By the two parts of [`classify`].
     counts: [[u64; 2]; Kind::COUNT],
     has_negative_integer: bool,
 }
 
-impl Tally {
+impl TypeCounts {
     /// The type of the column that a value goes to.
     #[inline]
     pub fn kind_of(&self, cell: Cell<&str>) -> Kind {
@@ -88,9 +88,9 @@ impl Tally {
     }
 }
 
-/// Every metric's tally.
+/// The types that each metric has had.
 #[derive(Default)]
-pub struct Survey(pub BTreeMap<Arc<str>, Tally>);
+pub struct ColumnStats(pub BTreeMap<Arc<str>, TypeCounts>);
 
 pub struct MetricColumn {
     pub name: String,
@@ -98,14 +98,14 @@ pub struct MetricColumn {
     pub kind: Kind,
 }
 
-impl Survey {
+impl ColumnStats {
     pub fn add(&mut self, chunk: &Chunk) {
         for column in &chunk.columns {
-            let tally = self.0.entry(column.name.clone()).or_default();
+            let types = self.0.entry(column.name.clone()).or_default();
             for cell in column.values.iter() {
                 let (kind, is_double) = classify(cell);
-                tally.counts[kind as usize][usize::from(is_double)] += 1;
-                tally.has_negative_integer |= kind == Kind::Int
+                types.counts[kind as usize][usize::from(is_double)] += 1;
+                types.has_negative_integer |= kind == Kind::Int
                     && matches!(cell, Cell::Decimal(number) if number.mantissa() < 0);
             }
         }
@@ -115,8 +115,8 @@ impl Survey {
     pub fn columns(&self) -> Vec<MetricColumn> {
         let mut taken = BTreeSet::from(["device".to_owned(), "ts".to_owned()]);
         let mut columns = Vec::new();
-        for (metric, tally) in &self.0 {
-            for (rank, kind) in tally.kinds().into_iter().enumerate() {
+        for (metric, types) in &self.0 {
+            for (rank, kind) in types.kinds().into_iter().enumerate() {
                 let mut name = if rank == 0 {
                     metric.to_string()
                 } else {

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use saltline_sdk::http::{Client, Params};
 use serde::Deserialize;
 
-use crate::cli::api::{self, Api};
-use crate::time;
+use crate::base::time;
+use crate::cli::losses::{Marks, PartialFlag};
+use crate::cli::pages::Pages;
+use crate::cli::selection::{SelectionArgs, device_id};
 
 /// So many of the longest ids fit in a URL.
 const IDS_PER_REQUEST: usize = 64;
@@ -16,10 +19,10 @@ const IDS_PER_REQUEST: usize = 64;
 #[group(skip)]
 pub struct Args {
     /// The devices to export [default: all that match the flags]
-    #[arg(value_name = "DEVICE", value_parser = api::device_id, conflicts_with = "ids")]
+    #[arg(value_name = "DEVICE", value_parser = device_id, conflicts_with = "ids")]
     devices: Vec<String>,
     #[command(flatten)]
-    filters: crate::cli::selection::Selection,
+    filters: SelectionArgs,
     /// How far back to go, such as 15m or 7d [default: to the beginning]
     #[arg(long, value_name = "DURATION", conflicts_with = "from", value_parser = time::parse_duration)]
     last: Option<Duration>,
@@ -29,72 +32,92 @@ pub struct Args {
     /// The time to stop before
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
+    /// The zone of a time without an offset, such as Europe/Berlin [default: the gateway's]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<String>,
     /// Only this metric; can be repeated
     #[arg(long = "metric", value_name = "NAME")]
     metrics: Vec<String>,
+    #[command(flatten)]
+    partial: PartialFlag,
 }
 
 /// What was selected when the export began.
-pub struct Selection<'a> {
-    args: &'a Args,
+pub struct Selected {
     /// A line each, which holds a million in a few megabytes. No id has a line break.
     ids: String,
     /// The metrics asked for, or else, if they were looked up, all that the devices have ever had.
     pub metrics: Vec<String>,
-    /// `from` or `last`, and its value.
-    start: (&'static str, String),
+    /// What to ask of each device.
+    pub params: Params,
 }
 
-impl<'a> Selection<'a> {
-    pub fn resolve(api: &Api, args: &'a Args, needs_metrics: bool) -> anyhow::Result<Self> {
+impl Selected {
+    pub fn resolve(
+        client: &Client,
+        args: &Args,
+        needs_metrics: bool,
+        marks: &mut Marks,
+    ) -> anyhow::Result<Self> {
+        // The gateway sees the range only if a device matches.
+        for bound in args.from.iter().chain(&args.to) {
+            time::check_digits(bound, time::now()).map_err(|error| anyhow!("{bound:?} {error}"))?;
+        }
         let list = if needs_metrics && args.metrics.is_empty() { "latest" } else { "devices" };
         let named = Vec::from_iter(args.devices.iter().cloned().collect::<BTreeSet<_>>());
         let (mut ids, mut metrics) = (String::new(), BTreeSet::new());
         for named in named.chunks(IDS_PER_REQUEST).chain(named.is_empty().then_some(&[][..])) {
-            let named: Vec<_> = api::repeated("device", named).collect();
-            for device in args.filters.devices(api, list, &named)? {
+            // Only names are taken, so a loss counts only if it lies in the range.
+            let params = args.filters.selection(named)?.params;
+            let mut pages = Pages::open(client, list, params.clone().with("partial", [true]))?;
+            for device in pages.by_ref() {
                 let device = device?;
                 ids.extend([device["id"].as_str().unwrap_or_default(), "\n"]);
-                metrics.extend(
-                    device["metrics"]
-                        .as_object()
-                        .into_iter()
-                        .flat_map(|metrics| metrics.keys().cloned()),
-                );
+                let latest = device["metrics"].as_object().into_iter().flatten();
+                metrics.extend(latest.map(|(name, _)| name.clone()));
+            }
+            // Reading a device tells that. So one that a loss has taken whole is read too.
+            let lost = pages.current.partial.iter().filter_map(|gap| gap["device"].as_str());
+            let mut lost = BTreeSet::from_iter(lost);
+            if !lost.is_empty() {
+                ids.split_terminator('\n').for_each(|listed| _ = lost.remove(listed));
+                ids.extend(lost.into_iter().flat_map(|id| [id, "\n"]));
+            }
+            // With none to read, the list has to fail, or to mark the export.
+            if ids.is_empty() && !pages.current.partial.is_empty() {
+                let page = Pages::open(client, "devices", args.partial.add_to(params))?.current;
+                marks.note_gaps(&page.partial.into());
             }
         }
         let mut seen = BTreeSet::new();
         let asked_for = args.metrics.iter().filter(|name| seen.insert(*name)).cloned();
         let metrics = asked_for.chain(metrics).collect();
-        let start = match (args.last, &args.to) {
+        let (key, start) = match (args.last, &args.to) {
             (None, _) => ("from", args.from.clone().unwrap_or_else(|| "0".into())),
             (Some(last), Some(_)) => ("last", format!("{}ns", time::nanos(last))),
             // Or the range would slide from one device to the next.
             (Some(last), None) => {
-                ("from", time::rfc3339((gateway_time(api)? - time::nanos(last)).max(0)))
+                ("from", time::rfc3339((gateway_time(client)? - time::nanos(last)).max(0)))
             }
         };
-        Ok(Self { args, ids, metrics, start })
+        let params = (Params::default().with(key, [start]).with("to", &args.to))
+            .with("timezone", &args.timezone)
+            .with("metric", &args.metrics)
+            .with("order", ["asc"]);
+        Ok(Self { ids, metrics, params: args.partial.add_to(params) })
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &str> {
         self.ids.split_terminator('\n')
     }
-
-    /// What to ask of each device.
-    pub fn query(&self) -> Vec<(&str, Option<&str>)> {
-        let range = [(self.start.0, Some(&*self.start.1)), ("to", self.args.to.as_deref())];
-        let metrics = api::repeated("metric", &self.args.metrics);
-        range.into_iter().chain(metrics).chain([("order", Some("asc"))]).collect()
-    }
 }
 
-fn gateway_time(api: &Api) -> anyhow::Result<i64> {
+fn gateway_time(client: &Client) -> anyhow::Result<i64> {
     #[derive(Deserialize)]
     struct Status {
         now: String,
     }
 
-    let Status { now } = api.get_json(&["status"], &[])?;
+    let Status { now } = client.get(&["status"], &Params::default()).json()?;
     time::parse_time(&now, None).map_err(|error| anyhow!("the gateway's time {now:?} {error}"))
 }

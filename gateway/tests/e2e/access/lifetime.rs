@@ -40,7 +40,7 @@ fn the_admin_token_lasts_and_a_lost_or_revoked_one_is_replaced() {
     assert_eq!(status(&reader), 401);
     for (arguments, fault) in [
         (&["token", "revoke", id, "--token", &third][..], "no token with this id"),
-        (&["token", "list"], "needs a token"),
+        (&["token", "list", "--data", "elsewhere"], "there is no elsewhere/admin-token"),
         (&["token", "create"], "required"),
         (&["token", "create", "--device", "a", "--read"], "cannot be used with"),
     ] {

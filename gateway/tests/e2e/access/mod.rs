@@ -1,6 +1,8 @@
 //! Tokens, rights and TLS.
 
 mod lifetime;
+mod open;
+mod refusals;
 mod rights;
 mod table;
 mod tls;
@@ -18,8 +20,7 @@ fn guarded() -> Gateway {
 
 /// Runs `saltline token create` with these flags, and no token but the data folder's.
 fn create(gateway: &Gateway, flags: &str) -> String {
-    let data = gateway.data();
-    let mut arguments = vec!["token", "create", "--data", data.to_str().unwrap()];
+    let mut arguments = vec!["token", "create"];
     arguments.extend(flags.split(' '));
     gateway.stdout(&arguments).strip_suffix('\n').unwrap().into()
 }
@@ -36,6 +37,14 @@ fn call(gateway: &Gateway, token: &str, request: &str, body: &str) -> (u16, Stri
     let response = request.send().unwrap();
     let is_endless = response.status().is_success() && path.contains("/live");
     (response.status().as_u16(), if is_endless { String::new() } else { response.text().unwrap() })
+}
+
+/// The count of refused logins.
+fn refused(gateway: &Gateway, protocol: &str, cause: &str) -> u64 {
+    let metrics = call(gateway, &gateway.admin_token().unwrap_or_default(), "GET /metrics", "").1;
+    let series =
+        format!(r#"saltline_refused_logins_total{{protocol="{protocol}",cause="{cause}"}} "#);
+    metrics.lines().find_map(|line| line.strip_prefix(&series)?.parse().ok()).unwrap()
 }
 
 fn device_ids(list: &Value) -> Value {

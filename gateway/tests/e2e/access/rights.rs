@@ -7,7 +7,7 @@ use saltline_sdk::{Client, Error, Reader, Timestamp};
 use serde_json::{Value, json};
 
 use super::{batch, call, connect, create, device_ids, guarded, publish};
-use crate::harness::{Gateway, PATIENCE, wait_until};
+use crate::harness::{Gateway, TIMEOUT, wait_until};
 use crate::mqtt_client::MqttClient;
 
 fn with_rules(rules: &str) -> Gateway {
@@ -73,10 +73,10 @@ fn the_sdk_keeps_what_it_may_not_write_until_it_may() {
     for device in ["n-1", "n-2"] {
         client.write_point(device, Timestamp::now(), [("v", 1)]).unwrap();
     }
-    assert!(matches!(client.flush_blocking(PATIENCE), Err(Error::Refused { points: 1, .. })));
+    assert!(matches!(client.flush_blocking(TIMEOUT), Err(Error::Refused { points: 1, .. })));
     assert_eq!(device_ids(&gateway.json("/devices")), json!(["n-1"]));
     drop(client);
-    open("--prefix n-").flush_blocking(PATIENCE).unwrap();
+    open("--prefix n-").flush_blocking(TIMEOUT).unwrap();
     let reader = Reader::new(gateway.url()).unwrap().with_token(create(&gateway, "--read"));
     assert_eq!(reader.last_hour_blocking("n-2").unwrap().len(), 1);
 }

@@ -21,7 +21,10 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /healthz", "", "", [ANYONE; 2]),
     ("GET /readyz", "", "", [ANYONE; 2]),
     ("GET /ping", "", "", [ANYONE; 2]),
+    ("GET /health", "", "", [ANYONE; 2]),
+    ("GET /ready", "", "", [ANYONE; 2]),
     ("GET /openapi.json", "", "", [ANYONE; 2]),
+    ("GET /api/v1/admin-file", "", "", [ANYONE; 2]),
     ("POST /api/v1/devices/{device}/points", "", r#"{"v":1}"#, ["dpa", "a"]),
     ("POST /write", "", "m,device={device} v=1", ["dpa", "a"]),
     ("POST /api/v2/write", "", "m,device={device} v=1", ["dpa", "a"]),
@@ -30,6 +33,7 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("PUT /api/v1/devices/{device}/tags", "", r#"{"k":"v"}"#, ["dpa", "a"]),
     ("PATCH /api/v1/devices/{device}/tags", "", r#"{"k":"v"}"#, ["dpa", "a"]),
     ("GET /api/v1/devices/{device}/points", "", "", ["rsa", "ra"]),
+    ("GET /api/v1/devices/{device}/count", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices/{device}/latest", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices/{device}/live", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices/{device}/tags", "", "", ["rsa", "ra"]),
@@ -37,6 +41,8 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /api/v1/latest", "prefix={device}", "", ["rsa", "ra"]),
     ("GET /api/v1/aggregate", "device={device}", "", ["rsa", "ra"]),
     ("GET /api/v1/status", "", "", ["rsa"; 2]),
+    ("GET /api/v1/losses", "", "", ["rsa"; 2]),
+    ("POST /api/v1/losses/{loss}/accept", "", "", ["a"; 2]),
     ("GET /metrics", "", "", ["ra"; 2]),
     ("DELETE /api/v1/devices/{device}/points", "from=0&to=1", "", ["a"; 2]),
     ("GET /api/v1/backup", "", "", ["a"; 2]),
@@ -81,13 +87,17 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
             let spare = gateway.call(reqwest::Method::POST, "/tokens", r#"{"kind":"read"}"#).1;
             let spare: Value = serde_json::from_str(&spare).unwrap();
             let fill = |text: &str| {
-                let text = text.replace("{device}", device).replace("{name}", "main.js");
+                let text = text
+                    .replace("{device}", device)
+                    .replace("{name}", "main.js")
+                    .replace("{loss}", "1");
                 text.replace("{id}", spare["id"].as_str().unwrap())
             };
             let request = fill(&format!("{route}?{query}"));
             for (letter, token) in &callers {
                 let (status, answer) = call(&gateway, token, &request, &fill(body));
                 let expected: &[u16] = match letter {
+                    'a' if route.ends_with("/accept") => &[404],
                     // HBase has backups of its own.
                     _ if allowed.contains(*letter) => &[200, 201, 204, 501],
                     '-' | 'x' => &[401],

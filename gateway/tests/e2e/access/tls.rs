@@ -1,6 +1,8 @@
 //! TLS on every way in and out, with certificates that are made for each test.
 
 use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
@@ -12,11 +14,12 @@ use saltline_sdk::{Client, Error, ReadError, Reader, Timestamp, Tls};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{create, device_ids};
-use crate::harness::{Gateway, PATIENCE, Port, http_client_trusting, saltline, wait_until};
+use super::{create, device_ids, refused};
+use crate::harness::{Gateway, Port, TIMEOUT, http_client_trusting, saltline, wait_until};
 use crate::mosquitto::Mosquitto;
 
-/// Its folder has `ca.pem`, and `NAME.pem` and `NAME.key` for the server and the devices `a` and `b`.
+/// Its folder has `ca.pem`, and `NAME.pem` and `NAME.key` for the server, the devices `a` and `b`,
+/// one that has `expired`, and one whose common name `..` is no device id.
 struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     folder: TempDir,
@@ -29,11 +32,14 @@ impl Authority {
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("ca.pem"), issuer.pem()).unwrap();
-        for (serial, name) in (1_u64..).zip(["server", "a", "b"]) {
+        for (serial, name) in (1_u64..).zip(["server", "a", "b", "expired", ".."]) {
             let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
             params.distinguished_name.push(DnType::OrganizationName, "plant");
             params.distinguished_name.push(DnType::CommonName, name);
             params.serial_number = Some(serial.into());
+            if name == "expired" {
+                params.not_after = date_time_ymd(2020, 1, 1);
+            }
             let key = KeyPair::generate().unwrap();
             let certificate = params.signed_by(&key, &*issuer).unwrap();
             fs::write(folder.path().join(format!("{name}.pem")), certificate.pem()).unwrap();
@@ -106,17 +112,16 @@ impl Secured {
     }
 }
 
-fn send(client: &Client, device: &str, patience: Duration) -> Result<(), Error> {
+fn send(client: &Client, device: &str, timeout: Duration) -> Result<(), Error> {
     client.write_point(device, Timestamp::now(), [("v", 1)]).unwrap();
-    client.flush_blocking(patience)
+    client.flush_blocking(timeout)
 }
 
 #[test]
 fn the_sdk_its_reader_and_the_commands_speak_tls_and_check_the_gateway() {
     let secured = Secured::start();
     let Secured { gateway, authority, ports } = &secured;
-    let _silent =
-        ports.each_ref().map(|port| std::net::TcpStream::connect(port.address()).unwrap());
+    let _silent = ports.each_ref().map(|port| TcpStream::connect(port.address()).unwrap());
     let token = create(gateway, "--admin");
     let open =
         |tls| Client::builder(secured.mqtts()).token(&token).tls(tls).open_in_memory().unwrap();
@@ -130,7 +135,7 @@ fn the_sdk_its_reader_and_the_commands_speak_tls_and_check_the_gateway() {
             )
             .unwrap();
     }
-    client.flush_blocking(PATIENCE).unwrap();
+    client.flush_blocking(TIMEOUT).unwrap();
     let reader = |tls| Reader::with_tls(secured.https(), &tls).unwrap().with_token(&token);
     assert_eq!(
         reader(authority.trust()).last_hour_blocking("a").unwrap().len(),
@@ -145,8 +150,8 @@ fn the_sdk_its_reader_and_the_commands_speak_tls_and_check_the_gateway() {
     assert!(
         !gateway.command(&[&devices[..], &[&stranger.path("ca.pem")]].concat()).status.success()
     );
-    let refused = reader(stranger.trust()).latest_blocking("a");
-    assert!(matches!(refused, Err(ReadError::Connection(cause)) if cause.contains("certificate")));
+    let answer = reader(stranger.trust()).latest_blocking("a");
+    assert!(matches!(answer, Err(ReadError::Connection(cause)) if cause.contains("certificate")));
     let client = open(stranger.trust());
     wait_until("the SDK names the cause", || {
         send(&client, "b", Duration::from_millis(200))
@@ -162,7 +167,7 @@ fn a_certificate_writes_its_own_device_until_it_is_revoked() {
     let Secured { gateway, authority, .. } = &secured;
     let own = authority.identify(authority.trust(), "a");
     let client = Client::builder(secured.mqtts()).tls(own.clone()).open_in_memory().unwrap();
-    send(&client, "a", PATIENCE).unwrap();
+    send(&client, "a", TIMEOUT).unwrap();
     let post = |tls: &Tls, device: &str, origin: Option<&str>| {
         let url = format!("{}/api/v1/devices/{device}/points", secured.https());
         let request = http_client_trusting(tls).post(url).body(r#"{"v":1}"#);
@@ -197,6 +202,40 @@ fn a_certificate_writes_its_own_device_until_it_is_revoked() {
 }
 
 #[test]
+fn a_failed_handshake_is_counted_and_logged_with_its_cause() {
+    let (secured, stranger) = (Secured::start(), Authority::new());
+    let Secured { gateway, authority, ports } = &secured;
+    authority.revoke(&[2]);
+    wait_until("the list is read", || gateway.log().contains("reloaded"));
+    ports.iter().for_each(|port| drop(TcpStream::connect(port.address()).unwrap()));
+    let is_logged = |words: &str| {
+        gateway.log().lines().any(|line| line.contains(words) && line.contains("peer=127.0.0.1:"))
+    };
+    for (tls, words) in [
+        (authority.identify(authority.trust(), "a"), "has been revoked"),
+        (authority.identify(authority.trust(), "expired"), "has expired"),
+        (authority.identify(authority.trust(), ".."), "common name"),
+        (stranger.identify(authority.trust(), "b"), "not from an authority"),
+        (stranger.trust(), "does not trust the gateway's certificate"),
+    ] {
+        let answer = http_client_trusting(&tls).post(secured.https() + "/write").send();
+        assert!(!answer.is_ok_and(|answer| answer.status().is_success()));
+        wait_until(words, || is_logged(words));
+    }
+    for (port, bytes, words) in [
+        (&ports[0], &b"\x10\x0c\0\x04MQTT\x04\x02\0\x3c\0\0"[..], "does not speak TLS"),
+        (&gateway.mqtt, b"\x16\x03\x01\x02\0\x01", "uses TLS on a port without"),
+    ] {
+        TcpStream::connect(port.address()).unwrap().write_all(bytes).unwrap();
+        wait_until(words, || is_logged(words));
+    }
+    let counts = |protocol| {
+        ["certificate", "tls", "protocol"].map(|cause| refused(gateway, protocol, cause))
+    };
+    assert_eq!(["http", "mqtt"].map(counts), [[4, 1, 0], [0, 1, 1]]);
+}
+
+#[test]
 fn a_new_certificate_is_taken_without_a_restart_and_half_of_one_is_not() {
     let (secured, new) = (Secured::start(), Authority::new());
     let Secured { gateway, authority: old, .. } = &secured;
@@ -205,7 +244,7 @@ fn a_new_certificate_is_taken_without_a_restart_and_half_of_one_is_not() {
     };
     let builder = Client::builder(secured.mqtts()).tls(old.identify(old.trust(), "a"));
     let connected = builder.open_in_memory().unwrap();
-    send(&connected, "a", PATIENCE).unwrap();
+    send(&connected, "a", TIMEOUT).unwrap();
 
     fs::copy(new.path("server.pem"), old.path("server.pem")).unwrap();
     wait_until("the mismatch is reported", || gateway.log().contains("keeping the TLS files"));
@@ -213,7 +252,7 @@ fn a_new_certificate_is_taken_without_a_restart_and_half_of_one_is_not() {
     fs::copy(new.path("server.key"), old.path("server.key")).unwrap();
     wait_until("the new certificate is shown", || answers(&new));
     assert!(!answers(old));
-    send(&connected, "a", PATIENCE).unwrap();
+    send(&connected, "a", TIMEOUT).unwrap();
 }
 
 #[test]
@@ -268,7 +307,7 @@ fn the_gateway_and_the_sdk_meet_at_a_broker_over_tls() {
     let url = format!("mqtts://{}", broker.port.address());
     let gateway = Gateway::start_with(&["--subscribe", &url, "--subscribe-ca", &ca]);
     let client = Client::builder(&url).tls(authority.trust()).open_in_memory().unwrap();
-    send(&client, "a", PATIENCE).unwrap();
+    send(&client, "a", TIMEOUT).unwrap();
     assert_eq!(gateway.points("a").len(), 1);
 
     let stranger = Authority::new();

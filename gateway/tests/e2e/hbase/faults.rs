@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::gateway_on;
-use crate::harness::{Gateway, PATIENCE, wait_until};
+use crate::harness::{Gateway, TIMEOUT, wait_until};
 use crate::mqtt_client::MqttClient;
 
 const START_SECONDS: i64 = 1_700_000_000;
@@ -65,7 +65,7 @@ impl Fleet {
     fn catch_up(&self) {
         let stored = self.client.stats().stored;
         wait_until("the fleet has written more", || {
-            self.client.flush_blocking(2 * PATIENCE).unwrap();
+            self.client.flush_blocking(2 * TIMEOUT).unwrap();
             self.client.stats().stored > stored
         });
     }
@@ -73,7 +73,7 @@ impl Fleet {
     fn stop_and_check(self, gateway: &Gateway) {
         self.stop.store(true, Ordering::Relaxed);
         let rounds = self.writer.join().unwrap();
-        self.client.flush_blocking(PATIENCE).unwrap();
+        self.client.flush_blocking(TIMEOUT).unwrap();
         for device in (0..DEVICES_PER_FLEET).map(|device| format!("{}-{device}", self.name)) {
             assert!(gateway.values(&device, "n") == Vec::from_iter(0..rounds), "{device} differs");
             let latest = &gateway.json(&format!("/devices/{device}/latest"))["metrics"];
@@ -95,9 +95,9 @@ fn nothing_is_lost_or_repeated_through_a_split_a_move_and_two_kills() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let hbase = saltline_hbase::Client::new(&location.seeds, "operator");
 
-    // Only the doomed gateway is up at first, so that the fleets are sure to depend on it.
-    let (mut doomed, mut survivor) = (gateway_on(&engine), Gateway::stopped(&[]));
-    let fleets = ["north", "south"].map(|name| Fleet::start(name, [&doomed, &survivor]));
+    // Only the gateway that will be killed is up at first, so that the fleets are sure to depend on it.
+    let (mut killed, mut survivor) = (gateway_on(&engine), Gateway::stopped(&[]));
+    let fleets = ["north", "south"].map(|name| Fleet::start(name, [&killed, &survivor]));
     let text = "x".repeat(HISTORY_TEXT_BYTES);
     for number in 0..HISTORY_POINTS {
         fleets[0]
@@ -112,7 +112,7 @@ fn nothing_is_lost_or_repeated_through_a_split_a_move_and_two_kills() {
     let mut scans = ["asc", "desc"].map(|order| {
         let request = survivor
             .request(Method::GET, &format!("/api/v1/devices/history/points?from=0&order={order}"));
-        (request.timeout(10 * PATIENCE).send().unwrap(), Vec::new())
+        (request.timeout(10 * TIMEOUT).send().unwrap(), Vec::new())
     });
     let mut carry_on = || {
         for (answer, body) in &mut scans {
@@ -132,7 +132,7 @@ fn nothing_is_lost_or_repeated_through_a_split_a_move_and_two_kills() {
     let victim = &regions.iter().rfind(|region| *region.start_key() <= key(0)).unwrap().server;
     cluster.kill(&cluster.server_name(victim.port));
     carry_on();
-    doomed.kill();
+    killed.kill();
     carry_on();
 
     for ((mut answer, mut body), descending) in scans.into_iter().zip([false, true]) {
@@ -154,10 +154,10 @@ fn nothing_is_lost_or_repeated_through_a_split_a_move_and_two_kills() {
         );
     }
     // A gateway that comes back has no state to recover.
-    doomed.run();
+    killed.run();
     fleets
         .into_iter()
-        .zip([&survivor, &doomed])
+        .zip([&survivor, &killed])
         .for_each(|(fleet, gateway)| fleet.stop_and_check(gateway));
 }
 
@@ -196,7 +196,7 @@ fn a_gateway_acknowledges_nothing_while_hbase_is_away_and_recovers() {
     assert_eq!((sdk.stats().stored, status("/healthz")), (0, 200));
 
     cluster.revive();
-    sdk.flush_blocking(PATIENCE).unwrap();
+    sdk.flush_blocking(TIMEOUT).unwrap();
     wait_until("the gateway is ready again", || status("/readyz") == 200);
     assert_eq!(gateway.values("a", "n"), [0, 1]);
 }

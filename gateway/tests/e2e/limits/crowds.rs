@@ -28,7 +28,7 @@ fn connected(gateway: &Gateway) -> u64 {
 fn wait_until_only_the_device_is_left(gateway: &Gateway) {
     wait_until("the clients have gone", || {
         let (status, body) = gateway.call(Method::GET, "/status", "");
-        status == 200 && body.contains(r#""mqtt_connections":1}"#)
+        status == 200 && body.contains(r#""mqtt_connections":1,"#)
     });
 }
 

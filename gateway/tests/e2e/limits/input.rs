@@ -103,10 +103,9 @@ pub fn contents(gateway: &Gateway) {
     expect(post(gateway, &named(255), point_of(0..1)), 204, "");
     expect(post(gateway, &named(50_000), point_of(0..1)), 400, "invalid_device");
 
-    // The tags of a line go into a name, so one with 256 of them fails later, for the length of that.
     let tagged =
         |tags| format!("m{} a=1", String::from_iter((0..tags).map(|n| format!(",t{n}=1"))));
-    expect(post(gateway, "/write", tagged(256)), 400, "invalid_device");
+    expect(post(gateway, "/write", tagged(256)), 204, "");
     expect(post(gateway, "/write", tagged(100_000)), 400, "256 tags");
 }
 
@@ -215,7 +214,7 @@ pub fn wide_devices(gateway: &Gateway) {
         let batch = batch_of(&format!("text-{device:02}"), 1, &["t".into()], Reading::Text(&text));
         assert!(receipt(gateway, &batch).refusals().is_empty());
     }
-    assert_eq!(gateway.json("/latest?prefix=text-&limit=10000")["next"], "text-15");
+    assert_eq!(gateway.json("/latest?prefix=text-&limit=10000")["next"], "text-03");
 }
 
 pub fn devices(gateway: &Gateway) {

@@ -16,7 +16,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use saltline_sdk::wire::{BatchBuilder, Receipt};
 
 use self::cap::MemoryCap;
-use crate::harness::{Gateway, PATIENCE};
+use crate::harness::{Gateway, TIMEOUT};
 use crate::mqtt_client::MqttClient;
 
 const MIB: usize = 1 << 20;
@@ -107,7 +107,7 @@ fn receipt(gateway: &Gateway, batch: &BatchBuilder) -> Receipt {
 /// A connection on which `bytes` have been sent, or as many as the gateway took.
 fn raw(address: &str, bytes: impl AsRef<[u8]>) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let _ = stream.write_all(bytes.as_ref());
     stream
 }

@@ -1,0 +1,74 @@
+//! Fixed limits on input. `docs/limits.md` lists them all, with those that are settings.
+
+use std::time::Duration;
+
+/// The largest MQTT packet or JSON body that a setting can allow: a reject keeps it whole, in one catalog value.
+pub const MESSAGE_BYTES_MAX: usize = 8 << 20;
+/// What one message may grow to once its names are spelled out.
+pub const DECODED_BYTES_MAX: usize = 64 << 20;
+/// Above this size, decoding takes long enough to hold up other connections.
+pub const LARGE_MESSAGE_BYTES: usize = 1 << 20;
+pub const JSON_DEPTH_MAX: usize = 32;
+/// Values in one point, or in a message that a rule picks its points from.
+pub const JSON_VALUES_MAX: usize = 1 << 20;
+/// A message's points times its top-level keys, among which each point may look for its device or time.
+pub const RULE_LOOKUPS_MAX: usize = 100_000_000;
+/// How much of a message over the size limit goes to the reject log.
+pub const OVERSIZED_HEAD_BYTES: usize = 1024;
+/// A body of line protocol, before and after gzip.
+pub const LINE_BODY_BYTES_MAX: usize = 32 << 20;
+pub const LINE_TAGS_MAX: usize = 256;
+/// A line's measurement and tags, as in InfluxDB.
+pub const LINE_SERIES_BYTES_MAX: usize = 64 << 10;
+/// One row of a file to import.
+pub const IMPORT_ROW_BYTES_MAX: usize = 4 << 20;
+/// The names in a table or JSON file to import. What the first pass learns of each stays in memory.
+pub const IMPORT_METRICS_MAX: usize = 250_000;
+/// The values of one row group of a Parquet file to import, in memory.
+pub const IMPORT_ROW_GROUP_BYTES_MAX: usize = 256 << 20;
+
+/// What a client may send before it is accepted: a will, a name and a password fit.
+pub const CONNECT_BYTES_MAX: u32 = 80 << 10;
+/// How long a TLS handshake, a CONNECT or a request's headers may take.
+pub const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(10);
+/// Longer than the usual clients keep an unused connection, so that it is they who close it.
+pub const HTTP_IDLE_TIME_MAX: Duration = Duration::from_secs(120);
+pub const FILTERS_PER_CLIENT_MAX: usize = 1000;
+pub const FILTER_BYTES_MAX: usize = 1024;
+pub const FILTER_LEVELS_MAX: usize = 64;
+/// Live messages that may wait for one subscriber. It misses those beyond.
+pub const SUBSCRIBER_BACKLOG_BYTES_MAX: usize = 16 << 20;
+
+/// Entries in one page of a list.
+pub const PAGE_MAX: usize = 10_000;
+/// A page of devices ends early once it holds about this much, so that it and its text fit in a step.
+pub const PAGE_BYTES_MAX: usize = QUERY_STEP_BYTES / 4;
+
+pub const LIVE_READERS_MAX: usize = 1000;
+/// Stored points that may wait for one live reader. It is told of those that it misses beyond.
+pub const LIVE_BACKLOG_BYTES_MAX: usize = 4 << 20;
+
+/// Tags that one request sets, selects by or groups by.
+pub const TAGS_MAX: usize = 100;
+pub const TAGS_BODY_BYTES_MAX: usize = 256 << 10;
+
+/// The memory that all queries share.
+pub const QUERY_BYTES_MAX: usize = 256 << 20;
+/// What a query waits for before each step of its work. It is the same for all, so they go in turn.
+pub const QUERY_STEP_BYTES: usize = 16 << 20;
+/// In a series whose gaps are filled.
+pub const FILLED_BUCKETS_MAX: u64 = 1_000_000;
+pub const AGGREGATES_MAX: usize = 256;
+/// The others wait for their turn.
+pub const AGGREGATES_COMPUTING_MAX: usize = 8;
+/// Queries of points and lists. The others wait for their turn.
+pub const QUERIES_MAX: usize = 64;
+/// How long a request waits for its turn, or for room for its body.
+pub const QUEUE_WAIT_MAX: Duration = Duration::from_secs(30);
+
+/// While others wait for memory, a client that holds some must send this much in each period.
+pub const RATE_BYTES_MIN: usize = 64 << 10;
+pub const RATE_PERIOD: Duration = Duration::from_secs(2);
+/// While queries wait for their turn, how long an HTTP client may need for [`STALL_BYTES`] of its answer.
+pub const STALL_WHILE_QUERIES_WAIT_MAX: Duration = Duration::from_secs(5);
+pub const STALL_BYTES: usize = 160 << 10;

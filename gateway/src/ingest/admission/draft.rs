@@ -1,0 +1,113 @@
+//! A write in the making.
+
+use saltline_engine::{Batch, Engine, Error, Write};
+
+use super::Outcome;
+use crate::ingest::memory::{ArrivalTimes, Events, StagedClaims, StagedClocks};
+use crate::ingest::{Delivery, DeviceMemory};
+use crate::store::access::DeviceSpan;
+use crate::store::tags::StagedTags;
+
+pub struct Draft<'a> {
+    pub(super) memory: &'a DeviceMemory,
+    /// Without one, the store counts as empty.
+    engine: Option<&'a dyn Engine>,
+    pub write: Write,
+    pub tags: StagedTags,
+    /// Where it is set, it gathers every device that messages name, stored or not.
+    pub devices: Option<DeviceSpan>,
+    /// Where the points of the last message are that took their arrival time.
+    pub(super) untimed: Vec<(usize, usize)>,
+    pub(super) events: Events,
+    pub(super) claims: StagedClaims,
+    pub clocks: StagedClocks,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(
+        memory: &'a DeviceMemory,
+        engine: Option<&'a dyn Engine>,
+        tags: StagedTags,
+        arrival: i64,
+    ) -> Self {
+        Self {
+            memory,
+            engine,
+            write: Write { arrival, ..Write::default() },
+            tags,
+            devices: None,
+            untimed: Vec::new(),
+            events: Events::default(),
+            claims: StagedClaims::default(),
+            clocks: StagedClocks::default(),
+        }
+    }
+
+    pub(super) fn settle_clocks(&mut self, delivery: Delivery, is_stored: bool) {
+        if delivery == Delivery::Replayed {
+            return self.clocks.discard();
+        }
+        self.clocks.commit(&self.memory.clocks, is_stored.then_some(&mut self.write.catalog));
+        self.clocks.unplaced.clear();
+        self.clocks.hours = None;
+    }
+
+    /// Gives their final times to the last message's points that have none of their own.
+    #[inline]
+    pub fn settle_arrivals(&mut self, times: &ArrivalTimes, arrival: i64, outcome: &Outcome) {
+        let give = if outcome.failed == 0 { ArrivalTimes::rounded } else { ArrivalTimes::exact };
+        for mark in self.untimed.drain(..) {
+            self.write.points.retime(mark, |device, exact| give(times, device, exact));
+        }
+        // What a replay stores must not come after the points of later messages.
+        for device in outcome.failures.iter().filter_map(|failure| failure.device.as_ref()) {
+            times
+                .exact(device.as_bytes(), arrival + (outcome.admitted + outcome.failed) as i64 - 1);
+        }
+    }
+
+    pub(super) async fn look_up(&mut self) -> Result<(), Error> {
+        self.claims.settle(&self.memory.owners, self.engine).await?;
+        self.clocks.load(self.engine).await
+    }
+
+    /// Roughly the memory that it holds.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.write.points.bytes()
+            + self.events.points.bytes()
+            + self.tags.bytes()
+            + self.claims.bytes()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.write.is_empty() && self.tags.is_empty() && !self.has_events()
+    }
+
+    /// Takes back its points and tags.
+    pub fn clear(&mut self) {
+        (self.write.points, self.events) = Default::default();
+        self.tags.truncate(0);
+    }
+
+    #[inline]
+    pub fn has_events(&self) -> bool {
+        !self.events.points.is_empty()
+    }
+
+    /// Gives the events of `drafts`, which are in the order of their arrival, their times and adds them to the writes.
+    pub async fn place_events(drafts: &mut [&mut Self]) -> Result<(), Error> {
+        let Some(&mut &mut Self { memory, engine, .. }) = drafts.first_mut() else { return Ok(()) };
+        let all: Vec<_> =
+            drafts.iter_mut().map(|draft| std::mem::take(&mut draft.events)).collect();
+        let events: Vec<_> = all.iter().flat_map(Events::iter).collect();
+        let mut placed = events.iter().zip(memory.events.place(engine, &events).await?);
+        for (draft, own) in drafts.iter_mut().zip(&all) {
+            let points: &mut Batch = &mut draft.write.points;
+            for (event, time) in placed.by_ref().take(own.arrivals.len()) {
+                points.push(event.device, event.row.at(time));
+            }
+        }
+        Ok(())
+    }
+}

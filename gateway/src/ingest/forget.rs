@@ -1,0 +1,61 @@
+//! Dropping what is kept of a device besides its points: tags, claims, its clock and its share of the quota.
+
+use saltline_engine::{CatalogChange, Error, Write};
+
+use super::Ingest;
+use crate::base::time;
+use crate::store::keys;
+use crate::store::tags::{self, StagedTags};
+
+/// The removal of what the catalog has of some devices.
+pub(super) struct Records<'a> {
+    devices: &'a [&'a str],
+    tags: StagedTags,
+    pub(super) changes: Vec<CatalogChange>,
+    /// Those of the devices that have claimed names.
+    claimants: Vec<&'a str>,
+}
+
+impl Records<'_> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.tags.is_empty() && self.changes.is_empty()
+    }
+}
+
+impl Ingest {
+    pub(super) async fn records_of<'a>(
+        &self,
+        devices: &'a [&'a str],
+    ) -> Result<Records<'a>, Error> {
+        let (engine, tags) = (&*self.engine, StagedTags::new(&self.tags, time::now()));
+        let mut records = Records { devices, tags, changes: Vec::new(), claimants: Vec::new() };
+        if devices.is_empty() {
+            return Ok(records);
+        }
+        let ranges = |id: &&str| [keys::under(&keys::claims(id)), keys::only(keys::clock(id))];
+        let others = engine.catalog_scan_each(devices.iter().flat_map(ranges).collect());
+        let (tags, others) = tokio::try_join!(tags::of_each(engine, devices), others)?;
+        for ((device, tags), others) in devices.iter().zip(tags).zip(others.chunks(2)) {
+            tags.iter().for_each(|(key, old)| records.tags.force(device, key, Some(old), None));
+            records.claimants.extend((!others[0].is_empty()).then_some(device));
+            let keys = others.iter().flatten().map(|entry| &*entry.key);
+            records.changes.extend(keys.map(CatalogChange::remove));
+        }
+        Ok(records)
+    }
+
+    /// Submits the removal, and then runs `next`, whose writes can share a sync with it.
+    pub(super) async fn forget(
+        &self,
+        Records { devices, tags, changes, claimants }: Records<'_>,
+        next: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
+        let _no_claiming = self.memory.owners.forget(&claimants).await;
+        let commit = tags.submit(&*self.engine, Write::to_catalog(changes)).await;
+        let (removed, next) = tokio::join!(commit, next);
+        devices.iter().for_each(|device| self.memory.clocks.forget(device));
+        removed.and(next)?;
+        devices.iter().for_each(|device| self.quotas.forget(device));
+        Ok(())
+    }
+}

@@ -1,0 +1,32 @@
+//! Those who are told of each write once it is stored.
+
+use std::time::Duration;
+
+use saltline_engine::Batch;
+
+use crate::base::metrics::{Metrics, Source};
+
+/// A write that every query now sees, and that is about to be acknowledged.
+pub struct Stored<'a> {
+    pub points: &'a Batch,
+    pub source: Source,
+    /// From being queued until it was synced.
+    pub sync_time: Duration,
+}
+
+/// It is called on the engine's writer, in the order of the writes, so it must be quick and never wait.
+pub trait WriteListener: Send + Sync {
+    fn stored(&self, write: &Stored<'_>);
+
+    fn failed(&self) {}
+}
+
+impl WriteListener for Metrics {
+    fn stored(&self, write: &Stored<'_>) {
+        self.count_stored(write.source, write.points.len(), write.sync_time);
+    }
+
+    fn failed(&self) {
+        self.failed_writes.inc();
+    }
+}

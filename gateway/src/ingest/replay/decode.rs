@@ -1,0 +1,66 @@
+//! Decoding a message from the reject log as it would be decoded if it arrived today, at its old time.
+
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use saltline_engine::Error;
+
+use crate::base::time;
+use crate::decode::{Code, line};
+use crate::ingest::admission::{Admission, Draft};
+use crate::ingest::memory::RepeatedHours;
+use crate::ingest::{Delivery, Ingest, MessageContext, Outcome};
+use crate::store::access::Rights;
+use crate::store::rejects::{Origin, Reject};
+
+pub struct Decoded<'a> {
+    pub draft: Draft<'a>,
+    pub outcome: Outcome,
+}
+
+/// `None` if the reject does not hold a whole message.
+pub async fn decode_again<'a>(
+    ingest: &'a Ingest,
+    reject: &Reject,
+    hours: Option<Arc<RepeatedHours>>,
+) -> Result<Option<Decoded<'a>>, Error> {
+    let (Reject { topic, payload, .. }, decoder) = (reject, &ingest.decoder);
+    let context = MessageContext {
+        // Its sender's, never those of the admin who replays it.
+        rights: reject.rights.as_ref().unwrap_or(Rights::ALL),
+        backfill: reject.backfill,
+        delivery: Delivery::Replayed,
+        ..ingest.context(reject.at, time::now())
+    };
+    let decode: &(dyn Fn(&mut Admission<'_, '_>) + Sync) = match &reject.origin {
+        Origin::Mqtt => &|sink| drop(decoder.message(topic, payload, context.device(), sink)),
+        Origin::Json(device) => &|sink| decoder.json(device, payload, sink),
+        Origin::Lines(request) => {
+            let options = ingest.line_options(request, context.rights).await?;
+            &move |sink| line::decode(payload, &decoder.line, options.clone(), sink)
+        }
+        Origin::Unread => return Ok(None),
+    };
+    let mut draft = ingest.draft(reject.at, time::now());
+    (draft.write.is_history, draft.clocks.hours) = (reject.history, hours);
+    let (outcome, ()) = draft.admit(&context, payload.len(), decode).await?;
+    Ok(Some(Decoded { draft, outcome }))
+}
+
+/// What the order of the kept messages says of their times in an hour that the clocks repeated.
+pub async fn kept_repeated_hours(ingest: &Ingest) -> Result<Option<Arc<RepeatedHours>>, Error> {
+    let mut times = Vec::new();
+    // Those that lacked a zone may have one now.
+    for code in [Code::AmbiguousTime, Code::InvalidTime] {
+        let mut pages = ingest.rejects.pages(Some(code.as_str()));
+        while let Some(rejects) = pages.try_next().await? {
+            for reject in &rejects {
+                if let Some(mut decoded) = decode_again(ingest, reject, None).await? {
+                    times.append(&mut decoded.draft.clocks.unplaced);
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+        }
+    }
+    Ok(RepeatedHours::find(times).map(Arc::new))
+}

@@ -1,0 +1,197 @@
+//! What all writes share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use saltline_engine::{Engine, Error, Observer, Write};
+use tokio::sync::{Mutex, RwLock};
+use tokio_util::sync::CancellationToken;
+
+use super::admission::Draft;
+use super::memory::{ArrivalTimes, Databases};
+use super::permits::DecodeBudget;
+use super::quota::Quotas;
+use super::{DeviceMemory, MessageContext, Stored, WriteListener};
+use crate::base::budget::Pool;
+use crate::base::clock::ArrivalClock;
+use crate::base::metrics::{Metrics, Source};
+use crate::decode::Decoder;
+use crate::decode::line::{self, Request};
+use crate::store::access::Rights;
+use crate::store::rejects::RejectLog;
+use crate::store::retention::{Retention, UnexpiredView};
+use crate::store::tags::{self, KnownTags, StagedTags};
+
+/// How long a start waits for the store to be read. With a large one that goes on behind it.
+const START_WAIT_MAX: Duration = Duration::from_millis(200);
+const TIDY_EVERY: Duration = Duration::from_secs(600);
+
+pub struct Options {
+    pub decoder: Decoder,
+    /// How far ahead of the gateway's clock a point's time may be.
+    pub max_future: Duration,
+    pub max_devices: usize,
+    /// Distinct metrics of one device.
+    pub max_metrics: usize,
+    /// The memory for writes that wait for the engine.
+    pub pool: Arc<Pool>,
+    pub listeners: Vec<Arc<dyn WriteListener>>,
+}
+
+/// The one way to change points: [`begin`](Self::begin), [`replay`](Self::replay) and [`delete`](Self::delete).
+pub struct Ingest {
+    pub decoder: Decoder,
+    pub decoding: DecodeBudget,
+    pub(super) engine: Arc<dyn Engine>,
+    pub(super) retention: Arc<Retention>,
+    pub(super) rejects: Arc<RejectLog>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) clock: ArrivalClock,
+    /// `None` on a shared store, where only nanoseconds keep the points of two gateways apart.
+    pub(super) arrivals: Option<ArrivalTimes>,
+    pub(super) memory: DeviceMemory,
+    pub(super) tags: KnownTags,
+    pub(super) quotas: Quotas,
+    pub(super) databases: Databases,
+    /// Held by a replay and shared by deletes, since each rewrites the reject log.
+    pub(super) rewriting: RwLock<()>,
+    /// Held besides by a delete that has rejects to look at.
+    pub(super) purging: Mutex<()>,
+    /// Set once the log has been listed, or that has failed.
+    has_started: CancellationToken,
+    /// Shared while points are submitted, and held by a replay between looking for values and storing its own.
+    pub(super) submitting: RwLock<()>,
+    pub(super) max_future: Duration,
+    listeners: Arc<[Arc<dyn WriteListener>]>,
+}
+
+impl Ingest {
+    pub fn new(
+        engine: Arc<dyn Engine>,
+        retention: Arc<Retention>,
+        rejects: Arc<RejectLog>,
+        metrics: Arc<Metrics>,
+        options: Options,
+    ) -> Self {
+        Self {
+            databases: Databases::new(engine.clone(), options.decoder.line.databases.clone()),
+            decoder: options.decoder,
+            decoding: DecodeBudget::new(options.pool),
+            clock: ArrivalClock::default(),
+            arrivals: (!engine.is_shared()).then(ArrivalTimes::default),
+            memory: DeviceMemory::new(engine.is_shared()),
+            tags: KnownTags::new(engine.is_shared()),
+            quotas: Quotas::new(options.max_devices, options.max_metrics),
+            rewriting: RwLock::default(),
+            purging: Mutex::default(),
+            has_started: CancellationToken::new(),
+            submitting: RwLock::default(),
+            max_future: options.max_future,
+            listeners: options.listeners.into(),
+            engine,
+            retention,
+            rejects,
+            metrics,
+        }
+    }
+
+    /// Follows the store with the quotas, enforces the retention and tidies the reject log, until it is dropped.
+    pub async fn maintain(self: Arc<Self>) {
+        let points = UnexpiredView(self.retention.clone());
+        let heard = |last_seen| self.arrivals.iter().for_each(|times| times.avoid(last_seen));
+        let load_tags = async {
+            if let Err(error) = self.tags.load(&*self.engine).await {
+                tracing::debug!("tags are written again as they come: {error}");
+            }
+        };
+        tokio::join!(
+            self.quotas.follow(&points, &heard),
+            load_tags,
+            self.enforce_retention(),
+            self.tidy_rejects(),
+        );
+    }
+
+    async fn tidy_rejects(&self) {
+        self.rejects.make_room().await;
+        loop {
+            let listed = self.list_rejects().await;
+            self.has_started.cancel();
+            if let Err(error) = listed.and(self.rejects.drop_needless_notes().await) {
+                tracing::warn!("the reject log could not be tidied: {error}");
+            }
+            tokio::time::sleep(TIDY_EVERY).await;
+        }
+    }
+
+    /// Waits a moment for [`maintain`](Self::maintain) to count the devices and list the rejects.
+    pub async fn warm_up(&self) {
+        let both = async {
+            self.quotas.wait_for_first_count().await;
+            self.has_started.cancelled().await;
+        };
+        let _ = tokio::time::timeout(START_WAIT_MAX, both).await;
+    }
+
+    /// Sets checked tags, and removes those without a value. With `replace`, it removes all others too.
+    pub async fn change_tags(
+        &self,
+        device: &str,
+        mut changes: BTreeMap<String, Option<String>>,
+        replace: bool,
+    ) -> Result<(), Error> {
+        let old = tags::of(&*self.engine, device).await?;
+        for key in old.keys().filter(|_| replace) {
+            changes.entry(key.clone()).or_default();
+        }
+        let write = Write::to_catalog(Vec::new());
+        let mut staged = StagedTags::new(&self.tags, write.arrival);
+        for (key, value) in &changes {
+            staged.force(device, key, old.get(key).map(String::as_str), value.as_deref());
+        }
+        staged.submit(&*self.engine, write).await.await
+    }
+
+    #[inline]
+    pub(super) fn draft(&self, arrival: i64, now: i64) -> Draft<'_> {
+        Draft::new(&self.memory, Some(&*self.engine), StagedTags::new(&self.tags, now), arrival)
+    }
+
+    /// What every message is held to `now`, whoever sent it.
+    #[inline]
+    pub(super) fn context(&self, arrival: i64, now: i64) -> MessageContext<'_> {
+        MessageContext {
+            oldest_kept: self.retention.oldest_kept(now),
+            quotas: Some(&self.quotas),
+            ..MessageContext::new(arrival, self.max_future)
+        }
+    }
+
+    /// How the lines of a request are read today.
+    pub(super) async fn line_options<'a>(
+        &'a self,
+        request: &'a Request,
+        rights: &Rights,
+    ) -> Result<line::Options<'a>, Error> {
+        let prefix = match &request.database {
+            Some(name) => self.databases.device_prefix(name, rights).await?,
+            None => Ok(""),
+        };
+        let (prefix, refusal) =
+            prefix.map_or_else(|cause| ("", Some(cause)), |prefix| (prefix, None));
+        Ok(line::Options { prefix, refusal, ..request.options() })
+    }
+
+    /// Counts the messages of a write, and returns what tells the listeners how it ends.
+    pub(super) fn observer(&self, source: Source, messages: u64) -> Observer {
+        self.metrics.count_messages(source, messages);
+        let (listeners, queued) = (self.listeners.clone(), Instant::now());
+        Observer::new(move |points, result| {
+            let write = Stored { points, source, sync_time: queued.elapsed() };
+            for listener in &*listeners {
+                if result.is_ok() { listener.stored(&write) } else { listener.failed() }
+            }
+        })
+    }
+}

@@ -1,0 +1,274 @@
+//! From the messages of one sender to one write: decode, admit, and keep what cannot be stored.
+
+mod lines;
+
+use std::sync::Arc;
+
+use saltline_engine::{Commit, Error};
+
+use super::admission::{Admission, Draft};
+use super::delete::listings;
+use super::{Delivery, Ingest, MessageContext, Outcome};
+use crate::base::limits::LARGE_MESSAGE_BYTES;
+use crate::base::metrics::Source;
+use crate::base::time;
+use crate::decode::{Cause, PointSink, Route, line};
+use crate::store::access::{DeviceSpan, Principal};
+use crate::store::rejects::{Origin, Reject};
+
+/// Who sent a message.
+#[derive(Clone, Debug)]
+pub struct Sender {
+    /// An MQTT client id, or `http`.
+    pub name: Arc<str>,
+    pub source: Source,
+    pub principal: Arc<Principal>,
+    /// Whether it vouches for times before 2000.
+    pub backfill: bool,
+    /// Whether it sends old points, which are no sign of life.
+    pub is_history: bool,
+    /// Whether other gateways get some of its messages.
+    pub is_divided: bool,
+}
+
+impl Sender {
+    pub fn new(name: impl Into<Arc<str>>, source: Source, principal: Arc<Principal>) -> Self {
+        let name = name.into();
+        Self { name, source, principal, backfill: false, is_history: false, is_divided: false }
+    }
+}
+
+/// What to do about a published message once its write is stored.
+#[derive(Debug, Default)]
+pub struct Published {
+    /// Why it, or part of it, went to the reject log.
+    pub rejected: Option<Cause>,
+    /// An SDK receipt to publish: topic and payload.
+    pub receipt: Option<(String, Vec<u8>)>,
+    /// How many of its points were admitted.
+    pub admitted: usize,
+}
+
+/// Gathers the messages that one sender has delivered together.
+pub struct PendingWrite<'a> {
+    ingest: &'a Ingest,
+    sender: &'a Sender,
+    draft: Draft<'a>,
+    /// That of the next message.
+    context: MessageContext<'a>,
+    /// What goes before the device ids of the lines that it is taking.
+    line_prefix: String,
+    reject_bytes: u64,
+    messages: u64,
+    /// Why the store could not be asked about a message. The whole write then fails.
+    failure: Option<Error>,
+    /// Of SDK batches, which take their time even if nothing comes of them.
+    decompressed_bytes: usize,
+}
+
+impl Ingest {
+    /// Starts a write. The caller holds a permit of [`decoding`](Self::decoding) while it adds messages.
+    pub fn begin<'a>(&'a self, sender: &'a Sender) -> PendingWrite<'a> {
+        let now = time::now();
+        let mut draft = self.draft(now, now);
+        draft.write.is_history = sender.is_history;
+        PendingWrite {
+            ingest: self,
+            sender,
+            draft,
+            context: MessageContext {
+                token: &sender.principal.id,
+                rights: &sender.principal.rights,
+                backfill: sender.backfill,
+                is_divided: sender.is_divided,
+                erased_before: self.retention.erased_before(),
+                ..self.context(now, now)
+            },
+            line_prefix: String::new(),
+            reject_bytes: 0,
+            messages: 0,
+            failure: None,
+            decompressed_bytes: 0,
+        }
+    }
+}
+
+impl<'a> PendingWrite<'a> {
+    /// Says how the messages from here on have come. `connection` tells theirs from any other, and is not 0.
+    #[inline]
+    pub fn set_delivery(&mut self, connection: u64, delivery: Delivery) {
+        (self.context.connection, self.context.delivery) = (connection, delivery);
+    }
+
+    /// Starts or stops noting every device that messages name, stored or not.
+    #[inline]
+    pub fn track_devices(&mut self, is_on: bool) {
+        self.draft.devices = is_on.then(DeviceSpan::default);
+    }
+
+    /// Those that were noted since [`track_devices`](Self::track_devices).
+    pub fn take_devices(&mut self) -> DeviceSpan {
+        self.draft.devices.take().unwrap_or_default()
+    }
+
+    /// Takes an MQTT message.
+    #[inline]
+    pub async fn publish(&mut self, topic: &str, payload: &[u8]) -> Published {
+        let (decoder, device) = (&self.ingest.decoder, self.context.device());
+        let decode = |sink: &mut Admission<'_, '_>| decoder.message(topic, payload, device, sink);
+        let (outcome, route) = self.take(|| Origin::Mqtt, topic, payload, decode).await;
+        let mut receipt = None;
+        match route {
+            Some(Route::Batch(topic, bytes)) => {
+                self.decompressed_bytes += saltline_sdk::wire::decompressed_bytes(payload);
+                receipt = Some((topic, bytes));
+            }
+            Some(Route::Rule(name)) if outcome.admitted + outcome.failed == 0 => {
+                self.ingest.metrics.count_ignored(name);
+            }
+            _ => {}
+        }
+        Published { admitted: outcome.admitted, rejected: outcome.into_first_cause(), receipt }
+    }
+
+    /// Takes the JSON points of one device.
+    pub async fn json(&mut self, topic: &str, device: &str, payload: &[u8]) -> Outcome {
+        let (decoder, origin) = (&self.ingest.decoder, || Origin::Json(device.into()));
+        self.take(origin, topic, payload, |sink| decoder.json(device, payload, sink)).await.0
+    }
+
+    /// Keeps a message that is not worth decoding, or the start of one. It is never replayed.
+    pub fn refuse(&mut self, topic: &str, payload: &[u8], cause: Cause) {
+        self.keep(Origin::Unread, topic, payload, None, cause);
+    }
+
+    /// Keeps a message that is known to fail.
+    fn keep(
+        &mut self,
+        origin: Origin,
+        topic: &str,
+        payload: &[u8],
+        device: Option<&str>,
+        cause: Cause,
+    ) {
+        self.start_message(payload);
+        let mut admission = Admission::new(&self.context, &mut self.draft);
+        admission.fail_message(device, cause);
+        let outcome = admission.finish();
+        self.reject(origin, topic, payload, &outcome);
+    }
+
+    /// Runs a decoder over a message, perhaps more than once, and keeps the message if any of it fails.
+    #[inline]
+    async fn take<T>(
+        &mut self,
+        origin: impl FnOnce() -> Origin,
+        topic: &str,
+        payload: &[u8],
+        decode: impl FnMut(&mut Admission<'_, '_>) -> T,
+    ) -> (Outcome, Option<T>) {
+        if self.failure.is_some() {
+            return (Outcome::default(), None);
+        }
+        self.start_message(payload);
+        match self.draft.admit(&self.context, payload.len(), decode).await {
+            Ok((outcome, decoded)) => {
+                if let Some(times) = &self.ingest.arrivals {
+                    self.draft.settle_arrivals(times, self.context.arrival, &outcome);
+                }
+                if outcome.failed > 0 {
+                    self.reject(origin(), topic, payload, &outcome);
+                }
+                (outcome, Some(decoded))
+            }
+            Err(error) => {
+                self.failure = Some(error);
+                (Outcome::default(), None)
+            }
+        }
+    }
+
+    #[inline]
+    fn start_message(&mut self, payload: &[u8]) {
+        // Each of a message's points has an arrival time of its own, and takes two bytes or more.
+        self.context.arrival =
+            self.ingest.clock.reserve(self.draft.write.arrival, 1 + payload.len() / 2);
+        self.messages += 1;
+    }
+
+    fn reject(&mut self, origin: Origin, topic: &str, payload: &[u8], outcome: &Outcome) {
+        let Some(first) = outcome.failures.first() else { return };
+        self.ingest.metrics.count_reject(first.cause.code.as_str());
+        let reject = Reject {
+            at: self.context.arrival,
+            sender: self.sender.name.to_string(),
+            topic: topic.into(),
+            device: first.device.clone(),
+            code: first.cause.code.as_str().into(),
+            reason: outcome.summary(),
+            token: self.sender.principal.id.clone(),
+            rights: Some(&self.sender.principal.rights)
+                .filter(|rights| !rights.is_admin())
+                .cloned(),
+            backfill: outcome.backfill,
+            history: self.draft.write.is_history,
+            origin,
+            stored: outcome.admitted,
+            payload: payload.into(),
+            listings: Vec::new(),
+        };
+        let mut reject = reject.masked();
+        let lines = match &reject.origin {
+            Origin::Lines(request) => {
+                Some(line::Options { prefix: &self.line_prefix, ..request.options() })
+            }
+            _ => None,
+        };
+        reject.listings = listings(&self.ingest.decoder, &reject, lines);
+        self.reject_bytes += reject.add_to(&mut self.draft.write.catalog);
+    }
+
+    /// Makes room for points from about `bytes` of messages.
+    pub fn expect_bytes(&mut self, bytes: usize) {
+        self.draft.write.points.reserve(bytes / 2);
+    }
+
+    /// Whether it holds enough that further messages should start another write.
+    pub fn is_full(&self) -> bool {
+        self.bytes().max(self.decompressed_bytes) >= LARGE_MESSAGE_BYTES
+    }
+
+    fn bytes(&self) -> usize {
+        self.draft.bytes() + self.reject_bytes as usize
+    }
+
+    /// Queues everything taken, waiting while the engine is behind. `None` if there was nothing to store.
+    pub fn submit(self) -> impl Future<Output = Option<Commit>> + Send + use<'a> {
+        let held = self.ingest.decoding.hold(self.bytes());
+        let Self { ingest, sender, mut draft, reject_bytes, messages, mut failure, .. } = self;
+        draft.write.observer = (messages > 0).then(|| ingest.observer(sender.source, messages));
+        async move {
+            let _until_queued = held;
+            if reject_bytes > 0 {
+                ingest.rejects.add(reject_bytes).await;
+            }
+            if draft.has_events() && failure.is_none() {
+                failure = Box::pin(Draft::place_events(&mut [&mut draft])).await.err();
+            }
+            if let Some(error) = failure {
+                return Some(draft.write.fail(error));
+            }
+            if draft.write.is_empty() && draft.tags.is_empty() {
+                return None;
+            }
+            let _no_replay = ingest.submitting.read().await;
+            Some(draft.tags.submit(&*ingest.engine, draft.write).await)
+        }
+    }
+
+    /// Stores everything taken.
+    pub async fn store(self) -> Result<(), Error> {
+        let Some(commit) = self.submit().await else { return Ok(()) };
+        commit.await
+    }
+}

@@ -1,0 +1,6 @@
+//! The routes that manage the gateway.
+
+pub mod lifecycle;
+pub mod losses;
+pub mod rejects;
+pub mod tokens;

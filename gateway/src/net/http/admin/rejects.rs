@@ -1,0 +1,152 @@
+//! Reading, counting and replaying the reject log.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
+
+use crate::base::limits::PAGE_MAX;
+use crate::base::time;
+use crate::ingest::{Ingest, Replayed};
+use crate::net::http::request::params::{Params, query_params};
+use crate::net::http::response::problem::Problem;
+use crate::store::rejects::{Reject, RejectLog};
+
+const DEFAULT_PAGE: usize = 100;
+
+#[derive(Serialize, ToSchema)]
+pub struct RejectPage {
+    /// Newest first.
+    rejects: Vec<RejectView>,
+    next: Option<String>,
+    /// How many were dropped to keep the log within its size.
+    evicted: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RejectView {
+    id: String,
+    at: String,
+    sender: String,
+    /// The id of the sender's token, if it had one.
+    token_id: Option<String>,
+    topic: String,
+    device: Option<String>,
+    code: String,
+    reason: String,
+    payload: String,
+    /// `utf8` or `base64`.
+    payload_encoding: &'static str,
+}
+
+impl From<Reject> for RejectView {
+    fn from(reject: Reject) -> Self {
+        let Reject { at, sender, token, topic, device, code, reason, payload, .. } = reject;
+        let (payload, payload_encoding) = match String::from_utf8(payload) {
+            Ok(text) => (text, "utf8"),
+            Err(binary) => (BASE64_STANDARD.encode(binary.as_bytes()), "base64"),
+        };
+        Self {
+            id: at.to_string(),
+            at: time::rfc3339(at),
+            sender,
+            token_id: (!token.is_empty()).then_some(token),
+            topic,
+            device,
+            code,
+            reason,
+            payload,
+            payload_encoding,
+        }
+    }
+}
+
+query_params! {
+    struct RejectQuery {
+        /// Only rejects with this code.
+        #[param(example = "invalid_json")]
+        code: Option<String> = text(),
+        /// The most entries in a page.
+        #[param(minimum = 1, maximum = 10_000, example = 1)]
+        limit: Option<usize> = count(PAGE_MAX),
+        /// The `next` of the page before.
+        #[param(value_type = String)]
+        cursor: Option<i64> = parsed(str::parse),
+    }
+}
+
+/// List what could not be stored
+#[utoipa::path(
+    get, path = "/api/v1/rejects", operation_id = "list_rejects", tag = "rejects",
+    params(RejectQuery),
+    responses((status = 200, description = "Newest first, 100 a page by default", body = RejectPage)),
+)]
+pub async fn list(
+    State(log): State<Arc<RejectLog>>,
+    mut params: Params,
+) -> Result<Json<RejectPage>, Problem> {
+    let RejectQuery { code, limit, cursor } = params.take()?;
+    params.finish()?;
+    let page = log.page(code.as_deref(), cursor, limit.unwrap_or(DEFAULT_PAGE)).await?;
+    Ok(Json(RejectPage {
+        rejects: page.rejects.into_iter().map(RejectView::from).collect(),
+        next: page.next.map(|next| next.to_string()),
+        evicted: log.evicted().await?,
+    }))
+}
+
+/// Try the rejects again
+#[utoipa::path(
+    post, path = "/api/v1/rejects/replay", operation_id = "replay_rejects", tag = "rejects",
+    responses((status = 200, description = "What the replay did", body = Replayed)),
+)]
+pub async fn replay(
+    State((ingest, stopping)): State<(Arc<Ingest>, CancellationToken)>,
+    params: Params,
+) -> Result<Json<Replayed>, Problem> {
+    params.finish()?;
+    let replayed = stopping.run_until_cancelled(ingest.replay()).await;
+    let stopped = || Problem::unavailable("the gateway is stopping; replay again to do the rest");
+    Ok(Json(replayed.ok_or_else(stopped)??))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct CauseList {
+    /// The commonest first.
+    causes: Vec<CauseCount>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct CauseCount {
+    code: String,
+    count: u64,
+    /// When the newest of them arrived.
+    last_at: String,
+}
+
+/// Count the rejects by cause
+#[utoipa::path(
+    get, path = "/api/v1/rejects/causes", operation_id = "count_rejects", tag = "rejects",
+    responses((status = 200, description = "The whole log, by code", body = CauseList)),
+)]
+pub async fn causes(
+    State(log): State<Arc<RejectLog>>,
+    params: Params,
+) -> Result<Json<CauseList>, Problem> {
+    params.finish()?;
+    let tallies = log.tallies().await?.into_iter();
+    let mut causes: Vec<_> = tallies
+        .map(|(code, tally)| CauseCount {
+            code,
+            count: tally.count,
+            last_at: time::rfc3339(tally.last_at),
+        })
+        .collect();
+    causes.sort_by_key(|cause| Reverse(cause.count));
+    Ok(Json(CauseList { causes }))
+}

@@ -1,0 +1,75 @@
+//! The bodies that have no type to derive a description from: points and buckets go straight between
+//! bytes and columns, for speed. A test checks real answers against these.
+
+#![expect(dead_code, reason = "these types are only described")]
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::net::http::response::gaps::GapView;
+use crate::net::http::response::json::{MetricValue, Time};
+
+#[derive(Serialize, ToSchema)]
+pub struct Point {
+    ts: Time,
+    metrics: BTreeMap<String, MetricValue>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum PointPage {
+    /// For `format=json`.
+    Points {
+        device: String,
+        points: Vec<Point>,
+        #[schema(required)]
+        next: Option<String>,
+        /// Only in a partial answer: what it may lack.
+        partial: Option<Vec<GapView>>,
+    },
+    /// For `format=columns`.
+    Columns {
+        device: String,
+        chunks: Vec<Chunk>,
+        #[schema(required)]
+        next: Option<String>,
+        /// Only in a partial answer: what it may lack.
+        partial: Option<Vec<GapView>>,
+    },
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Chunk {
+    ts: Vec<Time>,
+    /// A value or null for each time.
+    metrics: BTreeMap<String, Vec<Option<MetricValue>>>,
+}
+
+/// `{"temp":21.5}`, `{"ts":…,"temp":21.5}`, `{"ts":…,"metrics":{…}}`, or an array of those. Nesting flattens.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[schema(examples(json!({ "temp": 71.5, "on": true })))]
+pub enum NewPoints {
+    One(BTreeMap<String, serde_json::Value>),
+    Many(Vec<BTreeMap<String, serde_json::Value>>),
+}
+
+/// It has the functions that were asked for.
+#[derive(Serialize, ToSchema)]
+pub struct Bucket {
+    /// Its start, with the offset of the `timezone` if there is one.
+    ts: Time,
+    count: Option<u64>,
+    sum: Option<f64>,
+    min: Option<f64>,
+    max: Option<f64>,
+    avg: Option<f64>,
+    first: Option<f64>,
+    last: Option<f64>,
+    /// How far a counter rose. A fall of under 10% is no reset, nor is a drop-out that comes straight back.
+    increase: Option<f64>,
+    /// How many falls `increase` takes for resets.
+    resets: Option<u64>,
+}

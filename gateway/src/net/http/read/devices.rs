@@ -1,0 +1,185 @@
+//! Devices, their latest values and their tags.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use saltline_engine::Latest;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::ReadState;
+use crate::base::tag::Tags;
+use crate::base::time::Unit;
+use crate::net::http::middleware::auth::Caller;
+use crate::net::http::request::common::{
+    DEFAULT_PAGE, Devices, Epoch, Metrics, Paging, Partiality,
+};
+use crate::net::http::request::params::{DeviceId, Params, query_params};
+use crate::net::http::response::gaps::{self, GapView};
+use crate::net::http::response::json::{MetricValue, Time};
+use crate::net::http::response::problem::Problem;
+use crate::query::{Condition, LatestQuery, Member};
+
+#[derive(Serialize, ToSchema)]
+pub struct DevicePage {
+    pub devices: Vec<Device>,
+    /// The `cursor` of the following page.
+    pub next: Option<String>,
+    /// Only in a partial answer: what it may lack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    partial: Option<Vec<GapView>>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Device {
+    id: String,
+    /// When its last point arrived.
+    last_seen: Time,
+    #[schema(value_type = BTreeMap<String, String>)]
+    tags: Tags,
+    /// Only in a fleet's latest values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metrics: Option<BTreeMap<String, Reading>>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct DeviceLatest {
+    device: String,
+    metrics: BTreeMap<String, Reading>,
+    /// Only in a partial answer: what it may lack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    partial: Option<Vec<GapView>>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Reading {
+    ts: Time,
+    value: MetricValue,
+}
+
+impl Device {
+    pub fn new(member: Member, latest: Option<Vec<Latest>>, epoch: Option<Unit>) -> Self {
+        Self {
+            id: member.id.to_string(),
+            last_seen: Time(member.last_seen, epoch),
+            tags: member.tags,
+            metrics: latest.map(|latest| readings(latest, epoch)),
+        }
+    }
+}
+
+/// List devices
+#[utoipa::path(
+    get, path = "/api/v1/devices", operation_id = "list_devices", tag = "devices",
+    params(Devices, Paging, Epoch, Partiality),
+    responses(
+        (status = 200, description = "By id, 1,000 a page by default", body = DevicePage),
+        (status = 404, description = "A `device` is unknown"),
+    ),
+)]
+pub async fn list(
+    queries: ReadState,
+    caller: Caller,
+    mut params: Params,
+) -> Result<Response, Problem> {
+    let selection = params.take::<Devices>()?.within(&caller.rights)?;
+    let (Paging { limit, cursor }, Epoch { epoch }) = (params.take()?, params.take()?);
+    let (limit, partial) = (limit.unwrap_or(DEFAULT_PAGE), Partiality::take(&mut params)?);
+    params.finish()?;
+
+    queries.check_vanished(&selection, partial.as_ref()).await?;
+    let selected = queries.select(selection, cursor.as_deref(), limit + 1).await?;
+    let (members, next) = selected.page(limit).await?;
+    let answer = queries.compute(move || {
+        let devices = members.into_iter().map(|member| Device::new(member, None, epoch)).collect();
+        let (next, partial) = (next.map(|id| id.to_string()), gaps::views(partial.as_ref(), epoch));
+        Json(DevicePage { devices, next, partial }).into_response()
+    });
+    Ok(answer.await?)
+}
+
+/// Read a device's latest values
+#[utoipa::path(
+    get, path = "/api/v1/devices/{device}/latest", operation_id = "read_latest", tag = "points",
+    params(DeviceId, Metrics, Epoch, Partiality),
+    responses((status = 200, description = "Each metric's newest value, by its time", body = DeviceLatest)),
+)]
+pub async fn latest(
+    queries: ReadState,
+    DeviceId(device): DeviceId,
+    mut params: Params,
+) -> Result<Json<DeviceLatest>, Problem> {
+    let (Metrics { metric }, Epoch { epoch }) = (params.take()?, params.take()?);
+    let partial = Partiality::take(&mut params)?;
+    params.finish()?;
+
+    let metrics = readings(queries.latest_of(&device, &metric, partial.clone()).await?, epoch);
+    Ok(Json(DeviceLatest { device, metrics, partial: gaps::views(partial.as_ref(), epoch) }))
+}
+
+fn readings(latest: Vec<Latest>, epoch: Option<Unit>) -> BTreeMap<String, Reading> {
+    let reading = |Latest { metric, time, value }| {
+        (String::from(&*metric), Reading { ts: Time(time, epoch), value: MetricValue(value) })
+    };
+    latest.into_iter().map(reading).collect()
+}
+
+query_params! {
+    struct Thresholds {
+        /// Only devices whose latest values pass all of these. The operators are `>`, `>=`, `<`, `<=`, `=` and `!=`.
+        #[param(value_type = Vec<String>, example = json!(["temp>70"]))]
+        r#where: Vec<Condition> = each(str::parse),
+    }
+}
+
+/// List a fleet's latest values
+#[utoipa::path(
+    get, path = "/api/v1/latest", operation_id = "list_latest", tag = "devices",
+    params(Devices, Metrics, Thresholds, Paging, Epoch, Partiality),
+    responses(
+        (status = 200, description = "By id, 1,000 a page by default", body = DevicePage),
+        (status = 404, description = "A `device` is unknown"),
+    ),
+)]
+pub async fn list_latest(
+    queries: ReadState,
+    caller: Caller,
+    mut params: Params,
+) -> Result<Response, Problem> {
+    let selection = params.take::<Devices>()?.within(&caller.rights)?;
+    let (Thresholds { r#where }, Metrics { metric }) = (params.take()?, params.take()?);
+    let partial = Partiality::take(&mut params)?;
+    let query = LatestQuery { conditions: r#where, metrics: metric, partial };
+    let (Paging { limit, cursor }, Epoch { epoch }) = (params.take()?, params.take()?);
+    let limit = limit.unwrap_or(DEFAULT_PAGE);
+    params.finish()?;
+
+    queries.check_vanished(&selection, query.partial.as_ref()).await?;
+    // One more than the limit tells whether there is a next page.
+    let selected = queries.select(selection, cursor.as_deref(), limit + 1).await?;
+    let (found, has_more) = queries.latest(&query, selected, limit).await?;
+    let answer = queries.compute(move || {
+        let next = found.last().filter(|_| has_more).map(|(member, _)| member.id.to_string());
+        let device = |(member, latest)| Device::new(member, Some(latest), epoch);
+        let devices = found.into_iter().map(device).collect();
+        let partial = gaps::views(query.partial.as_ref(), epoch);
+        Json(DevicePage { devices, next, partial }).into_response()
+    });
+    Ok(answer.await?)
+}
+
+/// Read a device's tags
+#[utoipa::path(
+    get, path = "/api/v1/devices/{device}/tags", operation_id = "read_tags", tag = "devices",
+    params(DeviceId),
+    responses((status = 200, description = "Its tags", body = BTreeMap<String, String>)),
+)]
+pub async fn tags(
+    queries: ReadState,
+    DeviceId(device): DeviceId,
+    params: Params,
+) -> Result<Json<Tags>, Problem> {
+    params.finish()?;
+    Ok(Json(queries.tags(&device).await?))
+}

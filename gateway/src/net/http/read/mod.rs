@@ -1,0 +1,15 @@
+//! The routes that answer questions.
+
+pub mod aggregate;
+pub mod count;
+pub mod devices;
+pub mod live;
+pub mod points;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+
+use crate::query::Queries;
+
+type ReadState = State<Arc<Queries>>;

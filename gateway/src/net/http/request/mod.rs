@@ -1,0 +1,5 @@
+//! Reading a request.
+
+pub mod body;
+pub mod common;
+pub mod params;

@@ -1,0 +1,98 @@
+//! Every route, with the right that it needs and the state that its handler gets.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use tokio_util::sync::CancellationToken;
+use utoipa_axum::router::UtoipaMethodRouter;
+use utoipa_axum::routes;
+
+use super::admin::{lifecycle, losses, rejects, tokens};
+use super::middleware::auth::{self, Need};
+use super::middleware::limits::{self, OpenRequests};
+use super::middleware::measure;
+use super::middleware::origin::{self, Origins};
+use super::read::{aggregate, count, devices, live, points};
+use super::status::monitoring::{self, Monitor};
+use super::status::{health, influx_probes};
+use super::write::{self, Writes, influx, tags};
+use super::{console, openapi};
+use crate::net::broker::BrokerHealth;
+use crate::query::Queries;
+use crate::store::access::Access;
+
+pub fn router(
+    writes: Writes,
+    queries: Arc<Queries>,
+    access: Arc<Access>,
+    origins: Origins,
+    monitor: Monitor,
+    brokers: Arc<BrokerHealth>,
+    stopping: CancellationToken,
+) -> Router {
+    let (writes, monitor, open) = (Arc::new(writes), Arc::new(monitor), OpenRequests::default());
+    let (ingest, engine, log) = (&writes.ingest, &monitor.engine, &monitor.rejects);
+    let in_slot = |(need, (schemas, paths, handler)): (Need, UtoipaMethodRouter)| {
+        let slot = from_fn_with_state(queries.clone(), limits::count_query);
+        (need, (schemas, paths, handler.route_layer(slot)))
+    };
+    let in_step = |(need, (schemas, paths, handler)): (Need, UtoipaMethodRouter)| {
+        let step = from_fn_with_state(queries.clone(), limits::hold_memory);
+        (need, (schemas, paths, handler.route_layer(step)))
+    };
+    let (router, needs) = openapi::router([
+        in_step(route(Need::Read, routes!(devices::list), &queries)),
+        in_step(route(Need::ReadDevice, routes!(devices::latest), &queries)),
+        in_step(route(Need::Read, routes!(devices::list_latest), &queries)),
+        route(Need::ReadDevice, routes!(devices::tags), &queries),
+        route(Need::Read, routes!(aggregate::read), &queries),
+        in_slot(route(Need::ReadDevice, routes!(points::read), &queries)),
+        route(Need::ReadDevice, routes!(count::read), &queries),
+        route(Need::ReadDevice, routes!(live::follow), &(queries.clone(), stopping.clone())),
+        route(Need::Write, routes!(write::points::json), &writes),
+        route(Need::Write, routes!(write::points::batch), &writes),
+        route(Need::Write, routes!(influx::write), &writes),
+        route(Need::Write, openapi::alias(routes!(influx::write), "/api/v2/write", "_v2"), &writes),
+        route(Need::WriteDevice, routes!(tags::replace), &writes),
+        route(Need::WriteDevice, routes!(tags::merge), &writes),
+        route(Need::Admin, routes!(lifecycle::delete), ingest),
+        route(Need::Admin, routes!(lifecycle::backup), engine),
+        in_step(route(Need::Read, routes!(losses::list), engine)),
+        route(Need::Admin, routes!(losses::accept), engine),
+        in_step(route(Need::Admin, routes!(rejects::list), log)),
+        route(Need::Admin, routes!(rejects::causes), log),
+        route(Need::Admin, routes!(rejects::replay), &(ingest.clone(), stopping)),
+        route(Need::Nothing, routes!(tokens::admin_file), &monitor.folder),
+        route(
+            Need::AdminToken,
+            routes!(tokens::create),
+            &(access.clone(), writes.receiving.clone()),
+        ),
+        route(Need::Admin, routes!(tokens::list), &access),
+        route(Need::Admin, routes!(tokens::revoke), &access),
+        route(Need::Nothing, routes!(influx_probes::ping), &()),
+        route(Need::Nothing, routes!(influx_probes::health), engine),
+        route(Need::Nothing, routes!(influx_probes::ready), &(engine.clone(), monitor.started)),
+        route(Need::Read, routes!(monitoring::status), &monitor),
+        route(Need::ReadAll, routes!(monitoring::metrics), &monitor),
+        route(Need::Nothing, routes!(health::alive), &open),
+        route(Need::Nothing, routes!(health::ready), &(engine.clone(), brokers)),
+        route(Need::Nothing, routes!(console::page), &()),
+        route(Need::Nothing, routes!(console::file), &()),
+        route(Need::Nothing, routes!(openapi::describe), &()),
+    ]);
+    router
+        .layer(from_fn_with_state((access, Arc::new(needs)), auth::guard))
+        .layer(from_fn_with_state(Arc::new(origins), origin::guard))
+        .layer(from_fn_with_state(open, limits::count_request))
+        .layer(from_fn_with_state(monitor.metrics.clone(), measure::measure))
+}
+
+fn route<S: Clone + Send + Sync + 'static>(
+    need: Need,
+    (schemas, paths, handler): UtoipaMethodRouter<S>,
+    state: &S,
+) -> (Need, UtoipaMethodRouter) {
+    (need, (schemas, paths, handler.with_state(state.clone())))
+}

@@ -1,0 +1,22 @@
+//! The routes that store points and tags.
+
+pub mod influx;
+pub mod points;
+pub mod tags;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+
+use crate::ingest::Ingest;
+use crate::net::receive::ReceiveBudget;
+
+/// What these routes share.
+pub struct Writes {
+    pub ingest: Arc<Ingest>,
+    pub receiving: Arc<ReceiveBudget>,
+    /// The largest JSON body or batch.
+    pub max_message_bytes: usize,
+}
+
+type WriteState = State<Arc<Writes>>;

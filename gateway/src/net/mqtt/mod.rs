@@ -1,0 +1,35 @@
+//! The gateway's own MQTT listener: 3.1, 3.1.1 and 5, with acknowledgements that follow the sync.
+
+mod codec;
+mod connection;
+mod driver;
+mod hub;
+mod login;
+mod permissions;
+mod reader;
+mod session;
+mod subscriptions;
+
+use std::sync::Arc;
+
+use axum::serve::Listener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::hub::Hub;
+pub use self::session::Service;
+pub use self::subscriptions::{FilterTree, is_valid_filter};
+use crate::net::acceptor::Acceptor;
+
+/// Accepts clients until `stopping`, then tells them all to finish.
+pub async fn serve(
+    mut acceptor: Acceptor,
+    service: Arc<Service>,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+) {
+    while let Some((stream, peer)) = stopping.run_until_cancelled(acceptor.accept()).await {
+        tasks.spawn(driver::run(stream, peer, service.clone(), stopping.clone()));
+    }
+    service.hub.close();
+}

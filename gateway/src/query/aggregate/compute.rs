@@ -1,0 +1,150 @@
+//! Aggregating as many devices at a time as a step has room for, and joining them into groups.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use saltline_engine::aggregate::{Aggregator, BucketBudget, BucketOf, Series, Summary};
+use saltline_engine::{Error, Order, Scan};
+
+use super::Aggregate;
+use crate::base::limits::QUERY_STEP_BYTES;
+use crate::query::{Queries, QueryError};
+
+/// A summary, with the spare room of the list or tree that holds it.
+pub const BUCKET_BYTES: usize = 2 * size_of::<(i64, Summary)>();
+pub const STEP_BUCKETS: usize = if cfg!(test) { 64 } else { QUERY_STEP_BYTES / BUCKET_BYTES };
+const BATCH_DEVICES: Range<usize> = 32..4096;
+/// So that a step ends soon, and another query gets its turn.
+const BATCH_VALUES_MAX: usize = 8 << 20;
+/// Each device's scan has a list of the metrics.
+const BATCH_NAMES_MAX: usize = 64 << 10;
+const INCREASES_IN_FLIGHT: usize = 16;
+
+/// One device's buckets, by metric.
+pub type DeviceSeries = BTreeMap<Arc<str>, Series>;
+
+/// Some of what an aggregate asks of a device.
+#[derive(Clone)]
+pub struct Slice {
+    /// Empty means all.
+    pub metrics: Vec<Arc<str>>,
+    pub times: Range<i64>,
+}
+
+/// There were more buckets than a step has room for.
+pub struct TooLarge {
+    /// The start of a bucket, before which a single metric had about half of them.
+    pub halfway: i64,
+}
+
+/// Learns how many devices make a batch.
+pub struct Batches {
+    size: usize,
+}
+
+impl Batches {
+    pub fn new() -> Self {
+        Self { size: BATCH_DEVICES.start }
+    }
+
+    pub fn size(&self, slice: &Slice) -> usize {
+        self.size.min(BATCH_NAMES_MAX.div_ceil(slice.metrics.len().max(1)))
+    }
+
+    /// The series of `ids`, if they have no more than `room` buckets.
+    pub async fn compute(
+        &mut self,
+        (queries, query): (&Queries, &Aggregate),
+        ids: &[Arc<str>],
+        slice: &Slice,
+        room: usize,
+    ) -> Result<Result<Vec<DeviceSeries>, TooLarge>, QueryError> {
+        let (budget, buckets) = (BucketBudget::new(room), query.buckets.clone());
+        let bucket_of: BucketOf = Arc::new(move |time| buckets.of(time));
+        let scan = |id: &Arc<str>| Scan {
+            metrics: slice.metrics.clone(),
+            order: Order::Ascending,
+            partial: query.partial.clone(),
+            ..Scan::new(id.clone(), slice.times.clone())
+        };
+        let job = |id| {
+            let sums = Aggregator::new(bucket_of.clone(), budget.clone());
+            (scan(id), if query.needs_increase() { sums.with_increase() } else { sums })
+        };
+        let mut done = queries.points.aggregate_each(ids.iter().map(job).collect()).await?;
+        if query.needs_increase() && !budget.is_exceeded() {
+            let complete = |(scan, mut sums): (Scan, Aggregator)| async move {
+                sums.complete_increase(&scan, |scan| queries.points.scan(scan)).await?;
+                Ok::<_, Error>(sums)
+            };
+            let jobs = stream::iter(Vec::from_iter(ids.iter().map(scan).zip(done)));
+            done = jobs.map(complete).buffered(INCREASES_IN_FLIGHT).try_collect().await?;
+        }
+        let devices = Vec::from_iter(done.into_iter().map(Aggregator::finish));
+        let all = devices.iter().flat_map(DeviceSeries::values);
+        if budget.is_exceeded() {
+            self.size = ids.len().div_ceil(8);
+            let longest = all.max_by_key(|series| series.len()).into_iter().flatten();
+            return Ok(Err(TooLarge::among(longest.map(|(start, _)| *start), room)));
+        }
+        let (buckets, values) = all.flatten().fold((1, 1), |(buckets, values), (_, one)| {
+            (buckets + 1, values + (one.count + one.skipped) as usize)
+        });
+        let by_values = (ids.len() * BATCH_VALUES_MAX / values).max(BATCH_DEVICES.start);
+        let most = (8 * self.size).min(by_values).min(BATCH_DEVICES.end);
+        self.size = (ids.len() * room * 3 / 4 / buckets).clamp(1, most);
+        Ok(Ok(devices))
+    }
+}
+
+impl TooLarge {
+    fn among(starts: impl Iterator<Item = i64>, room: usize) -> Self {
+        Self { halfway: starts.take(room / 2).last().unwrap_or(i64::MAX) }
+    }
+}
+
+/// The buckets of several devices together.
+#[derive(Default)]
+pub struct Joined {
+    /// For each metric, how many devices have it, and its buckets.
+    series: BTreeMap<Arc<str>, (usize, BTreeMap<i64, Summary>)>,
+    pub buckets: usize,
+}
+
+impl Joined {
+    /// Devices come in the order of their ids, which decides `first` and `last` at equal times.
+    pub fn add(&mut self, device: DeviceSeries) {
+        for (metric, series) in device {
+            let (devices, buckets) = self.series.entry(metric).or_default();
+            *devices += 1;
+            self.buckets -= buckets.len();
+            for (start, summary) in series {
+                buckets.entry(start).or_default().join(summary);
+            }
+            self.buckets += buckets.len();
+        }
+    }
+
+    pub fn check(&self, room: usize) -> Result<(), TooLarge> {
+        let starts = self.series.values().flat_map(|(_, buckets)| buckets.keys().copied());
+        if self.buckets > room { Err(TooLarge::among(starts, room)) } else { Ok(()) }
+    }
+
+    /// Each metric, with how many devices have it.
+    pub fn finish(self) -> Vec<(Arc<str>, usize, Series)> {
+        let flatten = |(metric, (devices, buckets))| (metric, devices, Series::from_iter(buckets));
+        self.series.into_iter().map(flatten).collect()
+    }
+}
+
+/// Like [`Joined::finish`], for devices that are all at hand.
+pub fn join(mut devices: Vec<DeviceSeries>) -> Vec<(Arc<str>, usize, Series)> {
+    if devices.len() == 1 {
+        return devices.remove(0).into_iter().map(|(metric, series)| (metric, 1, series)).collect();
+    }
+    let mut joined = Joined::default();
+    devices.into_iter().for_each(|device| joined.add(device));
+    joined.finish()
+}

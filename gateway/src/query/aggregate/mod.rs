@@ -1,0 +1,17 @@
+//! Aggregates: plan the devices, compute them a step at a time, join them into groups, and fill the gaps.
+
+mod buckets;
+mod compute;
+mod function;
+mod plan;
+mod question;
+mod rows;
+mod run;
+#[cfg(test)]
+mod tests;
+
+pub use self::buckets::{Buckets, Every};
+pub use self::function::{Function, resets};
+pub use self::question::{Aggregate, Subject};
+pub use self::rows::{Fill, Part, Rows};
+pub use self::run::SeriesSink;

@@ -1,0 +1,18 @@
+//! Selections, points, aggregates and live streams, with no HTTP in them. Every question goes to [`Queries`].
+
+pub mod aggregate;
+mod condition;
+mod error;
+pub mod follow;
+mod latest;
+pub mod live;
+mod losses;
+mod points;
+mod selection;
+mod service;
+
+pub use self::condition::Condition;
+pub use self::error::QueryError;
+pub use self::latest::LatestQuery;
+pub use self::selection::{Member, Selection};
+pub use self::service::Queries;

@@ -1,0 +1,239 @@
+//! Choosing devices by id, tag and silence, and walking through them in the order of their ids.
+
+use std::sync::Arc;
+
+use saltline_engine::{Catalog, Device, Error, Points};
+
+use super::{Queries, QueryError};
+use crate::base::limits::PAGE_BYTES_MAX;
+use crate::base::tag::{Tag, Tags};
+use crate::store::access::Rights;
+use crate::store::tags;
+
+/// Steps grow to this size while they find too little.
+const STEP_DEVICES_MAX: usize = 4096;
+/// Until it is known how large their tags are.
+const FIRST_STEP_DEVICES_MAX: usize = 128;
+/// Below one in this many, devices' tags are fetched one by one rather than in a scan across them.
+const SCAN_DENSITY: usize = 16;
+
+/// A device must pass every part. The SDK's `Selection` only spells the request from which this one is read.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Sorted and distinct. Empty means any.
+    pub ids: Vec<Arc<str>>,
+    pub prefix: String,
+    pub tags: Vec<Tag>,
+    /// A part of the id, in lower case.
+    pub search: Option<String>,
+    pub last_seen_before: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub id: Arc<str>,
+    pub last_seen: i64,
+    pub tags: Tags,
+}
+
+impl Member {
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let tags = self.tags.iter().map(|(key, value)| 64 + key.len() + value.len());
+        128 + self.id.len() + tags.sum::<usize>()
+    }
+}
+
+impl Selection {
+    pub fn of(device: Arc<str>) -> Self {
+        Self { ids: vec![device], ..Self::default() }
+    }
+
+    /// Narrowed to what `rights` may read. `None` if it asks for more by name or by prefix.
+    pub fn within(mut self, rights: &Rights) -> Option<Self> {
+        if rights.scope.starts_with(&self.prefix) {
+            self.prefix.clone_from(&rights.scope);
+        }
+        (rights.may_read(&self.prefix) && self.ids.iter().all(|id| rights.may_read(id)))
+            .then_some(self)
+    }
+
+    pub(super) fn admits_id(&self, id: &Arc<str>) -> bool {
+        id.starts_with(&self.prefix)
+            && (self.ids.is_empty() || self.ids.binary_search(id).is_ok())
+            && self.search.as_ref().is_none_or(|part| id.to_lowercase().contains(part))
+    }
+
+    fn admits(&self, device: &Device) -> bool {
+        self.admits_id(&device.id)
+            && self.last_seen_before.is_none_or(|time| device.last_seen < time)
+    }
+
+    fn admits_tags(&self, tags: &Tags) -> bool {
+        self.tags.iter().all(|tag| tags.get(&tag.key) == Some(&tag.value))
+    }
+}
+
+impl Queries {
+    /// Starts past the id `after`. `expected` is how many members the caller means to take.
+    ///
+    /// A device that is asked for by its id must exist.
+    pub async fn select(
+        &self,
+        selection: Selection,
+        after: Option<&str>,
+        expected: usize,
+    ) -> Result<Members, QueryError> {
+        if !selection.ids.is_empty() {
+            let devices = self.look_up(selection.ids.clone()).await?;
+            for (id, found) in selection.ids.iter().zip(devices) {
+                if found.is_none() {
+                    self.require_device(id).await?;
+                }
+            }
+        }
+        let after = after.unwrap_or_default();
+        Ok(Members {
+            points: self.points.clone(),
+            catalog: self.catalog.clone(),
+            selection,
+            index_start: format!("{after}\0"),
+            after: Some(after.into()),
+            step: expected.clamp(1, FIRST_STEP_DEVICES_MAX),
+            expected,
+            needs_tags: true,
+        })
+    }
+
+    async fn look_up(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
+        let _turn = self.look_ups.acquire().await;
+        self.points.devices_by_id(ids).await
+    }
+
+    /// Whether each of `ids` passes, also one that has no point left.
+    pub(super) async fn passing(
+        &self,
+        selection: &Selection,
+        ids: Vec<Arc<str>>,
+    ) -> Result<Vec<bool>, Error> {
+        let mut tags = vec![Tags::new(); ids.len()];
+        if !selection.tags.is_empty() {
+            tags =
+                tags::of_each(&*self.catalog, &Vec::from_iter(ids.iter().map(|id| &**id))).await?;
+        }
+        let passes = |(device, tags): (Option<Device>, Tags)| {
+            device.is_none_or(|device| selection.admits(&device)) && selection.admits_tags(&tags)
+        };
+        Ok(self.points.devices_by_id(ids).await?.into_iter().zip(tags).map(passes).collect())
+    }
+
+    /// So that a typo does not pass for no data. A device that a loss may have taken is no typo.
+    pub async fn require_device(&self, id: &str) -> Result<(), QueryError> {
+        let is_known = self.look_up(vec![id.into()]).await?.iter().any(Option::is_some)
+            || !self.gaps(&Selection::of(id.into()), &(0..i64::MAX)).await?.is_empty();
+        is_known.then_some(()).ok_or_else(|| QueryError::UnknownDevice(id.into()))
+    }
+
+    /// A device may have tags before it has points.
+    pub async fn tags(&self, device: &str) -> Result<Tags, QueryError> {
+        saltline_sdk::check_device_id(device)
+            .map_err(|_| QueryError::UnknownDevice(device.into()))?;
+        let tags = tags::of(&*self.catalog, device).await?;
+        if tags.is_empty() {
+            self.require_device(device).await?;
+        }
+        Ok(tags)
+    }
+}
+
+/// The members of a selection, a few at a time.
+pub struct Members {
+    points: Arc<dyn Points>,
+    catalog: Arc<dyn Catalog>,
+    selection: Selection,
+    /// No id up to this is left. `None` at the end.
+    after: Option<String>,
+    /// Where the tag index goes on, which can be well past `after`.
+    index_start: String,
+    step: usize,
+    /// How many more the caller means to take.
+    expected: usize,
+    needs_tags: bool,
+}
+
+impl Members {
+    /// For a caller that looks at no member's tags.
+    pub fn without_tags(self) -> Self {
+        Self { needs_tags: !self.selection.tags.is_empty(), ..self }
+    }
+
+    /// The next members. Empty only at the end.
+    pub async fn next(&mut self) -> Result<Vec<Member>, Error> {
+        while let Some(after) = self.after.take() {
+            let mut devices = self.candidates(&after).await?;
+            let is_run = self.selection.ids.is_empty() && self.selection.tags.is_empty();
+            let read = devices.len();
+            devices.retain(|device| self.selection.admits(device));
+
+            let ids: Vec<&str> = devices.iter().map(|device| &*device.id).collect();
+            let tags = if !self.needs_tags {
+                vec![Tags::new(); ids.len()]
+            } else if is_run && ids.len() * SCAN_DENSITY >= read {
+                tags::of_neighbours(&*self.catalog, &ids).await?
+            } else {
+                tags::of_each(&*self.catalog, &ids).await?
+            };
+            let mut members: Vec<_> = devices
+                .into_iter()
+                .zip(tags)
+                .map(|(Device { id, last_seen }, tags)| Member { id, last_seen, tags })
+                .collect();
+            let bytes = members.iter().map(Member::bytes).sum::<usize>().checked_div(members.len());
+            members.retain(|member| self.selection.admits_tags(&member.tags));
+            self.expected = self.expected.saturating_sub(members.len());
+            let most = STEP_DEVICES_MAX.min(PAGE_BYTES_MAX.div_ceil(bytes.unwrap_or(1)));
+            self.step = self.expected.max(2 * self.step).min(most);
+            if !members.is_empty() {
+                return Ok(members);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Up to `limit` members, and the id to go on after if there are more. Large tags make a short page.
+    pub async fn page(mut self, limit: usize) -> Result<(Vec<Member>, Option<Arc<str>>), Error> {
+        let (mut members, mut bytes) = (Vec::new(), 0);
+        while members.len() <= limit && bytes < PAGE_BYTES_MAX {
+            let more = self.next().await?;
+            if more.is_empty() {
+                return Ok((members, None));
+            }
+            bytes += more.iter().map(Member::bytes).sum::<usize>();
+            members.extend(more);
+        }
+        members.truncate(limit);
+        let next = members.last().map(|member| member.id.clone());
+        Ok((members, next))
+    }
+
+    /// Takes one step through the narrowest source of devices, and notes where the next one starts.
+    async fn candidates(&mut self, after: &str) -> Result<Vec<Device>, Error> {
+        let Selection { ids, prefix, tags, .. } = &self.selection;
+        let ids = if !ids.is_empty() {
+            ids.iter().filter(|id| ***id > *after).cloned().collect()
+        } else if !tags.is_empty() {
+            let (ids, next) =
+                tags::candidates(&*self.catalog, tags, prefix, &self.index_start, self.step)
+                    .await?;
+            if let Some(next) = next {
+                (self.after, self.index_start) = (Some(after.into()), next);
+            }
+            ids.into_iter().map(Arc::from).collect()
+        } else {
+            let devices = self.points.devices(prefix, Some(after), self.step).await?;
+            self.after = devices.get(self.step - 1).map(|last| last.id.to_string());
+            return Ok(devices);
+        };
+        Ok(self.points.devices_by_id(ids).await?.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,177 @@
+//! Builds each part from the settings, gives it the others that it needs, and starts it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::FutureExt;
+use saltline_engine::Engine;
+use saltline_engine::embedded::{self, Embedded};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::engine_choice::{EngineChoice, embedded_options, open_hbase};
+use super::settings::Settings;
+use crate::base::budget::Pools;
+use crate::base::metrics::Metrics;
+use crate::ingest::{self, Ingest};
+use crate::net::acceptor::Acceptor;
+use crate::net::connections::{ConnectionLimiter, Protocol, SocketLimits};
+use crate::net::listeners::{self, Listeners};
+use crate::net::receive::ReceiveBudget;
+use crate::net::{broker, http, mqtt, tls};
+use crate::query::Queries;
+use crate::query::live::Live;
+use crate::store::access::{Access, Auth, Mode, admin_file};
+use crate::store::rejects::RejectLog;
+use crate::store::retention::Retention;
+
+pub fn listener_options(settings: &Settings) -> listeners::Options<'_> {
+    let Settings { tls_cert, tls_key, tls_client_ca, tls_client_crl, .. } = settings.clone();
+    listeners::Options {
+        mqtt: settings.mqtt_listener(),
+        http: &settings.http,
+        mqtts: settings.mqtts.as_deref(),
+        https: settings.https.as_deref(),
+        auth: settings.auth(),
+        allow_plaintext: settings.allow_plaintext,
+        tls: tls::Options { tls_cert, tls_key, tls_client_ca, tls_client_crl },
+    }
+}
+
+pub async fn start(
+    settings: &Settings,
+    listeners: Listeners,
+    engine: Arc<dyn Engine>,
+    tasks: &TaskTracker,
+    stopping: &CancellationToken,
+) -> anyhow::Result<()> {
+    let Listeners { mqtt, http, mqtts, https, certificates, mode } = listeners;
+    let until_stopped = |task| drop(tasks.spawn(stopping.clone().run_until_cancelled_owned(task)));
+    let max_message_bytes = settings.max_message_bytes();
+    let pools = Pools::split(settings.max_buffers.as_u64().try_into().unwrap_or(usize::MAX));
+    let metrics = Arc::<Metrics>::default();
+
+    let retention =
+        Retention::open(engine.clone(), settings.retention, settings.confirm_retention).await?;
+
+    let rejects = Arc::new(RejectLog::new(engine.clone(), settings.max_rejects.as_u64()));
+    let access = Arc::new(Access::new(mode, engine.clone(), metrics.refused_logins.clone()));
+    match admin_file::ensure(&settings.data, &access.tokens).await {
+        // An open gateway needs it for nothing else, and on HBase may have no folder to write.
+        Err(error) if mode != Mode::Tokens => {
+            tracing::warn!("there is no admin token to make tokens with: {error:#}");
+        }
+        // With no room for it, the tokens that there are must still get answers.
+        Err(error) if engine.ready().await.is_err() && !engine.is_shared() => {
+            tracing::error!(
+                "there is no admin token until a start with room on the disk: {error:#}"
+            );
+        }
+        outcome => outcome?,
+    }
+
+    let live = Arc::new(Live::new(pools.backlogs.clone(), metrics.live_readers.clone()));
+    let options = ingest::Options {
+        decoder: settings.decoder(),
+        max_future: settings.max_future,
+        max_devices: settings.max_devices,
+        max_metrics: settings.max_metrics,
+        pool: pools.decoded,
+        listeners: vec![metrics.clone(), live.clone()],
+    };
+    let ingest =
+        Ingest::new(engine.clone(), retention.clone(), rejects.clone(), metrics.clone(), options);
+    let ingest = Arc::new(ingest);
+    let queries =
+        Arc::new(Queries::new(engine.clone(), retention.clone(), live, settings.timezone.clone()));
+    until_stopped(ingest.clone().maintain().boxed());
+    ingest.warm_up().await;
+
+    let options = broker::Options {
+        brokers: &settings.subscribe,
+        folder: &settings.data,
+        allow_plaintext: settings.allow_plaintext,
+        max_message_bytes,
+    };
+    let brokers = broker::start(options, &ingest, &engine, tasks, stopping).await?;
+    let receiving = Arc::new(ReceiveBudget::new(pools.incoming, settings.max_stall));
+    let limiter = ConnectionLimiter::new(settings.max_mqtt_connections, settings.max_http_requests);
+    let sockets = Arc::new(SocketLimits {
+        limiter: Arc::new(limiter),
+        pool: pools.connections,
+        max_stall: settings.max_stall,
+        waiting_queries: queries.waiting.clone(),
+        stopping: stopping.clone(),
+    });
+    let acceptor = |listener, protocol, tls, connections| {
+        let (sockets, refusals) = (sockets.clone(), access.refusals.clone());
+        Acceptor {
+            listener,
+            protocol,
+            tls,
+            sockets,
+            refusals,
+            connections,
+            handshakes: JoinSet::new(),
+        }
+    };
+
+    let service = Arc::new(mqtt::Service {
+        ingest: ingest.clone(),
+        access: access.clone(),
+        hub: mqtt::Hub::default(),
+        sockets: sockets.clone(),
+        receiving: receiving.clone(),
+        backlogs: pools.backlogs,
+        max_packet_bytes: max_message_bytes,
+    });
+    let mqtt_address = mqtt.as_ref().map(TcpListener::local_addr).transpose()?;
+    for (listener, tls) in [(mqtt, None), (mqtts, certificates.clone())] {
+        let Some(listener) = listener else { continue };
+        let acceptor = acceptor(listener, Protocol::Mqtt, tls, metrics.mqtt_connections.clone());
+        tasks.spawn(mqtt::serve(acceptor, service.clone(), tasks.clone(), stopping.clone()));
+    }
+
+    let writes = http::Writes { ingest, receiving, max_message_bytes };
+    let origins = http::Origins {
+        mode,
+        allows_proxies: settings.auth == Auth::Open,
+        allowed_hosts: settings.allowed_hosts.clone(),
+    };
+    let monitor = http::Monitor {
+        metrics: metrics.clone(),
+        engine,
+        rejects,
+        folder: settings.data.as_path().into(),
+        mqtt: mqtt_address,
+        started: Instant::now(),
+    };
+    let router =
+        http::router(writes, queries, access.clone(), origins, monitor, brokers, stopping.clone());
+    for (listener, tls) in [(Some(http), None), (https, certificates.clone())] {
+        let Some(listener) = listener else { continue };
+        let acceptor = acceptor(listener, Protocol::Http, tls, metrics.http_connections.clone());
+        tasks.spawn(http::serve(acceptor, router.clone(), stopping.clone()));
+    }
+
+    until_stopped(async move { sockets.limiter.sweep().await }.boxed());
+    until_stopped(async move { access.tokens.watch().await }.boxed());
+    if let Some(certificates) = certificates {
+        until_stopped(certificates.watch().boxed());
+    }
+    Ok(())
+}
+
+pub async fn open_engine(settings: &Settings) -> anyhow::Result<Arc<dyn Engine>> {
+    Ok(match &settings.engine {
+        EngineChoice::Embedded => {
+            let min_free_bytes = settings.min_free.map(|size| size.as_u64());
+            let bulk_bytes = settings.max_rejects.as_u64();
+            let options = embedded::Options { min_free_bytes, bulk_bytes, ..embedded_options() };
+            Arc::new(Embedded::open(&settings.data, options).await?)
+        }
+        EngineChoice::HBase(location) => Arc::new(open_hbase(location).await?),
+    })
+}

@@ -1,0 +1,200 @@
+//! Making, checking and revoking tokens, on every gateway of a store.
+//!
+//! A token that is in use is kept in memory. Each revocation changes one catalog value, which every
+//! gateway reads once a second; when it has changed, the gateway checks the tokens that it keeps.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use saltline_engine::encoding::Malformed;
+use saltline_engine::{Catalog, CatalogChange, CatalogEntry, Error, Order};
+use serde::{Deserialize, Serialize};
+
+use super::{Principal, Rights};
+use crate::base::limits::PAGE_MAX;
+use crate::base::{secret, time};
+use crate::store::{Format, keys};
+
+const TOKEN: Format = Format { version: 1, name: "a token" };
+const REVISION: Format = Format { version: 1, name: "the revision of the tokens" };
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// Catches a revocation whose gateway died halfway, and lets go of tokens that no one uses.
+const SWEEP_EVERY: Duration = Duration::from_secs(300);
+
+/// A token as the catalog holds it: its rights and its hash, never its text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Token {
+    #[serde(skip)]
+    pub id: String,
+    sha256: String,
+    pub rights: Rights,
+    /// The operator's own note.
+    pub name: String,
+    pub created: i64,
+}
+
+impl Token {
+    fn addition(&self) -> CatalogChange {
+        TOKEN.put_json(keys::token(&self.id), self)
+    }
+
+    fn decode(id: &str, value: &[u8]) -> Result<Self, Error> {
+        Ok(Self { id: id.into(), ..TOKEN.json(value)? })
+    }
+}
+
+pub struct Tokens {
+    engine: Arc<dyn Catalog>,
+    cache: Mutex<Cached>,
+}
+
+#[derive(Default)]
+struct Cached {
+    /// Each token's hash and principal.
+    by_id: HashMap<String, (String, Arc<Principal>)>,
+    /// Grows when a token may have gone, so that one which was read just before is not kept.
+    generation: u64,
+}
+
+impl Tokens {
+    pub fn new(engine: Arc<dyn Catalog>) -> Self {
+        Self { engine, cache: Mutex::default() }
+    }
+
+    /// Returns the new token's text, which exists nowhere else, and its record.
+    pub async fn create(&self, rights: Rights, name: String) -> Result<(String, Token), Error> {
+        let text = secret::generate()
+            .ok_or_else(|| Error::Unavailable("the system gives no random numbers".into()))?;
+        let (id, sha256) = (secret::id(&text), secret::hash(&text));
+        let token = Token { id, sha256, rights, name, created: time::now() };
+        self.engine.catalog_write(vec![token.addition()]).await?;
+        tracing::info!(id = token.id, "created a token that may {}", token.rights);
+        Ok((text, token))
+    }
+
+    /// Up to `limit` tokens whose ids sort after `after`.
+    pub async fn page(&self, after: &str, limit: usize) -> Result<Vec<Token>, Error> {
+        let decode = |entry: &CatalogEntry| {
+            let id = str::from_utf8(&entry.key[keys::TOKEN.len()..]).map_err(|_| Malformed)?;
+            Token::decode(id, &entry.value)
+        };
+        let range = keys::token(&format!("{after}\0"))..keys::under(keys::TOKEN).end;
+        self.engine.catalog_scan(range, Order::Ascending, limit).await?.iter().map(decode).collect()
+    }
+
+    /// `None` if there is no such token.
+    pub async fn authenticate(&self, text: &str) -> Result<Option<Arc<Principal>>, Error> {
+        let (id, hash) = (secret::id(text), secret::hash(text));
+        let matching = |(known, principal): &(String, Arc<Principal>)| {
+            (*known == hash).then(|| principal.clone())
+        };
+        loop {
+            let generation = {
+                let cache = self.cache.lock();
+                if let Some(entry) = cache.by_id.get(&id) {
+                    return Ok(matching(entry));
+                }
+                cache.generation
+            };
+            let Some(value) = self.engine.catalog_get(&keys::token(&id)).await? else {
+                return Ok(None);
+            };
+            let token = Token::decode(&id, &value)?;
+            let mut cache = self.cache.lock();
+            if cache.generation == generation {
+                let principal =
+                    Principal { id: token.id, rights: token.rights, ..Principal::default() };
+                return Ok(matching(
+                    cache.by_id.entry(id).or_insert((token.sha256, principal.into())),
+                ));
+            }
+        }
+    }
+
+    /// Returns whether there was such a token.
+    pub async fn revoke(&self, id: &str) -> Result<bool, Error> {
+        let existed = self.engine.catalog_get(&keys::token(id)).await?.is_some();
+        let removal = CatalogChange::remove(keys::token(id));
+        self.engine.catalog_write(vec![removal, new_revision()]).await?;
+        self.end(id);
+        // Again, since another gateway may have seen the first change before the removal.
+        self.engine.catalog_write(vec![new_revision()]).await?;
+        if existed {
+            tracing::info!(id, "revoked a token");
+        }
+        Ok(existed)
+    }
+
+    fn end(&self, id: &str) {
+        let mut cache = self.cache.lock();
+        cache.generation += 1;
+        if let Some((_, principal)) = cache.by_id.remove(id) {
+            principal.revoked.cancel();
+        }
+    }
+
+    /// Follows revocations for ever. While storage is away, the tokens in memory stay good.
+    pub async fn watch(&self) {
+        let (mut seen, mut swept) = (None, Instant::now());
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let Ok(revision) = self.engine.catalog_get(keys::TOKEN_REVISION).await else {
+                continue;
+            };
+            let is_due = swept.elapsed() >= SWEEP_EVERY;
+            if is_due {
+                self.cache
+                    .lock()
+                    .by_id
+                    .retain(|_, (_, principal)| Arc::strong_count(principal) > 1);
+                swept = Instant::now();
+            }
+            if is_due || revision != seen {
+                match self.end_the_revoked().await {
+                    Ok(()) => seen = revision,
+                    Err(error) => tracing::warn!("revoked tokens could not be looked for: {error}"),
+                }
+            }
+        }
+    }
+
+    async fn end_the_revoked(&self) -> Result<(), Error> {
+        let mut unseen: HashSet<String> = {
+            let mut cache = self.cache.lock();
+            cache.generation += 1;
+            cache.by_id.keys().cloned().collect()
+        };
+        let mut after = String::new();
+        while !unseen.is_empty() {
+            let tokens = self.page(&after, PAGE_MAX).await?;
+            let Some(last) = tokens.last() else { break };
+            after.clone_from(&last.id);
+            for token in &tokens {
+                unseen.remove(&token.id);
+            }
+        }
+        unseen.iter().for_each(|id| self.end(id));
+        Ok(())
+    }
+}
+
+fn new_revision() -> CatalogChange {
+    REVISION.put(keys::TOKEN_REVISION, &fastrand::u64(..).to_le_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn golden_bytes() {
+        let json =
+            br#"{"sha256":"ab","rights":{"kind":"read","scope":"n/"},"name":"x","created":7}"#;
+        let value = [b"\x01", &json[..]].concat();
+        let token = Token::decode("a", &value).unwrap();
+        assert_eq!(token.addition(), CatalogChange::put("token/a", value));
+        assert!(Token::decode("a", b"\x02").unwrap_err().to_string().contains("version 2"));
+    }
+}

@@ -1,0 +1,108 @@
+//! Every key of the catalog. `docs/formats.md` has their values. No id or name holds a byte 0 or 1.
+
+use std::ops::Range;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+pub type Key = Vec<u8>;
+
+pub const TOKEN: &[u8] = b"token/";
+pub const TOKEN_REVISION: &[u8] = b"token-revision";
+pub const RETENTION: &[u8] = b"retention/nanos";
+pub const RETENTION_CLOCK: &[u8] = b"retention/clock";
+pub const TAG: &[u8] = b"tag/";
+pub const REJECT: &str = "reject/";
+pub const REJECT_INDEX: &str = "reject-index/";
+const REJECT_DEVICE: &str = "reject-device/";
+pub const REJECT_RULES: &[u8] = b"reject-rules";
+pub const DELETED: &[u8] = b"deleted/";
+pub const EVICTED: &[u8] = b"reject-evicted/";
+/// What the embedded engine stores apart from tags, tokens and settings. Add to them, but never take one away.
+pub const BULK_PREFIXES: &[&str] = &[REJECT, REJECT_INDEX, REJECT_DEVICE];
+
+/// All keys that start with `prefix`, which does not end in 0xff.
+pub fn under(prefix: &[u8]) -> Range<Key> {
+    let mut end = prefix.to_vec();
+    end.last_mut().into_iter().for_each(|last| *last += 1);
+    prefix.to_vec()..end
+}
+
+pub fn only(key: Key) -> Range<Key> {
+    key.clone()..[key, vec![0]].concat()
+}
+
+/// For the three kinds of the reject log, and after [`deletions`] or [`first_database`].
+pub fn timed(prefix: impl AsRef<[u8]>, time: i64) -> Key {
+    [prefix.as_ref(), &time.to_be_bytes()].concat()
+}
+
+/// What [`timed`] has added.
+pub fn time_of(key: &[u8]) -> Option<i64> {
+    key.last_chunk().copied().map(i64::from_be_bytes)
+}
+
+/// The index of rejects, by the digest of a device.
+pub fn listed_reject(digest: u32, arrival: i64) -> Key {
+    timed([REJECT_DEVICE.as_bytes(), &digest.to_be_bytes()].concat(), arrival)
+}
+
+pub fn token(id: &str) -> Key {
+    [TOKEN, id.as_bytes()].concat()
+}
+
+pub fn tag(device: &str, key: &str) -> Key {
+    [TAG, device.as_bytes(), &[0], key.as_bytes()].concat()
+}
+
+/// The index of tags, by the digest of a key and its value.
+pub fn tagged(digest: u64, device: &str) -> Key {
+    [b"tagged/", &digest.to_be_bytes()[..], device.as_bytes()].concat()
+}
+
+pub fn deletions(device: &str) -> Key {
+    [DELETED, device.as_bytes(), &[0]].concat()
+}
+
+pub fn clock(device: &str) -> Key {
+    [b"clock/", device.as_bytes()].concat()
+}
+
+/// The digest of what claims the name follows. The empty name stands for the device's id.
+pub fn claim(device: &str, name: &str) -> Key {
+    [&claims(device)[..], name.as_bytes(), &[0]].concat()
+}
+
+pub fn claims(device: &str) -> Key {
+    [b"origin/", device.as_bytes(), &[0]].concat()
+}
+
+/// For everyone, or for the tokens of one scope. A time and a random number follow.
+pub fn first_database(scope: Option<&str>) -> Key {
+    match scope {
+        None => b"line-database/".into(),
+        Some(scope) => [b"line-database-of/", scope.as_bytes(), &[0]].concat(),
+    }
+}
+
+pub fn subscriptions(client_id: &str) -> Key {
+    format!("subscription/{:016x}", xxh3_64(client_id.as_bytes())).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn golden_bytes() {
+        assert_eq!(tag("d", "k"), b"tag/d\0k");
+        assert_eq!(tagged(258, "d"), b"tagged/\0\0\0\0\0\0\x01\x02d");
+        assert_eq!(timed(deletions("d"), 258), b"deleted/d\0\0\0\0\0\0\0\x01\x02");
+        assert_eq!(listed_reject(3, 258), b"reject-device/\0\0\0\x03\0\0\0\0\0\0\x01\x02");
+        assert_eq!(clock("d"), b"clock/d");
+        assert_eq!(claim("d", "m"), b"origin/d\0m\0");
+        assert_eq!(first_database(None), b"line-database/");
+        assert_eq!(first_database(Some("n/")), b"line-database-of/n/\0");
+        assert_eq!(subscriptions(""), b"subscription/2d06800538d394c2");
+        assert_eq!(under(EVICTED), b"reject-evicted/".to_vec()..b"reject-evicted0".to_vec());
+    }
+}

@@ -1,0 +1,12 @@
+//! What is kept in the engine's catalog.
+
+pub mod access;
+pub mod claims;
+mod format;
+pub mod keys;
+pub mod rejects;
+pub mod retention;
+pub mod subscriptions;
+pub mod tags;
+
+pub use self::format::Format;

@@ -1,0 +1,163 @@
+//! The tag changes of one write.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use saltline_engine::{CatalogChange, Commit, Engine, Write};
+
+use super::KnownTags;
+use super::entries::{FORMAT, digest};
+use crate::store::keys;
+
+fn change_bytes(device: &str, key: &str, value: Option<&str>) -> usize {
+    const BESIDES_TEXTS: usize = 256;
+    BESIDES_TEXTS + 2 * device.len() + key.len() + value.map_or(0, str::len)
+}
+
+pub struct StagedTags {
+    known: KnownTags,
+    now: i64,
+    changes: Vec<Change>,
+    /// The last change of each slot.
+    newest: HashMap<u64, usize>,
+    bytes: usize,
+}
+
+struct Change {
+    /// The digest of the device and the key.
+    slot: u64,
+    /// The digest of the key and the value.
+    tag: u64,
+    /// That of the value which it replaces, if that was read.
+    old_tag: Option<u64>,
+    /// The change of the same slot that it overrules.
+    overruled: Option<usize>,
+    device: String,
+    key: String,
+    value: Option<String>,
+}
+
+impl StagedTags {
+    pub fn new(known: &KnownTags, now: i64) -> Self {
+        Self {
+            known: known.clone(),
+            now,
+            changes: Vec::new(),
+            newest: HashMap::default(),
+            bytes: 0,
+        }
+    }
+
+    /// Whether the device is sure to have the tag once this write is stored.
+    #[inline]
+    pub fn has(&self, device: &str, key: &str, value: &str) -> bool {
+        let (slot, tag) = (digest(device, key), digest(key, value));
+        match self.newest.get(&slot) {
+            Some(&place) => self.changes[place].tag == tag,
+            None => self.known.has(slot, tag, self.now),
+        }
+    }
+
+    /// Writes a checked tag, or without a value removes it. `old` is its stored value, if that was read.
+    pub fn force(&mut self, device: &str, key: &str, old: Option<&str>, value: Option<&str>) {
+        let slot = digest(device, key);
+        self.bytes += change_bytes(device, key, value);
+        self.changes.push(Change {
+            slot,
+            // No value is empty or holds a control character.
+            tag: digest(key, value.unwrap_or("\0")),
+            old_tag: old.map(|old| digest(key, old)),
+            overruled: self.newest.insert(slot, self.changes.len()),
+            device: device.into(),
+            key: key.into(),
+            value: value.map(Into::into),
+        });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    /// Roughly the memory that it has taken.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Where it ends now, for [`truncate`](Self::truncate).
+    pub fn mark(&self) -> usize {
+        self.changes.len()
+    }
+
+    /// Takes back the changes after `mark`.
+    pub fn truncate(&mut self, mark: usize) {
+        for change in self.changes.drain(mark..).rev() {
+            self.bytes -= change_bytes(&change.device, &change.key, change.value.as_deref());
+            match change.overruled {
+                Some(place) => self.newest.insert(change.slot, place),
+                None => self.newest.remove(&change.slot),
+            };
+        }
+    }
+
+    /// Empties it, and returns the device, key and value of each tag that it set, oldest first.
+    pub fn take_set(&mut self) -> Vec<(String, String, String)> {
+        let set = |change: Change| Some((change.device, change.key, change.value?));
+        self.newest.clear();
+        self.bytes = 0;
+        self.changes.drain(..).filter_map(set).collect()
+    }
+
+    /// Submits `write` together with the changes.
+    pub async fn submit(self, engine: &dyn Engine, mut write: Write) -> Commit {
+        if self.is_empty() {
+            return engine.submit(write).await;
+        }
+        let mut flight = InFlight { known: self.known.clone(), slots: Vec::new(), submitted: None };
+        for (place, change) in self.changes.into_iter().enumerate() {
+            if self.newest.get(&change.slot) == Some(&place) {
+                flight.slots.push(change.slot);
+                let written_before =
+                    self.known.begin(change.slot, change.value.as_ref().map(|_| change.tag));
+                change.add_to(&mut write.catalog, written_before);
+            }
+        }
+        write.once_stored(move || flight.stored(self.now));
+        engine.submit(write).await
+    }
+}
+
+impl Change {
+    fn add_to(self, catalog: &mut Vec<CatalogChange>, written_before: [Option<u64>; 2]) {
+        let listing = |tag| keys::tagged(tag, &self.device);
+        let outdated = written_before.into_iter().chain([self.old_tag]).flatten().dedup();
+        catalog.extend(
+            outdated.filter(|&old| old != self.tag).map(listing).map(CatalogChange::remove),
+        );
+        let key = keys::tag(&self.device, &self.key);
+        match &self.value {
+            Some(value) => catalog.extend([
+                CatalogChange::put(listing(self.tag), []),
+                FORMAT.put(key, value.as_bytes()),
+            ]),
+            None => catalog.push(CatalogChange::remove(key)),
+        }
+    }
+}
+
+/// Ends its writes however it is dropped.
+struct InFlight {
+    known: KnownTags,
+    slots: Vec<u64>,
+    submitted: Option<i64>,
+}
+
+impl InFlight {
+    fn stored(mut self, submitted: i64) {
+        self.submitted = Some(submitted);
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.slots.iter().for_each(|&slot| self.known.end(slot, self.submitted));
+    }
+}
