@@ -1,18 +1,11 @@
-//! Load, peers and reports for measuring Saltline. bench/README.md has the method.
+//! Load, peers and reports for measuring Saltline. bench/README.md has the method, and a map of these modules.
 
+pub mod base;
 pub mod chaos;
-pub mod dataset;
-pub mod http;
-pub mod lab;
+pub mod config;
 pub mod load;
-pub mod process;
-pub mod publisher;
-pub mod replay;
 pub mod report;
 pub mod rows;
-pub mod script;
-pub mod series;
 pub mod servers;
 pub mod soak;
-pub mod template;
 pub mod workload;

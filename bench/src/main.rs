@@ -8,9 +8,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use saltline_bench::lab::Lab;
-use saltline_bench::report::{Format, Report};
-use saltline_bench::rows::{Study, compare, hbase, load, queries, row_names, scale};
+use saltline_bench::config::Config;
+use saltline_bench::report::Report;
+use saltline_bench::report::output::Format;
+use saltline_bench::rows::{Runner, compare, hbase, load, queries, row_names, scale, stress};
 use saltline_bench::servers::ceiling;
 use saltline_bench::{chaos, soak};
 
@@ -27,7 +28,7 @@ struct Arguments {
     #[arg(long, value_name = "STEM", global = true)]
     out: Option<PathBuf>,
     #[command(flatten)]
-    lab: Lab,
+    config: Config,
 }
 
 #[derive(clap::Subcommand)]
@@ -41,25 +42,31 @@ enum Command {
     /// Saltline beside Mosquitto, VictoriaMetrics, QuestDB and InfluxDB
     Compare {
         /// The rows to measure [default: all]
-        #[arg(value_parser = row_names(compare::GROUPS))]
+        #[arg(value_parser = row_names(compare::EXPERIMENTS))]
         rows: Vec<String>,
     },
     /// Saltline with a million devices, many connections, a long history, a crash, and on a device
     Scale {
         /// The rows to measure [default: all]
-        #[arg(value_parser = row_names(scale::GROUPS))]
+        #[arg(value_parser = row_names(scale::EXPERIMENTS))]
+        rows: Vec<String>,
+    },
+    /// Saltline with a store that is old, wide, full or damaged
+    Stress {
+        /// The rows to measure [default: all]
+        #[arg(value_parser = row_names(stress::EXPERIMENTS))]
         rows: Vec<String>,
     },
     /// Saltline on Apache HBase, and its HBase client beside the official one
     Hbase {
         /// The rows to measure [default: all]
-        #[arg(value_parser = row_names(hbase::GROUPS))]
+        #[arg(value_parser = row_names(hbase::EXPERIMENTS))]
         rows: Vec<String>,
     },
     /// Aggregates, a fleet's latest values, and the memory of an export
     Queries {
         /// The rows to measure [default: all]
-        #[arg(value_parser = row_names(queries::GROUPS))]
+        #[arg(value_parser = row_names(queries::EXPERIMENTS))]
         rows: Vec<String>,
     },
     /// Kills, power cuts and other faults. Fails if anything acknowledged is lost, changed or doubled
@@ -80,36 +87,33 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(Arguments::parse()).map_or_else(
-        |error| {
-            eprintln!("saltline-bench: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let Err(error) = run(Arguments::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("saltline-bench: {error:#}");
+    ExitCode::FAILURE
 }
 
-fn run(Arguments { command, format, out, lab }: Arguments) -> Result<()> {
+fn run(Arguments { command, format, out, config }: Arguments) -> Result<()> {
     // Thousands of connections need it, here and in the servers, which inherit it.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
 
-    let (mut study, out) = (Study::new(&lab)?, out.as_deref());
+    let (mut runner, out) = (Runner::new(&config)?, out.as_deref());
     match command {
-        Command::Load(options) => load::load(&mut study, &options)?,
-        Command::Mqtt => study.run(compare::GROUPS, vec!["mqtt".into()], out)?,
-        Command::Hour(route) => load::hour(&mut study, &route)?,
-        Command::Compare { rows } => study.run(compare::GROUPS, rows, out)?,
-        Command::Scale { rows } => study.run(scale::GROUPS, rows, out)?,
-        Command::Hbase { rows } => study.run(hbase::GROUPS, rows, out)?,
-        Command::Queries { rows } => study.run(queries::GROUPS, rows, out)?,
-        Command::Chaos(options) => return chaos::run(&lab, &options),
+        Command::Load(options) => load::load(&mut runner, &options)?,
+        Command::Mqtt => runner.run(compare::EXPERIMENTS, vec!["mqtt".into()], out)?,
+        Command::Hour(route) => load::hour(&mut runner, &route)?,
+        Command::Compare { rows } => runner.run(compare::EXPERIMENTS, rows, out)?,
+        Command::Scale { rows } => runner.run(scale::EXPERIMENTS, rows, out)?,
+        Command::Stress { rows } => runner.run(stress::EXPERIMENTS, rows, out)?,
+        Command::Hbase { rows } => runner.run(hbase::EXPERIMENTS, rows, out)?,
+        Command::Queries { rows } => runner.run(queries::EXPERIMENTS, rows, out)?,
+        Command::Chaos(options) => return chaos::run(&config, &options),
         Command::ChaosDevice(program) => return program.run(),
-        Command::Soak(options) => return soak::run(&lab, &options),
-        Command::Render { files } => study.report = join(&files)?,
+        Command::Soak(options) => return soak::run(&config, &options),
+        Command::Render { files } => runner.report = join(&files)?,
         Command::Ceiling { port, log } => ceiling::serve(port, log.as_deref())?,
     }
-    let report = study.report;
+    let report = runner.report;
     out.map(|stem| report.save(stem)).transpose()?;
     stdout().write_all(report.render(format)?.as_bytes())?;
     ensure!(report.failures.is_empty(), "{}", report.failures.join("; "));

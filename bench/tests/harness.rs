@@ -2,15 +2,16 @@
 
 use std::process::{Command, Output};
 
-use saltline_bench::http;
-use saltline_bench::lab::Lab;
-use saltline_bench::load::mqtt::Fleet;
-use saltline_bench::load::{Outcome, Pace, lines};
+use saltline_bench::base::http;
+use saltline_bench::config::Config;
+use saltline_bench::load::mqtt::Connections;
+use saltline_bench::load::{Outcome, Schedule, lines};
 use saltline_bench::report::Report;
-use saltline_bench::rows::{Group, compare, hbase, queries, scale};
-use saltline_bench::series::Verdict;
+use saltline_bench::rows::{Experiment, compare, hbase, queries, scale, stress};
 use saltline_bench::servers::gateway::Gateway;
 use saltline_bench::workload::Workload;
+use saltline_bench::workload::firmware::{TASMOTA, TIMEZONE, ZIGBEE2MQTT, ZIGBEE2MQTT_TIMED};
+use saltline_bench::workload::series::Diff;
 
 fn bench(arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_saltline-bench"));
@@ -35,8 +36,8 @@ fn json_and_sdk_loads_are_read_back_flat_out_and_at_a_rate() {
 
 #[test]
 fn acknowledged_points_that_are_not_there_fail_the_command() {
-    let lab = Lab::default();
-    let [taker, other] = [(); 2].map(|()| Gateway::start(&lab).unwrap());
+    let config = Config::tiny();
+    let [taker, other] = [(); 2].map(|()| Gateway::start(&config).unwrap());
     let load =
         |http| format!("load --devices 3 --rounds 10 --mqtt {} --http {http}", taker.endpoint.mqtt);
     assert!(bench(&load(taker.endpoint.http)).status.success());
@@ -48,38 +49,67 @@ fn acknowledged_points_that_are_not_there_fail_the_command() {
 
 #[test]
 fn one_changed_value_fails_the_read_back() {
-    let (gateway, workload) = (Gateway::start(&Lab::default()).unwrap(), Workload::new(5, 20));
-    let outcome =
-        Fleet::connect(gateway.endpoint.mqtt, 2).unwrap().publish(&workload, 8, Pace::default());
+    let (gateway, workload) = (Gateway::start(&Config::tiny()).unwrap(), Workload::new(5, 20));
+    let outcome = Connections::connect(gateway.endpoint.mqtt, 2, 8)
+        .unwrap()
+        .publish(&workload, Schedule::default())
+        .unwrap();
     gateway.endpoint.verify(&workload, &outcome).unwrap().exact().unwrap();
 
     let path = format!("/api/v1/devices/{}/points", workload.device_id(3));
     let point = format!(r#"{{"ts":{},"volt":1.5}}"#, workload.start);
     http::post(&http::url(gateway.endpoint.http, &path, &[]), point.as_bytes()).unwrap();
-    let verdict = gateway.endpoint.verify(&workload, &outcome).unwrap();
-    assert_eq!(verdict, Verdict { checked: 1000, changed: 1, ..Verdict::default() });
-    assert!(verdict.nothing_lost().is_err());
+    let diff = gateway.endpoint.verify(&workload, &outcome).unwrap();
+    assert_eq!(diff, Diff { checked: 1000, changed: 1, ..Diff::default() });
+    assert!(diff.nothing_lost().is_err());
 }
 
 #[test]
 fn one_missing_point_fails_a_sampled_read_back() {
-    let (gateway, workload) = (Gateway::start(&Lab::default()).unwrap(), Workload::new(1500, 2));
-    let mut outcome = lines::send(&gateway.endpoint.write_url(), &workload, Pace::default());
+    let (gateway, workload) = (Gateway::start(&Config::tiny()).unwrap(), Workload::new(1500, 2));
+    let mut outcome =
+        lines::send(&gateway.endpoint.write_url(), &workload, Schedule::default()).unwrap();
     let workload = Workload { rounds: 3, ..workload };
-    let verdict =
+    let diff =
         |outcome: &Outcome| gateway.endpoint.read_sample(&outcome.of(&workload), 500).unwrap();
-    assert_eq!(verdict(&outcome).exact().unwrap().checked, 60);
+    assert_eq!(diff(&outcome).exact().unwrap().checked, 60);
     outcome.acknowledged[1234] += 1;
-    assert_eq!(verdict(&outcome).missing, 10);
+    assert_eq!(diff(&outcome).missing, 10);
+}
+
+#[test]
+fn firmware_messages_are_read_back_only_if_a_built_in_rule_reads_them() {
+    let settings = tempfile::NamedTempFile::new().unwrap();
+    for rules in [true, false] {
+        std::fs::write(&settings, format!("timezone = '{TIMEZONE}'\nbuilt_in_rules = {rules}"))
+            .unwrap();
+        for firmware in [TASMOTA, ZIGBEE2MQTT, ZIGBEE2MQTT_TIMED] {
+            let adjust = |serve: &mut Command| _ = serve.arg("--config").arg(settings.path());
+            let gateway = Gateway::start_with(&Config::tiny(), adjust).unwrap();
+            // As long as a full run's, which starts days ago.
+            let [mut fleet, _] = firmware.fleets(20, 86_400);
+            fleet.fleet.rounds = 30;
+            let mut connections = Connections::connect(gateway.endpoint.mqtt, 2, 8).unwrap();
+            let outcome = connections.publish(&fleet, Schedule::default()).unwrap();
+            let sent = outcome.of(&fleet);
+            for diff in [gateway.endpoint.read_all(&sent), gateway.endpoint.read_sample(&sent, 7)] {
+                let diff = diff.unwrap();
+                assert_eq!(diff.missing, if rules { 0 } else { sent.values });
+                assert_eq!(diff.exact().is_ok(), rules, "{diff}");
+            }
+        }
+    }
 }
 
 #[test]
 fn latency_includes_the_wait_behind_a_full_window() {
-    let gateway = Gateway::start(&Lab::default()).unwrap();
+    let gateway = Gateway::start(&Config::tiny()).unwrap();
     // Every point is due at once, and each has to wait for the one before it.
-    let pace = Pace { rate: Some(1e12), limit: None };
-    let outcome =
-        Fleet::connect(gateway.endpoint.mqtt, 1).unwrap().publish(&Workload::new(1, 500), 1, pace);
+    let schedule = Schedule { rate: Some(1e12), limit: None };
+    let outcome = Connections::connect(gateway.endpoint.mqtt, 1, 1)
+        .unwrap()
+        .publish(&Workload::new(1, 500), schedule)
+        .unwrap();
     assert!(outcome.latency.millis(1.0) > outcome.elapsed.as_secs_f64() * 1000.0 / 2.0);
 }
 
@@ -104,7 +134,7 @@ fn a_peer_that_is_not_installed_is_reported_as_not_run() {
 #[ignore = "needs bench/install-peers.sh and SALTLINE_TEST_DATA"]
 fn every_peer_stores_every_row() {
     let report = report("compare --tiny");
-    assert_complete(&report, compare::GROUPS);
+    assert_complete(&report, compare::EXPERIMENTS);
     for name in ["lines", "lines-jitter", "lines-real"] {
         let row = report.rows.iter().find(|row| row.name == name).unwrap();
         assert_eq!(row.entries.len(), 5);
@@ -121,7 +151,13 @@ fn every_peer_stores_every_row() {
 #[test]
 #[ignore = "needs half a minute"]
 fn every_scale_row_is_measured() {
-    assert_complete(&report("scale --tiny"), scale::GROUPS);
+    assert_complete(&report("scale --tiny"), scale::EXPERIMENTS);
+}
+
+#[test]
+#[ignore = "needs a minute, and root to mount a small disk"]
+fn every_stress_row_is_measured() {
+    assert_complete(&report("stress --tiny"), stress::EXPERIMENTS);
 }
 
 #[test]
@@ -133,7 +169,7 @@ fn every_hbase_row_is_measured() {
             .rows
             .iter()
             .map(|row| &row.name)
-            .eq(hbase::GROUPS.iter().flat_map(|group| group.rows))
+            .eq(hbase::EXPERIMENTS.iter().flat_map(|experiment| experiment.rows))
     );
     assert!(
         report.rows.iter().flat_map(|row| &row.entries).all(|entry| entry.median.is_some()),
@@ -141,8 +177,8 @@ fn every_hbase_row_is_measured() {
     );
 }
 
-fn assert_complete(report: &Report, groups: &[Group]) {
-    let names = groups.iter().flat_map(|group| group.rows);
+fn assert_complete(report: &Report, experiments: &[Experiment]) {
+    let names = experiments.iter().flat_map(|experiment| experiment.rows);
     assert!(report.rows.iter().map(|row| &row.name).eq(names), "{report:?}");
     for row in &report.rows {
         assert!(row.entries.iter().all(|entry| entry.median.is_some()), "{row:?}");
@@ -153,7 +189,7 @@ fn assert_complete(report: &Report, groups: &[Group]) {
 
 #[test]
 fn every_query_row_is_measured() {
-    assert_complete(&report("queries --tiny"), queries::GROUPS);
+    assert_complete(&report("queries --tiny"), queries::EXPERIMENTS);
 }
 
 #[test]

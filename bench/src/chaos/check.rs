@@ -1,70 +1,74 @@
 //! Comparing what the gateway holds with the ledgers, once the faults are over.
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::is_interrupted;
+use super::interrupt::is_interrupted;
 use super::ledger::{Ledger, Point};
-use super::site::{End, Site};
-use crate::http;
+use super::reader::{Answer, Loss, Reader};
+use super::site::{HostId, Site};
+use super::stats::Kind;
+use crate::base::http;
 
 /// How long a program may take to get over a fault by itself.
 const RECOVERY_MAX: Duration = Duration::from_secs(60);
 
+/// The loss that a check accepts.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Excuse {
+pub enum Allowed {
     None,
     /// A bit has just been flipped there. That may cost data, if it is reported.
-    FlipAt(End),
+    FlipAt(HostId),
 }
 
 impl Site<'_> {
-    pub fn check(&mut self, excuse: Excuse) -> Result<()> {
-        self.tally.note("check".into());
+    pub fn check(&mut self, allowed: Allowed) -> Result<()> {
+        self.stats.note("check".into());
         self.set_gateway_clock(0)?;
         self.start_all()?;
-        eventually(|| self.get("/readyz", &[])).context("the gateway did not resume")?;
+        let ready = http::url(self.reader()?.0, "/readyz", &[]);
+        eventually(|| http::get(&ready)).context("the gateway did not resume")?;
         for device in &mut self.devices {
             let started = Instant::now();
             while let Some(obstacle) = device.flush()? {
-                ensure!(
-                    started.elapsed() < RECOVERY_MAX,
-                    "{} is stuck: {obstacle}",
-                    device.host.name
-                );
+                let name = &device.host.name;
+                ensure!(started.elapsed() < RECOVERY_MAX, "{name} is stuck: {obstacle}");
                 sleep(Duration::from_millis(20));
             }
         }
 
-        let mut lost = 0;
-        for sender in 0..self.devices.len() {
-            let is_reported = excuse == Excuse::FlipAt(End::Device(sender))
-                && self.devices[sender].reports_damage;
-            let losses = self.check_points(&self.devices[sender].ledger, excuse, is_reported)?;
-            self.devices[sender].ledger.write_off(&losses);
-            lost += losses.len();
+        let (mut lost, mut recorded) = self.check_ledgers(allowed)?;
+        if !recorded.is_empty() {
+            self.check_losses_last(&recorded)?;
+            let gateway = self.reader()?;
+            recorded.iter().try_for_each(|loss| eventually(|| gateway.accept(loss)))?;
+            self.stats.note(format!("accepted {recorded:?}"));
+            self.stats.losses_accepted += recorded.len() as u64;
+            // What is left must be the same as in the partial answers, and is whole from now on.
+            let more;
+            (more, recorded) = self.check_ledgers(allowed)?;
+            lost += more;
         }
-        let rejects = self.get_data("/api/v1/rejects", &[("limit", "10000")])?;
-        for sender in 0..self.plain.len() {
-            let losses = self.check_points(&self.plain[sender].ledger, excuse, false)?;
-            self.plain[sender].ledger.write_off(&losses);
-            lost += losses.len() + self.check_strays(sender, &rejects, excuse)?;
+        if recorded.is_empty() {
+            let gateway = self.reader()?;
+            // A write that a sender has given up on may land between two queries.
+            self.ledgers()
+                .try_for_each(|ledger| eventually(|| check_summaries(gateway, &ledger.device)))?;
         }
         self.check_report()?;
 
-        if let Excuse::FlipAt(end) = excuse {
-            let is_reported = match end {
-                End::Gateway => !self.reports_of_last_flip().is_empty(),
-                End::Device(device) => self.devices[device].reports_damage,
+        if let Allowed::FlipAt(at) = allowed {
+            let is_reported = match at {
+                HostId::Gateway => !self.reports_of_last_flip().is_empty(),
+                HostId::Device(device) => self.devices[device].reports_damage,
             };
-            self.tally.count_flip(is_reported, lost as u64);
+            self.stats.count_flip(is_reported, lost as u64);
         }
-        self.tally.checks += 1;
+        self.stats.checks += 1;
         Ok(())
     }
 
@@ -72,43 +76,83 @@ impl Site<'_> {
         self.gateway.disk.read("data/damaged/REPORT.txt")
     }
 
-    /// Returns the losses that are excused.
-    fn check_points(&self, ledger: &Ledger, excuse: Excuse, is_reported: bool) -> Result<Vec<i64>> {
-        let device = &ledger.device;
-        let stored = self.points(device)?;
-        let losses = ledger.losses(&stored)?;
-        if let Some(&time) = losses.first() {
-            let (count, example) = (losses.len(), ledger.describe(time, &stored));
-            ensure!(
-                is_reported || self.gateway_owns_up(device, &losses, excuse),
-                "{count} acknowledged writes or deletes of {device} are lost; {example}"
-            );
+    /// Compares what the gateway itself has acknowledged, with no flush and no wait.
+    pub fn check_answers(&self) -> Result<()> {
+        let gateway = self.reader()?;
+        for ledger in self.ledgers().skip(self.devices.len()) {
+            compare(ledger, &gateway.points(&ledger.device)?, &[])?;
         }
-        // A lost page leaves its newest point among the latest values, where it was kept too.
-        if !self.flipped.iter().any(|(file, _)| file.ends_with(".seg")) {
-            // A write that a sender has given up on may land between the two queries.
-            eventually(|| self.check_latest(device))?;
-        }
-        Ok(losses)
-    }
-
-    fn check_latest(&self, device: &str) -> Result<()> {
-        let path = format!("/api/v1/devices/{device}");
-        let newest = self.get_data(&format!("{path}/points"), &[("from", "0"), ("limit", "1")])?;
-        let latest = self.get_data(&format!("{path}/latest"), &[])?;
-        let (newest, latest) = (&newest["points"][0], &latest["metrics"]["serial"]);
-        let agree = latest["ts"] == newest["ts"] && latest["value"] == newest["metrics"]["serial"];
-        ensure!(
-            agree,
-            "the latest value of {device} is {latest}, but its newest point is {newest}"
-        );
         Ok(())
     }
 
-    /// Returns how many losses are excused.
-    fn check_strays(&mut self, sender: usize, rejects: &Value, excuse: Excuse) -> Result<usize> {
-        let device = self.plain[sender].stray_device();
-        let mut points = self.points(&device)?;
+    /// Returns how many writes are lost with an excuse, and the gateway's record of losses.
+    fn check_ledgers(&mut self, allowed: Allowed) -> Result<(usize, Vec<Loss>)> {
+        let gateway = self.reader()?;
+        // First, since a read may be what finds a loss.
+        let answers = self.ledgers().map(|ledger| gateway.points(&ledger.device));
+        let answers = answers.collect::<Result<Vec<_>>>()?;
+        let extras = self.plain.iter().map(|plain| gateway.points(&plain.extra_device()));
+        let extras = extras.collect::<Result<Vec<_>>>()?;
+        let rejects = gateway.get("/api/v1/rejects", &[("limit", "10000")])?;
+        let recorded = gateway.losses()?;
+        let is_flipped = |loss: &&Loss| {
+            self.flipped
+                .iter()
+                .any(|(file, _)| loss.cause.contains(file.trim_start_matches("data/")))
+        };
+        if let Some(loss) = recorded.iter().find(|loss| !is_flipped(loss)) {
+            bail!("the gateway records a loss that no flipped bit explains: {loss:?}");
+        }
+
+        let spool = match allowed {
+            Allowed::FlipAt(HostId::Device(at)) if self.devices[at].reports_damage => Some(at),
+            _ => None,
+        };
+        let mut lost = 0;
+        for (place, (ledger, answer)) in self.ledgers_mut().zip(&answers).enumerate() {
+            let times = if spool == Some(place) {
+                ledger.losses(&answer.points)?
+            } else {
+                compare(ledger, answer, &recorded)?
+            };
+            ledger.accept_losses(&times);
+            lost += times.len();
+        }
+        for (sender, answer) in extras.into_iter().enumerate() {
+            lost += self.check_extras(sender, answer, &rejects, &recorded)?;
+        }
+        Ok((lost, recorded))
+    }
+
+    /// A loss outlasts a power cut, and is in a backup.
+    fn check_losses_last(&mut self, recorded: &[Loss]) -> Result<()> {
+        let has_all = |gateway: Reader| {
+            let found = gateway.losses()?;
+            let is_kept = |loss| found.contains(loss);
+            ensure!(recorded.iter().all(is_kept), "the losses {recorded:?} have become {found:?}");
+            Ok(())
+        };
+        match self.random.u8(..4) {
+            0 => {
+                self.stats.note("a power cut before the losses are accepted".into());
+                self.crash(HostId::Gateway, Kind::PowerCutDiscarding)?;
+                self.start_all()?;
+                has_all(self.reader()?)
+            }
+            1 => self.with_restored(&eventually(|| self.reader()?.backup())?, has_all),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns how many losses are allowed.
+    fn check_extras(
+        &mut self,
+        sender: usize,
+        Answer { mut points, is_partial }: Answer,
+        rejects: &Value,
+        recorded: &[Loss],
+    ) -> Result<usize> {
+        let device = self.plain[sender].extra_device();
         let rejects = rejects["rejects"].as_array().context("no list of rejects")?;
         for reject in rejects.iter().filter(|reject| reject["device"] == *device) {
             let mut payload: Value =
@@ -117,20 +161,22 @@ impl Site<'_> {
         }
         let found =
             points.iter().map(|point| point.serial(&device)).collect::<Result<BTreeSet<_>>>()?;
-        let lost = self.plain[sender].lost_strays(&found);
-        // Damage in the catalog is met only when that part of it is read, which may be much later.
-        let is_catalog_lost = self
-            .flipped
-            .iter()
-            .any(|flip| flip.0 == "catalog" && !self.reports_of(flip).is_empty());
-        let are_rejects = lost.iter().all(|serial| self.plain[sender].strays[serial].is_none());
+        let lost = self.plain[sender].lost_extras(&found);
+        // Damage among the rejects is met only when that part of it is read, which may be much later.
+        let holds_rejects = |file: &str| {
+            file.starts_with("data/bulk") || (self.has_shared_tree && file == "data/catalog")
+        };
+        let may_lack_rejects = recorded.iter().any(Loss::is_of_any_device)
+            || (self.flipped.iter())
+                .any(|flip| holds_rejects(&flip.0) && !self.reports_of(flip).is_empty());
+        let is_excused = |serial| {
+            is_partial || (may_lack_rejects && self.plain[sender].extras[serial].is_reject)
+        };
         ensure!(
-            lost.is_empty()
-                || (is_catalog_lost && are_rejects)
-                || self.gateway_owns_up(&device, &[], excuse),
+            lost.iter().all(is_excused),
             "the acknowledged messages {lost:?} of {device} are lost, from both points and rejects"
         );
-        self.plain[sender].strays.retain(|serial, _| !lost.contains(serial));
+        self.plain[sender].extras.retain(|serial, _| !lost.contains(serial));
         Ok(lost.len())
     }
 
@@ -145,19 +191,6 @@ impl Site<'_> {
         }
     }
 
-    /// Whether the gateway has reported the file that was just flipped. For a segment it must have
-    /// named `device` and a range that holds `times`.
-    fn gateway_owns_up(&self, device: &str, times: &[i64], excuse: Excuse) -> bool {
-        let covers = |line: &String| {
-            if !line.contains(".seg") {
-                return !line.starts_with("the catalog");
-            }
-            range_named(line, device)
-                .is_some_and(|range| times.iter().all(|time| range.contains(time)))
-        };
-        excuse == Excuse::FlipAt(End::Gateway) && self.reports_of_last_flip().iter().any(covers)
-    }
-
     fn reports_of_last_flip(&self) -> Vec<String> {
         self.flipped.last().map(|flip| self.reports_of(flip)).unwrap_or_default()
     }
@@ -167,35 +200,44 @@ impl Site<'_> {
         let lines = report.get(*earlier_bytes..).unwrap_or_default().lines();
         lines.filter(|line| line.contains(file)).map(String::from).collect()
     }
+}
 
-    fn points(&self, device: &str) -> Result<Vec<Point>> {
-        let path = format!("/api/v1/devices/{device}/points");
-        let mut answer = self.get_data(&path, &[("from", "0"), ("epoch", "ns")])?;
-        let points = answer.get_mut("points").map(Value::take).map(serde_json::from_value);
-        Ok(points.transpose()?.unwrap_or_default())
-    }
-
-    /// Null for a 404. A query may fail only while the gateway repairs a flipped bit.
-    fn get_data(&self, path: &str, query: &[(&str, &str)]) -> Result<Value> {
-        let get = || self.get(path, query);
-        let body = if self.flipped.is_empty() { get() } else { eventually(get) }?;
-        Ok(body.map(|body| serde_json::from_slice(&body)).transpose()?.unwrap_or_default())
-    }
-
-    fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Option<Vec<u8>>> {
-        http::get_if_found(&http::url(self.http.context("the gateway is down")?, path, query))
+/// Returns the times that are not as acknowledged. Each must be in a recorded loss, and the answer must say so.
+pub fn compare(ledger: &Ledger, answer: &Answer, recorded: &[Loss]) -> Result<Vec<i64>> {
+    let (device, lost) = (&ledger.device, ledger.losses(&answer.points)?);
+    let gaps = Vec::from_iter(recorded.iter().flat_map(|loss| loss.times_of(device)));
+    ensure!(!answer.is_partial || !gaps.is_empty(), "no loss explains a refusal for {device}");
+    let is_excused = |time: &&i64| answer.is_partial && gaps.iter().any(|gap| gap.contains(time));
+    match lost.iter().find(|time| !is_excused(time)) {
+        None => Ok(lost),
+        Some(&time) => bail!(
+            "{} acknowledged writes or deletes of {device} are lost; {}; its recorded losses are {gaps:?}",
+            lost.len(),
+            ledger.describe(time, &answer.points)
+        ),
     }
 }
 
-/// The times of `device` in a line of the damage report.
-fn range_named(line: &str, device: &str) -> Option<RangeInclusive<i64>> {
-    let (_, rest) = line.split_once(&format!("{device:?} from "))?;
-    let (from, to) = rest.split([',', ';']).next()?.split_once(" to ")?;
-    let nanos = |text: &str| Some(text.parse::<jiff::Timestamp>().ok()?.as_nanosecond() as i64);
-    Some(nanos(from)?..=nanos(to)?)
+/// The latest value and an aggregate must agree with the points.
+fn check_summaries(gateway: Reader, device: &str) -> Result<()> {
+    let path = format!("/api/v1/devices/{device}");
+    let query = [("from", "0"), ("epoch", "ns"), ("metric", "serial")];
+    let points = gateway.get(&format!("{path}/points"), &query)?;
+    let latest = gateway.get(&format!("{path}/latest"), &query[1..])?;
+    let (newest, latest) = (&points["points"][0], &latest["metrics"]["serial"]);
+    let agree = latest["ts"] == newest["ts"] && latest["value"] == newest["metrics"]["serial"];
+    ensure!(agree, "the latest value of {device} is {latest}, but its newest point is {newest}");
+
+    let query = [&query[..], &[("device", device), ("fn", "sum")]].concat();
+    let sum = gateway.get("/api/v1/aggregate", &query)?["series"][0]["buckets"][0]["sum"].as_u64();
+    let serials =
+        http::items(&points["points"]).filter_map(|point| point["metrics"]["serial"].as_u64());
+    let expected = serials.reduce(|sum, serial| sum + serial);
+    ensure!(sum == expected, "the sum of {device} is {sum:?}, but its points give {expected:?}");
+    Ok(())
 }
 
-fn eventually<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+pub fn eventually<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
     let started = Instant::now();
     loop {
         match attempt() {

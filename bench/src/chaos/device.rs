@@ -16,13 +16,12 @@ use saltline_sdk::{Client, Error, Timestamp, Value};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::first_time;
 use super::host::Host;
-use super::ledger::{Ledger, Serial, metrics};
-use crate::process::PATIENCE;
+use super::ledger::{Ledger, Serial, first_time, metrics};
+use crate::base::process::TIMEOUT;
 
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct Request {
     writes: Vec<(i64, Serial)>,
     then: Then,
 }
@@ -44,9 +43,9 @@ struct Answer {
     rejected: u64,
 }
 
-struct Line(BufReader<UnixStream>);
+struct Channel(BufReader<UnixStream>);
 
-impl Line {
+impl Channel {
     fn send(&mut self, message: &impl Serialize) -> Result<()> {
         Ok(self.0.get_mut().write_all((serde_json::to_string(message)? + "\n").as_bytes())?)
     }
@@ -67,7 +66,7 @@ pub struct Program {
 impl Program {
     /// Does as it is told until the harness hangs up.
     pub fn run(&self) -> Result<()> {
-        let mut line = Line(BufReader::new(stdin().as_fd().try_clone_to_owned()?.into()));
+        let mut line = Channel(BufReader::new(stdin().as_fd().try_clone_to_owned()?.into()));
         let client = Client::builder(format!("mqtt://{}", self.gateway))
             .client_id(&self.device)
             // Points wait in the spool until a flush, and fill a segment every few batches.
@@ -76,12 +75,12 @@ impl Program {
             .batch_points(4)
             .open(&self.spool)?;
         loop {
-            let Order { writes: mut accepted, then } = line.receive()?;
+            let Request { writes: mut accepted, then } = line.receive()?;
             accepted.retain(|&(time, serial)| self.write(&client, time, serial).is_ok());
             let outcome = match then {
                 Then::Nothing => Ok(()),
                 Then::Sync => client.sync_blocking(),
-                Then::Flush(patience) => client.flush_blocking(patience),
+                Then::Flush(timeout) => client.flush_blocking(timeout),
             };
             let stats = client.stats();
             line.send(&Answer {
@@ -112,7 +111,7 @@ pub struct Device {
     pub ledger: Ledger,
     /// Whether the running program has said that its spool is damaged.
     pub reports_damage: bool,
-    line: Option<Line>,
+    line: Option<Channel>,
     /// Accepted by the running program. The next sync or flush acknowledges them.
     unsynced: Vec<(i64, Serial)>,
     random: Rng,
@@ -127,8 +126,8 @@ impl Device {
     /// Returns once the spool is open.
     pub fn start(&mut self, gateway: SocketAddr) -> Result<()> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(PATIENCE))?;
-        (self.line, self.unsynced) = (Some(Line(BufReader::new(ours))), Vec::new());
+        ours.set_read_timeout(Some(TIMEOUT))?;
+        (self.line, self.unsynced) = (Some(Channel(BufReader::new(ours))), Vec::new());
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["chaos-device", &self.host.name, &gateway.to_string()]);
         command.arg(self.host.disk.path.join("spool"));
@@ -139,12 +138,12 @@ impl Device {
     }
 
     /// Writes a few points, and mostly syncs or flushes them.
-    pub fn step(&mut self, patience: Duration) -> Result<()> {
+    pub fn step(&mut self, timeout: Duration) -> Result<()> {
         let count = self.random.u8(1..8);
         let writes = (0..count).map(|_| self.ledger.next_write(&mut self.random)).collect();
         let then = match self.random.u8(..5) {
             0 => Then::Nothing,
-            1 => Then::Flush(patience.min(Duration::from_millis(300))),
+            1 => Then::Flush(timeout.min(Duration::from_millis(300))),
             _ => Then::Sync,
         };
         self.ask(writes, then)?.map_or(Ok(()), |error| bail!(error))
@@ -157,10 +156,10 @@ impl Device {
 
     fn ask(&mut self, writes: Vec<(i64, Serial)>, then: Then) -> Result<Option<String>> {
         let line = self.line.as_mut().context("the device was never started")?;
-        let answer = line.send(&Order { writes, then }).and_then(|()| line.receive::<Answer>());
+        let answer = line.send(&Request { writes, then }).and_then(|()| line.receive::<Answer>());
         let answer = answer.with_context(|| {
-            let last_words = self.host.process.as_ref().map(|process| process.last_words());
-            format!("{} does not answer: {}", self.host.name, last_words.unwrap_or_default())
+            let log_tail = self.host.process.as_ref().map(|process| process.log_tail());
+            format!("{} does not answer: {}", self.host.name, log_tail.unwrap_or_default())
         })?;
         anyhow::ensure!(answer.rejected == 0, "the gateway rejected points of {}", self.host.name);
         self.reports_damage = answer.reports_damage;

@@ -8,8 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use super::disk::{Disk, Ignored};
-use crate::lab::remove_variables;
-use crate::process::Process;
+use crate::base::process::{Process, remove_variables};
 
 pub const CLOCK_LIBRARY: &str = include_str!("clock.c");
 
@@ -62,7 +61,7 @@ impl Host {
             .env("LD_PRELOAD", &self.clock_library)
             .env("CHAOS_CLOCK", self.folder.join("clock"));
         let log = self.folder.join(format!("start-{:03}.log", self.starts));
-        let process = self.disk.lend(|| {
+        let process = self.disk.start_user(|| {
             let process = Process::spawn_with_input(command, input, log)?;
             let id = process.id();
             Ok((process, id))

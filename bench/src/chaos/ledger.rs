@@ -5,12 +5,20 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
+use saltline_sdk::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::workload::MINUTE;
 
 /// Numbers a sender's writes. It is one of a point's metrics, and decides the others.
 pub type Serial = u64;
 const STEP_NANOS: i64 = 1_000_003;
+
+/// Points are timed a day ahead, so that only a wrong clock could make them expire.
+pub fn first_time() -> i64 {
+    Timestamp::now().as_nanos() + 24 * 60 * MINUTE
+}
 
 pub fn metrics(device: &str, serial: Serial) -> Value {
     let mut random = Rng::with_seed(serial);
@@ -39,13 +47,14 @@ impl Point {
 }
 
 /// All that was tried at one time, in order. `None` is no point: at first, and after a delete.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct History {
     states: Vec<Option<Serial>>,
     /// The last that was acknowledged. The gateway must hold it or a later one.
     acknowledged: usize,
 }
 
+#[derive(Clone)]
 pub struct Ledger {
     pub device: String,
     first_time: i64,
@@ -84,13 +93,13 @@ impl Ledger {
         }
     }
 
-    /// Notes a delete that is about to be sent: a few points, or now and then all.
-    pub fn next_delete(&mut self, random: &mut Rng) -> Range<i64> {
+    /// Notes a delete that is about to be sent: up to `points_max` points, or once in `rarity` the whole device.
+    pub fn next_delete(&mut self, random: &mut Rng, points_max: i64, rarity: u8) -> Range<i64> {
         let from = self.first_time + random.i64(0..=self.times.len() as i64) * STEP_NANOS;
-        let times = if random.u8(..50) == 0 {
-            0..2 * self.first_time
+        let times = if random.u8(..rarity) == 0 {
+            0..i64::MAX
         } else {
-            from..from + random.i64(1..6) * STEP_NANOS
+            from..from + random.i64(1..=points_max) * STEP_NANOS
         };
         self.times.range_mut(times.clone()).for_each(|(_, history)| history.states.push(None));
         times
@@ -100,6 +109,15 @@ impl Ledger {
         for (_, history) in self.times.range_mut(times) {
             history.acknowledged = history.states.len() - 1;
         }
+    }
+
+    /// For a read that began when the ledger was `earlier`. It need not show what was acknowledged since.
+    pub fn as_of(&self, earlier: &Self) -> Self {
+        let mut ledger = self.clone();
+        for (time, history) in &mut ledger.times {
+            history.acknowledged = earlier.times.get(time).map_or(0, |then| then.acknowledged);
+        }
+        ledger
     }
 
     /// Returns the times at which an acknowledged write or delete is lost. Fails on what nothing can
@@ -126,7 +144,7 @@ impl Ledger {
     }
 
     /// Accepts any state that `times` have ever had, until they are written again.
-    pub fn write_off(&mut self, times: &[i64]) {
+    pub fn accept_losses(&mut self, times: &[i64]) {
         for time in times {
             self.times.entry(*time).and_modify(|history| history.acknowledged = 0);
         }

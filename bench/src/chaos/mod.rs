@@ -1,86 +1,85 @@
 //! Faults against a real gateway and real senders, with a ledger of what was acknowledged.
 //!
-//! A run is made of sites, each a gateway and four senders that start on empty disks. That keeps every
-//! comparison complete and cheap, and has faults strike first starts too.
+//! A run is made of sites, each a gateway and five senders that start on empty disks. That keeps every
+//! comparison complete and cheap, and has faults hit first starts too.
 
 mod check;
 pub mod device;
 mod disk;
-mod faults;
+mod fleet;
 mod host;
+mod inject;
+mod interrupt;
 mod ledger;
+mod operations;
 mod plain;
-mod proxy;
+mod reader;
 mod site;
-mod tally;
+mod stats;
 
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use parking_lot::Mutex;
-use tokio::signal::unix::{SignalKind, signal};
 
-use self::check::Excuse;
-use self::site::Site;
-use self::tally::Tally;
-use crate::lab::{Lab, compile_library};
+use self::check::Allowed;
+use self::interrupt::{is_interrupted, unmount_before_exit};
+use self::site::{IgnoredSyncs, Setup, Site};
+use self::stats::{Kind, Stats};
+use crate::base::build::compile_library;
+use crate::config::Config;
 
 const FAULTS_PER_SITE: u64 = 20;
-/// The longest with which the gateway erases every two seconds.
-const RETENTION: Duration = Duration::from_secs(40);
-
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(clap::Args)]
 pub struct Chaos {
     /// Decides the faults and the points, but not how threads interleave. Site N uses this plus N
     #[arg(long)]
     seed: u64,
-    /// How many faults must strike
+    /// How many faults must take effect
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     faults: u64,
-    /// Sites that run at once
-    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=64))]
+    /// Sites that run at once. Each waits most of the time
+    #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u8).range(1..=64))]
     jobs: u8,
+    /// Inject only these kinds of faults
+    #[arg(long, value_enum, value_name = "KINDS", value_delimiter = ',')]
+    only: Vec<Kind>,
+    /// Run the other sites even after one has failed
+    #[arg(long)]
+    keep_going: bool,
     /// Have the disks ignore these syncs, to see the run fail
     #[arg(long, value_enum, value_name = "SYNCS")]
-    ignore_syncs: Option<Sabotage>,
+    ignore_syncs: Option<IgnoredSyncs>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Sabotage {
-    Log,
-    Spool,
-    Folders,
-}
-
-/// Points are timed a day ahead, so that only a wrong clock could make them expire.
-fn first_time() -> i64 {
-    (jiff::Timestamp::now() + Duration::from_secs(86_400)).as_nanosecond() as i64
-}
-
-pub fn run(lab: &Lab, options: &Chaos) -> Result<()> {
-    let (program, tools, started) = (lab.gateway_program()?, lab.scratch()?, Instant::now());
+pub fn run(config: &Config, options: &Chaos) -> Result<()> {
+    let (program, tools, started) = (config.gateway_program()?, config.scratch()?, Instant::now());
     let clock_library = compile_library(tools.path(), host::CLOCK_LIBRARY)?;
+    let setup = Setup {
+        program: program.into(),
+        clock_library,
+        ignored_syncs: options.ignore_syncs,
+        only: options.only.clone(),
+    };
     unmount_before_exit()?;
     let (next_site, total, failures) =
-        (AtomicU64::new(0), Mutex::new(Tally::default()), AtomicU64::new(0));
+        (AtomicU64::new(0), Mutex::new(Stats::default()), AtomicU64::new(0));
     let work = || {
-        while failures.load(Ordering::Relaxed) == 0 {
+        while failures.load(Ordering::Relaxed) == 0 || (options.keep_going && !is_interrupted()) {
             let site = next_site.fetch_add(1, Ordering::Relaxed);
             let faults = options.faults.saturating_sub(site * FAULTS_PER_SITE).min(FAULTS_PER_SITE);
             if faults == 0 {
                 break;
             }
             let seed = options.seed.wrapping_add(site);
-            match run_site(lab, program, &clock_library, options.ignore_syncs, seed, faults) {
-                Ok(tally) => {
+            match run_site(config, &setup, seed, faults) {
+                Ok(stats) => {
                     let mut total = total.lock();
-                    total.add(&tally);
+                    total.add(&stats);
                     eprintln!("{} faults after {:.0?}", total.faults(), started.elapsed());
                 }
                 Err(error) => {
@@ -91,27 +90,20 @@ pub fn run(lab: &Lab, options: &Chaos) -> Result<()> {
         }
     };
     thread::scope(|scope| (0..options.jobs).for_each(|_| _ = scope.spawn(work)));
-    ensure!(failures.into_inner() == 0, "the run of seed {} failed", options.seed);
     println!("{}", total.lock());
+    let failures = failures.into_inner();
+    ensure!(failures == 0, "{failures} sites of the run of seed {} failed", options.seed);
     println!("seed {}: nothing else was lost, and nothing was changed or doubled", options.seed);
     Ok(())
 }
 
-fn run_site(
-    lab: &Lab,
-    program: &Path,
-    clock_library: &Path,
-    sabotage: Option<Sabotage>,
-    seed: u64,
-    faults: u64,
-) -> Result<Tally> {
-    let mut folder = lab.scratch()?;
-    let mut site =
-        Site::new(folder.path(), program, clock_library, sabotage, Rng::with_seed(seed))?;
-    let outcome = torment(&mut site, faults);
+fn run_site(config: &Config, setup: &Setup, seed: u64, faults: u64) -> Result<Stats> {
+    let mut folder = config.scratch()?;
+    let mut site = Site::new(folder.path(), setup, Rng::with_seed(seed))?;
+    let outcome = inject_all(&mut site, faults);
     if outcome.is_err() && !is_interrupted() {
         folder.disable_cleanup(true);
-        fs::write(folder.path().join("story.txt"), site.tally.story.join("\n") + "\n")?;
+        fs::write(folder.path().join("story.txt"), site.stats.events.join("\n") + "\n")?;
         site.gateway.export()?;
         site.devices.iter().try_for_each(|device| device.host.export())?;
         return outcome.with_context(|| format!("see {}", folder.path().display()));
@@ -119,41 +111,20 @@ fn run_site(
     outcome
 }
 
-fn torment(site: &mut Site<'_>, faults: u64) -> Result<Tally> {
-    while site.tally.faults() < faults {
+fn inject_all(site: &mut Site<'_>, faults: u64) -> Result<Stats> {
+    while site.stats.faults() < faults {
         ensure!(!is_interrupted(), "interrupted");
-        site.inject(faults - site.tally.faults())?;
-        // Otherwise the next fault strikes what this one has left.
+        site.inject(faults - site.stats.faults())?;
+        // Otherwise the next fault hits what this one has left.
         if site.random.u8(..4) == 0 {
-            site.check(Excuse::None)?;
+            site.check(Allowed::None)?;
         }
     }
-    site.check(Excuse::None)?;
-    let ledgers = site.devices.iter().map(|device| &device.ledger);
-    let ledgers = ledgers.chain(site.plain.iter().map(|plain| &plain.ledger));
-    site.tally.points = ledgers.map(|ledger| ledger.acknowledged_points).sum();
-    site.tally.strays = site.plain.iter().map(|plain| plain.strays.len() as u64).sum();
-    site.tally.deletes = site.plain.iter().map(|plain| plain.deletes).sum();
-    ensure!(site.tally.points > 0 || faults < FAULTS_PER_SITE, "nothing was acknowledged");
-    Ok(std::mem::take(&mut site.tally))
-}
-
-fn is_interrupted() -> bool {
-    IS_INTERRUPTED.load(Ordering::Relaxed)
-}
-
-/// Makes Ctrl-C and SIGTERM end the sites in order.
-fn unmount_before_exit() -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let (mut interrupt, mut terminate) = {
-        let _inside = runtime.enter();
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
-    };
-    thread::spawn(move || {
-        runtime.block_on(async {
-            tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
-        });
-        IS_INTERRUPTED.store(true, Ordering::Relaxed);
-    });
-    Ok(())
+    site.check(Allowed::None)?;
+    site.stats.points = site.ledgers().map(|ledger| ledger.acknowledged_points).sum();
+    site.stats.extras = site.plain.iter().map(|plain| plain.extras.len() as u64).sum();
+    site.stats.deletes =
+        site.plain.iter().map(|plain| plain.deletes).sum::<u64>() + site.fleet.deletes;
+    ensure!(site.stats.points > 0 || faults < FAULTS_PER_SITE, "nothing was acknowledged");
+    Ok(std::mem::take(&mut site.stats))
 }

@@ -8,44 +8,53 @@ use anyhow::Result;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::ledger::{Ledger, Serial, metrics};
-use super::{RETENTION, first_time};
-use crate::http;
-use crate::publisher::Publisher;
+use super::ledger::{Ledger, Serial, first_time, metrics};
+use super::reader::Reader;
+use crate::base::mqtt::Publisher;
+
+/// The longest with which the gateway erases every two seconds.
+pub const RETENTION: Duration = Duration::from_secs(40);
 
 /// How a step reaches the gateway.
 #[derive(Clone, Copy)]
 pub struct Route {
     pub mqtt: SocketAddr,
-    pub http: SocketAddr,
+    pub http: Reader,
     /// How long a sender waits for an answer.
-    pub patience: Duration,
+    pub timeout: Duration,
     pub gateway_clock_is_wrong: bool,
 }
 
 pub struct Plain {
     pub ledger: Ledger,
     /// Acknowledged messages that have no place in the ledger. Each must be among the points of
-    /// [`Self::stray_device`] or in the reject log. One without a time expires, no sooner than given.
-    pub strays: BTreeMap<Serial, Option<Instant>>,
+    /// [`Self::extra_device`] or in the reject log.
+    pub extras: BTreeMap<Serial, Extra>,
     pub deletes: u64,
-    last_stray: Serial,
+    last_extra: Serial,
     connection: Option<Publisher>,
     random: Rng,
 }
 
+#[derive(Clone, Copy)]
+pub struct Extra {
+    pub is_reject: bool,
+    /// It expires no sooner than this.
+    expiry: Option<Instant>,
+}
+
 enum Message {
     Point((i64, Serial)),
-    Stray(Serial, Option<Instant>),
+    Extra(Serial, Extra),
 }
 
 impl Plain {
     pub fn new(device: &str, random: Rng) -> Self {
-        let (ledger, strays) = (Ledger::new(device, first_time()), BTreeMap::new());
-        Self { ledger, strays, deletes: 0, last_stray: 0, connection: None, random }
+        let (ledger, extras) = (Ledger::new(device, first_time()), BTreeMap::new());
+        Self { ledger, extras, deletes: 0, last_extra: 0, connection: None, random }
     }
 
-    pub fn stray_device(&self) -> String {
+    pub fn extra_device(&self) -> String {
         format!("{}-stray", self.ledger.device)
     }
 
@@ -55,39 +64,35 @@ impl Plain {
         match self.random.u8(..8) {
             // All that this device has sent is settled, so no older write can land after the delete.
             0 => {
-                let times = self.ledger.next_delete(&mut self.random);
-                let (from, to) = (times.start.to_string(), times.end.to_string());
-                let path = format!("/api/v1/devices/{}/points", self.ledger.device);
-                http::delete(&http::url(route.http, &path, &[("from", &from), ("to", &to)]))?;
-                self.ledger.acknowledge_delete(times);
-                self.deletes += 1;
+                let times = self.ledger.next_delete(&mut self.random, 5, 50);
+                if route.http.delete(&self.ledger.device, &times)? {
+                    self.ledger.acknowledge_delete(times);
+                    self.deletes += 1;
+                }
             }
-            1 => _ = http::get(&http::url(route.http, "/api/v1/backup", &[]))?,
+            1 => _ = route.http.backup()?,
             _ => {}
         }
         Ok(())
     }
 
-    /// The strays that should be among `found`, and are not.
-    pub fn lost_strays(&self, found: &BTreeSet<Serial>) -> Vec<Serial> {
+    /// The extras that should be among `found`, and are not.
+    pub fn lost_extras(&self, found: &BTreeSet<Serial>) -> Vec<Serial> {
         let is_due = |expiry: Option<Instant>| expiry.is_none_or(|expiry| Instant::now() < expiry);
-        let lost = self
-            .strays
-            .iter()
-            .filter(|&(serial, &expiry)| is_due(expiry) && !found.contains(serial));
-        lost.map(|(&serial, _)| serial).collect()
+        let due = self.extras.iter().filter(|(_, extra)| is_due(extra.expiry));
+        due.map(|(&serial, _)| serial).filter(|serial| !found.contains(serial)).collect()
     }
 
-    pub fn hang_up(&mut self) {
+    pub fn disconnect(&mut self) {
         self.connection = None;
     }
 
     fn publish(&mut self, route: Route) -> Result<()> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => Publisher::connect(route.mqtt, &self.ledger.device, route.patience)?,
+            None => Publisher::connect(route.mqtt, &self.ledger.device, route.timeout)?,
         };
-        connection.set_patience(route.patience)?;
+        connection.set_timeout(route.timeout)?;
         let mut in_flight = Vec::new();
         for _ in 0..self.random.u8(1..8) {
             let (message, device, payload) = self.next_message(route);
@@ -98,7 +103,7 @@ impl Plain {
             connection.acknowledgement()?;
             match message {
                 Message::Point(write) => self.ledger.acknowledge(write),
-                Message::Stray(serial, expiry) => _ = self.strays.insert(serial, expiry),
+                Message::Extra(serial, extra) => _ = self.extras.insert(serial, extra),
             }
         }
         self.connection = Some(connection);
@@ -113,15 +118,17 @@ impl Plain {
             let payload = json!({"ts": time, "metrics": metrics(device, serial)});
             return (Message::Point((time, serial)), device.clone(), payload.to_string());
         }
-        self.last_stray += 1;
-        let (device, serial) = (self.stray_device(), self.last_stray);
-        let (mut payload, mut expiry) = (json!({"metrics": metrics(&device, serial)}), None);
-        match choice {
+        self.last_extra += 1;
+        let (device, serial) = (self.extra_device(), self.last_extra);
+        let mut payload = json!({"metrics": metrics(&device, serial)});
+        if route.gateway_clock_is_wrong {
             // A good time, which the gateway takes for expired or for the future.
-            _ if route.gateway_clock_is_wrong => payload["ts"] = first_time().into(),
-            0 => payload["ts"] = "noon".into(),
-            _ => expiry = Some(Instant::now() + RETENTION),
+            payload["ts"] = first_time().into();
+        } else if choice == 0 {
+            payload["ts"] = "noon".into();
         }
-        (Message::Stray(serial, expiry), device, payload.to_string())
+        let expiry = (!route.gateway_clock_is_wrong).then(|| Instant::now() + RETENTION);
+        let extra = Extra { is_reject: payload.get("ts").is_some(), expiry };
+        (Message::Extra(serial, extra), device, payload.to_string())
     }
 }

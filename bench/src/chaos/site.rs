@@ -1,8 +1,7 @@
 //! One gateway and its senders, from empty disks on.
 
-use std::net::SocketAddr;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, sleep};
 use std::time::Duration;
@@ -12,113 +11,145 @@ use fastrand::Rng;
 
 use super::device::Device;
 use super::disk::{Disk, Ignored};
+use super::fleet::Fleet;
 use super::host::Host;
-use super::plain::{Plain, Route};
-use super::proxy::Proxy;
-use super::tally::Tally;
-use super::{RETENTION, Sabotage};
+use super::ledger::Ledger;
+use super::plain::{Plain, RETENTION, Route};
+use super::reader::{self, Reader};
+use super::stats::{Kind, Stats};
+use crate::base::proxy::Proxy;
 
-/// A sender's steps while it waits for a fault to strike.
+/// A sender's steps while it waits for a fault to take effect.
 const STEPS_MAX: u32 = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
+pub enum HostId {
     Gateway,
     Device(usize),
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum IgnoredSyncs {
+    Log,
+    Spool,
+    Folders,
+}
+
+/// What all sites of a run share.
+pub struct Setup {
+    pub program: PathBuf,
+    pub clock_library: PathBuf,
+    pub ignored_syncs: Option<IgnoredSyncs>,
+    /// The kinds of faults to choose from, or none for all.
+    pub only: Vec<Kind>,
 }
 
 pub struct Site<'a> {
     pub devices: [Device; 2],
     pub plain: [Plain; 2],
+    pub fleet: Fleet,
     pub gateway: Host,
     pub proxy: Proxy,
-    pub http: Option<SocketAddr>,
+    http: Option<Reader>,
     /// Seconds by which the gateway's clock is wrong.
     pub clock_error: i64,
     /// The gateway's files that have had a bit flipped, each with the length of its damage report by then.
     pub flipped: Vec<(String, usize)>,
-    pub tally: Tally,
+    /// Whether a start without room has left the rejects in the tree of the tags.
+    pub has_shared_tree: bool,
+    pub stats: Stats,
     pub random: Rng,
-    program: &'a Path,
+    pub only: &'a [Kind],
+    pub program: &'a Path,
+    pub folder: PathBuf,
 }
 
 impl<'a> Site<'a> {
-    pub fn new(
-        folder: &Path,
-        program: &'a Path,
-        clock_library: &Path,
-        sabotage: Option<Sabotage>,
-        mut random: Rng,
-    ) -> Result<Self> {
-        let (at_gateway, at_devices) = match sabotage {
+    pub fn new(folder: &Path, setup: &'a Setup, mut random: Rng) -> Result<Self> {
+        let (at_gateway, at_devices) = match setup.ignored_syncs {
             None => (None, None),
-            Some(Sabotage::Log) => (Some(Ignored::Appends), None),
-            Some(Sabotage::Spool) => (None, Some(Ignored::Appends)),
-            Some(Sabotage::Folders) => (Some(Ignored::Folders), Some(Ignored::Folders)),
+            Some(IgnoredSyncs::Log) => (Some(Ignored::Appends), None),
+            Some(IgnoredSyncs::Spool) => (None, Some(Ignored::Appends)),
+            Some(IgnoredSyncs::Folders) => (Some(Ignored::Folders), Some(Ignored::Folders)),
         };
-        let host = |name, ignored| Host::new(folder, name, clock_library, ignored);
+        let host = |name, ignored| Host::new(folder, name, &setup.clock_library, ignored);
         let devices = [host("sdk0", at_devices)?, host("sdk1", at_devices)?];
         Ok(Self {
             devices: devices.map(|host| Device::new(host, random.fork())),
             plain: ["plain0", "plain1"].map(|device| Plain::new(device, random.fork())),
+            fleet: Fleet::new(random.fork()),
             gateway: host("gateway", at_gateway)?,
             proxy: Proxy::start()?,
             http: None,
             clock_error: 0,
             flipped: Vec::new(),
-            tally: Tally::default(),
+            has_shared_tree: false,
+            stats: Stats::default(),
             random,
-            program,
+            only: &setup.only,
+            program: &setup.program,
+            folder: folder.into(),
         })
     }
 
-    pub fn host(&mut self, end: End) -> &mut Host {
-        match end {
-            End::Gateway => &mut self.gateway,
-            End::Device(device) => &mut self.devices[device].host,
+    pub fn reader(&self) -> Result<Reader> {
+        self.http.context("the gateway is down")
+    }
+
+    /// Those of the SDK's devices come first.
+    pub fn ledgers(&self) -> impl Iterator<Item = &Ledger> {
+        let sdk = self.devices.iter().map(|device| &device.ledger);
+        sdk.chain(self.plain.iter().map(|plain| &plain.ledger)).chain(&self.fleet.ledgers)
+    }
+
+    pub fn ledgers_mut(&mut self) -> impl Iterator<Item = &mut Ledger> {
+        let sdk = self.devices.iter_mut().map(|device| &mut device.ledger);
+        sdk.chain(self.plain.iter_mut().map(|plain| &mut plain.ledger))
+            .chain(&mut self.fleet.ledgers)
+    }
+
+    pub fn host(&mut self, at: HostId) -> &mut Host {
+        match at {
+            HostId::Gateway => &mut self.gateway,
+            HostId::Device(device) => &mut self.devices[device].host,
         }
     }
 
-    pub fn kill(&mut self, end: End) {
-        if end == End::Gateway {
+    pub fn kill(&mut self, at: HostId) {
+        if at == HostId::Gateway {
             self.proxy.point_at(None);
             self.http = None;
-            self.plain.iter_mut().for_each(Plain::hang_up);
+            self.plain.iter_mut().for_each(Plain::disconnect);
         }
-        self.host(end).kill();
+        self.host(at).kill();
     }
 
-    pub fn start(&mut self, end: End) -> Result<()> {
-        self.kill(end);
-        match end {
-            End::Gateway => self.start_gateway().context("the gateway did not start"),
-            End::Device(device) => self.devices[device].start(self.proxy.address),
+    pub fn start(&mut self, at: HostId) -> Result<()> {
+        self.kill(at);
+        match at {
+            HostId::Gateway => self.start_gateway(&format!("{}s", RETENTION.as_secs())),
+            HostId::Device(device) => self.devices[device].start(self.proxy.address),
         }
     }
 
     /// Starts what the harness has killed. A program that ends by itself stays down, and fails the check.
     pub fn start_all(&mut self) -> Result<()> {
-        for end in [End::Gateway, End::Device(0), End::Device(1)] {
-            if self.host(end).process.is_none() {
-                self.start(end)?;
+        for at in [HostId::Gateway, HostId::Device(0), HostId::Device(1)] {
+            if self.host(at).process.is_none() {
+                self.start(at)?;
             }
         }
         Ok(())
     }
 
-    fn start_gateway(&mut self) -> Result<()> {
-        let mut command = Command::new(self.program);
-        command.arg("serve").arg("--data").arg(self.gateway.disk.path.join("data"));
-        command.args(["--mqtt", "127.0.0.1:0", "--http", "127.0.0.1:0", "--max-future", "2d"]);
-        command.args(["--retention", &format!("{}s", RETENTION.as_secs())]);
+    pub fn start_gateway(&mut self, retention: &str) -> Result<()> {
+        let mut command = reader::serve(self.program, &self.gateway.disk.path.join("data"));
+        command.args(["--retention", retention, "--confirm-retention", retention]);
         let process = self.gateway.start(&mut command, Stdio::null())?;
-        let (log, mut addresses) = (process.log().to_owned(), None);
-        process.wait_until(|| {
-            addresses = std::fs::read_to_string(&log).ok().as_deref().and_then(ready_on);
-            addresses.is_some()
-        })?;
-        self.proxy.point_at(addresses.map(|(mqtt, _)| mqtt));
-        self.http = addresses.map(|(_, http)| http);
+        let (mqtt, http) = reader::addresses(process)?;
+        self.has_shared_tree |= process.output().contains("bulk data stays in one tree");
+        self.proxy.point_at(Some(mqtt));
+        self.http = Some(http);
         Ok(())
     }
 
@@ -127,22 +158,22 @@ impl<'a> Site<'a> {
         self.gateway.set_clock(seconds)
     }
 
-    /// Keeps every sender busy, for at least one step, while `meanwhile` runs. That gets the disk of
-    /// `end`, the proxy, and a function that waits for a condition unless the senders finish first.
+    /// Keeps every sender busy, for at least one step, while `meanwhile` runs. That gets the disk
+    /// `at` one host, the proxy, and a function that waits for a condition unless the senders finish first.
     pub fn under_load<T>(
         &mut self,
-        end: End,
-        patience: Duration,
+        at: HostId,
+        timeout: Duration,
         meanwhile: impl FnOnce(&Disk, &Proxy, &dyn Fn(&dyn Fn() -> bool)) -> T,
     ) -> Result<T> {
         self.start_all()?;
-        let (mqtt, http) = (self.proxy.address, self.http.context("the gateway is down")?);
-        let route = Route { mqtt, http, patience, gateway_clock_is_wrong: self.clock_error != 0 };
-        let disk = self.host(end).disk.handle();
+        let (mqtt, http) = (self.proxy.address, self.reader()?);
+        let route = Route { mqtt, http, timeout, gateway_clock_is_wrong: self.clock_error != 0 };
+        let disk = self.host(at).disk.handle();
         // A clock that is ahead has the SDK's points refused for now, and a step would wait for them.
         let devices = if self.clock_error > 0 { &mut [] } else { &mut self.devices[..] };
         let is_over = &AtomicBool::new(false);
-        // A step fails when the fault strikes it. The check that follows shows what that cost.
+        // A step fails when the fault hits it. The check that follows shows what that cost.
         let repeat = &|step: &mut dyn FnMut() -> Result<()>| {
             for _ in 0..STEPS_MAX {
                 if step().is_err() {
@@ -154,14 +185,17 @@ impl<'a> Site<'a> {
             }
         };
         Ok(thread::scope(|scope| {
-            let plain = self
-                .plain
-                .iter_mut()
-                .map(|plain| scope.spawn(move || repeat(&mut || plain.step(route))));
-            let devices = devices
-                .iter_mut()
-                .map(|device| scope.spawn(move || repeat(&mut || device.step(patience))));
-            let senders: Vec<_> = plain.chain(devices).collect();
+            let fleet = &mut self.fleet;
+            let mut senders = Vec::new();
+            if !route.gateway_clock_is_wrong {
+                senders.push(scope.spawn(move || repeat(&mut || fleet.step(http))));
+            }
+            for plain in &mut self.plain {
+                senders.push(scope.spawn(move || repeat(&mut || plain.step(route))));
+            }
+            for device in devices {
+                senders.push(scope.spawn(move || repeat(&mut || device.step(timeout))));
+            }
             let outcome = meanwhile(&disk, &self.proxy, &|is_due| {
                 while !is_due() && !senders.iter().all(|sender| sender.is_finished()) {
                     sleep(Duration::from_millis(2));
@@ -171,11 +205,4 @@ impl<'a> Site<'a> {
             outcome
         }))
     }
-}
-
-/// The MQTT and HTTP addresses in the gateway's log.
-fn ready_on(log: &str) -> Option<(SocketAddr, SocketAddr)> {
-    let (line, _) = log.split_once("ready on mqtt://")?.1.split_once('\n')?;
-    let (mqtt, http) = line.split_once(" and http://")?;
-    Some((mqtt.parse().ok()?, http.parse().ok()?))
 }

@@ -4,25 +4,24 @@ pub mod lines;
 pub mod mqtt;
 pub mod sdk;
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
 use hdrhistogram::Histogram;
 
-use crate::script::Script;
-use crate::series::{Sent, Series};
+use crate::workload::generator::Generator;
+use crate::workload::series::Expected;
 
 /// The default is flat out, to the end of the workload.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Pace {
+pub struct Schedule {
     /// Points a second, over all connections.
     pub rate: Option<f64>,
     /// Nothing more is sent after this long.
     pub limit: Option<Duration>,
 }
 
-impl Pace {
+impl Schedule {
     pub fn flat_out_for(limit: Duration) -> Self {
         Self { rate: None, limit: Some(limit) }
     }
@@ -75,16 +74,16 @@ pub struct Outcome {
     pub elapsed: Duration,
     pub latency: Latency,
     /// Why a connection ended early, if one did.
-    pub broken: Option<Error>,
+    pub error: Option<Error>,
 }
 
 impl Outcome {
-    fn new(script: &impl Script) -> Self {
+    fn new(generator: &impl Generator) -> Self {
         Self {
-            acknowledged: vec![0; script.devices() as usize],
+            acknowledged: vec![0; generator.fleet().devices as usize],
             elapsed: Duration::ZERO,
             latency: Latency::default(),
-            broken: None,
+            error: None,
         }
     }
 
@@ -92,17 +91,17 @@ impl Outcome {
         for (device, rounds) in shares {
             self.acknowledged[device as usize] = rounds;
         }
-        self.broken = self.broken.take().or(end.err());
+        self.error = self.error.take().or(end.err());
     }
 
     /// Fails if a connection ended early.
-    pub fn unbroken(mut self) -> Result<Self> {
-        self.broken.take().map_or(Ok(self), Err)
+    fn into_result(mut self) -> Result<Self> {
+        self.error.take().map_or(Ok(self), Err)
     }
 
-    /// The acknowledged part of the script that was sent.
-    pub fn of<'a>(&'a self, script: &'a impl Script) -> impl Sent + 'a {
-        Acknowledged { script, outcome: self }
+    /// The acknowledged part of what was sent.
+    pub fn of<'a>(&'a self, generator: &'a impl Generator) -> Expected<'a> {
+        generator.expected(&self.acknowledged)
     }
 
     pub fn points(&self) -> u64 {
@@ -112,33 +111,5 @@ impl Outcome {
     /// Acknowledged points a second.
     pub fn rate(&self) -> f64 {
         self.points() as f64 / self.elapsed.as_secs_f64()
-    }
-}
-
-struct Acknowledged<'a, S> {
-    script: &'a S,
-    outcome: &'a Outcome,
-}
-
-impl<S: Script> Sent for Acknowledged<'_, S> {
-    fn devices(&self) -> u32 {
-        self.script.devices()
-    }
-
-    fn device_id(&self, device: u32) -> String {
-        self.script.device_id(device)
-    }
-
-    fn series(&self, device: u32) -> Series {
-        self.script.series(device, self.outcome.acknowledged[device as usize])
-    }
-
-    fn range(&self) -> Range<i64> {
-        self.script.range()
-    }
-
-    fn values(&self) -> u64 {
-        let rounds = self.outcome.acknowledged.iter().zip(0..);
-        rounds.map(|(&rounds, device)| self.script.value_count(device, rounds)).sum()
     }
 }

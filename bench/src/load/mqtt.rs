@@ -13,10 +13,10 @@ use tokio::runtime::Runtime;
 use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{timeout, timeout_at};
 
-use super::{Outcome, Pace};
-use crate::process::PATIENCE;
-use crate::publisher::{CONNACK, connect_packet, packet_id};
-use crate::script::{Publishes, Script, shares};
+use super::{Outcome, Schedule};
+use crate::base::mqtt::{CONNACK, connect_packet, packet_id};
+use crate::base::process::TIMEOUT;
+use crate::workload::generator::{Generator, Publishes, shares};
 
 /// The acknowledgements of a full window fit a socket's buffer, so writing it cannot deadlock.
 pub const IN_FLIGHT_MAX: u16 = 4096;
@@ -25,13 +25,15 @@ const CONNECTING_MAX: usize = 64;
 const PUBACK_BYTES: usize = 4;
 
 /// Open connections to one server.
-pub struct Fleet {
+pub struct Connections {
     streams: Vec<TcpStream>,
     runtime: Runtime,
+    in_flight: u16,
 }
 
-impl Fleet {
-    pub fn connect(address: SocketAddr, connections: u32) -> Result<Self> {
+impl Connections {
+    /// Each will have up to `in_flight` unacknowledged messages.
+    pub fn connect(address: SocketAddr, connections: u32, in_flight: u16) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let fleet = fastrand::u32(..);
         let streams = runtime.block_on(async {
@@ -43,7 +45,7 @@ impl Fleet {
                     streams.push(stream???);
                 }
                 connecting
-                    .spawn(timeout(PATIENCE, connect(address, format!("bench{fleet:x}n{index}"))));
+                    .spawn(timeout(TIMEOUT, connect(address, format!("bench{fleet:x}n{index}"))));
             }
             for stream in connecting.join_all().await {
                 streams.push(stream??);
@@ -51,43 +53,46 @@ impl Fleet {
             anyhow::Ok(streams)
         });
         let streams = streams.with_context(|| format!("cannot connect to MQTT at {address}"))?;
-        Ok(Self { streams, runtime })
+        Ok(Self { streams, runtime, in_flight })
     }
 
-    /// Sends `script` with up to `in_flight` unacknowledged messages on each connection.
-    pub fn publish(&mut self, script: &impl Script, in_flight: u16, pace: Pace) -> Outcome {
-        let lanes = self.streams.len().min(script.devices() as usize);
+    pub fn publish(&mut self, generator: &impl Generator, schedule: Schedule) -> Result<Outcome> {
+        self.try_publish(generator, schedule).into_result()
+    }
+
+    /// The same, for a server that may die meanwhile.
+    pub fn try_publish(&mut self, generator: &impl Generator, schedule: Schedule) -> Outcome {
+        let connections = self.streams.len().min(generator.fleet().devices as usize);
         let run = Rc::new(Run {
-            pace,
-            in_flight: in_flight.clamp(1, IN_FLIGHT_MAX).into(),
-            lanes: lanes as u64,
+            schedule,
+            in_flight: self.in_flight.clamp(1, IN_FLIGHT_MAX).into(),
+            connections: connections as u64,
             started: Instant::now(),
-            outcome: Outcome::new(script).into(),
+            outcome: Outcome::new(generator).into(),
         });
         let (tasks, mut senders) = (LocalSet::new(), JoinSet::new());
-        for (mut stream, index) in self.streams.drain(..lanes).zip(0..) {
-            let devices: Vec<u32> = (index..script.devices()).step_by(lanes).collect();
+        for (mut stream, index) in self.streams.drain(..connections).zip(0..) {
+            let devices: Vec<u32> =
+                (index..generator.fleet().devices).step_by(connections).collect();
             let mut sender = Sender {
                 run: run.clone(),
-                append: script.publishes(&devices),
-                points: devices.len() as u64 * u64::from(script.rounds()),
+                append: generator.publishes(&devices),
+                points: devices.len() as u64 * u64::from(generator.fleet().rounds),
                 index: index.into(),
                 sent: 0,
                 acknowledged: 0,
+                intended: VecDeque::new(),
             };
             let task = async move {
                 let end = sender.send_all(&mut stream).await;
-                sender
-                    .run
-                    .outcome
-                    .borrow_mut()
-                    .add_shares(shares(devices.into_iter(), sender.acknowledged), end);
+                let shares = shares(devices.into_iter(), sender.acknowledged);
+                sender.run.outcome.borrow_mut().add_shares(shares, end);
                 stream
             };
             senders.spawn_local_on(task, &tasks);
         }
         self.streams.extend(tasks.block_on(&self.runtime, senders.join_all()));
-        Outcome { elapsed: run.started.elapsed(), ..run.outcome.replace(Outcome::new(script)) }
+        Outcome { elapsed: run.started.elapsed(), ..run.outcome.replace(Outcome::new(generator)) }
     }
 }
 
@@ -103,9 +108,9 @@ async fn connect(address: SocketAddr, client: String) -> Result<TcpStream> {
 
 /// What all senders share.
 struct Run {
-    pace: Pace,
+    schedule: Schedule,
     in_flight: u64,
-    lanes: u64,
+    connections: u64,
     started: Instant,
     outcome: RefCell<Outcome>,
 }
@@ -117,28 +122,30 @@ struct Sender {
     index: u64,
     sent: u64,
     acknowledged: u64,
+    /// When each message in flight was due.
+    intended: VecDeque<Instant>,
 }
 
 impl Sender {
     async fn send_all(&mut self, stream: &mut TcpStream) -> Result<()> {
-        let (mut out, mut intended) = (Vec::new(), VecDeque::new());
+        let mut out = Vec::new();
         let mut answers = Vec::with_capacity(self.run.in_flight as usize * PUBACK_BYTES);
         loop {
             let now = Instant::now();
             let whole = answers.len() - answers.len() % PUBACK_BYTES;
-            self.take_acknowledgements(&answers[..whole], &mut intended, now)?;
+            self.take_acknowledgements(&answers[..whole], now)?;
             answers.drain(..whole);
 
-            let next_due = self.fill(&mut out, &mut intended, now);
+            let next_due = self.fill(&mut out, now);
             if !out.is_empty() {
-                let written = timeout(PATIENCE, stream.write_all(&out)).await;
+                let written = timeout(TIMEOUT, stream.write_all(&out)).await;
                 written.context("the server stopped reading")??;
                 out.clear();
             }
             if next_due.is_none() && self.sent == self.acknowledged {
                 return Ok(());
             }
-            let wake_at = next_due.unwrap_or(now + PATIENCE);
+            let wake_at = next_due.unwrap_or(now + TIMEOUT);
             match timeout_at(wake_at.into(), stream.read_buf(&mut answers)).await {
                 Ok(read) => ensure!(read? > 0, "the server closed the connection"),
                 Err(_) => ensure!(next_due.is_some(), "the server stopped acknowledging"),
@@ -147,40 +154,33 @@ impl Sender {
     }
 
     /// Encodes what may leave now, and returns the time of the next point if only the clock holds it back.
-    fn fill(
-        &mut self,
-        out: &mut Vec<u8>,
-        intended: &mut VecDeque<Instant>,
-        now: Instant,
-    ) -> Option<Instant> {
+    fn fill(&mut self, out: &mut Vec<u8>, now: Instant) -> Option<Instant> {
         let run = &*self.run;
-        if run.pace.is_over(run.started, now) {
+        if run.schedule.is_over(run.started, now) {
             return None;
         }
 
         while self.sent - self.acknowledged < run.in_flight && self.sent < self.points {
-            let due = run.pace.due(run.started, self.sent * run.lanes + self.index).unwrap_or(now);
+            let due = run
+                .schedule
+                .due(run.started, self.sent * run.connections + self.index)
+                .unwrap_or(now);
             if due > now {
                 return Some(due);
             }
             (self.append)(packet_id(self.sent), out);
-            intended.push_back(due);
+            self.intended.push_back(due);
             self.sent += 1;
         }
         None
     }
 
-    fn take_acknowledgements(
-        &mut self,
-        answers: &[u8],
-        intended: &mut VecDeque<Instant>,
-        now: Instant,
-    ) -> Result<()> {
+    fn take_acknowledgements(&mut self, answers: &[u8], now: Instant) -> Result<()> {
         let latency = &mut self.run.outcome.borrow_mut().latency;
         for answer in answers.chunks_exact(PUBACK_BYTES) {
             let [high, low] = packet_id(self.acknowledged);
             ensure!(answer == [0x40, 2, high, low], "{answer:02x?} is not the next PUBACK");
-            latency.record(now - intended.pop_front().context("a PUBACK for nothing")?, 1);
+            latency.record(now - self.intended.pop_front().context("a PUBACK for nothing")?, 1);
             self.acknowledged += 1;
         }
         Ok(())

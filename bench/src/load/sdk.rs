@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use saltline_sdk::{Client, WhenFull};
 
-use super::{Latency, Outcome, Pace};
-use crate::process::PATIENCE;
-use crate::script::{Script, shares};
+use super::{Outcome, Schedule};
+use crate::base::process::TIMEOUT;
+use crate::workload::generator::{Generator, shares};
 
 /// How often the client is asked what has been stored, and so the resolution of the latencies.
 const POLL: Duration = Duration::from_millis(1);
@@ -20,29 +20,37 @@ const POLL: Duration = Duration::from_millis(1);
 pub fn send(
     gateway: SocketAddr,
     spool: &Path,
-    script: &impl Script,
-    pace: Pace,
+    generator: &impl Generator,
+    schedule: Schedule,
 ) -> Result<Outcome> {
     let client = Client::builder(format!("mqtt://{gateway}"))
-        .when_full(WhenFull::Wait(PATIENCE))
+        .when_full(WhenFull::Wait(TIMEOUT))
         .open(spool)?;
-    let (mut write_next, mut outcome) = (script.writes(), Outcome::new(script));
-    let points = u64::from(script.devices()) * u64::from(script.rounds());
+    let (mut write_next, mut outcome) = (generator.writes(), Outcome::new(generator));
+    let points = generator.fleet().points();
     // Flat out, reading the clock for every point would be a noticeable part of the work.
-    let stride = if pace.rate.is_some() { 1 } else { 256 };
-    let (mut waiting, mut written) = (Waiting::default(), 0);
+    let stride = if schedule.rate.is_some() { 1 } else { 256 };
+    // Each mark is the count of points written so far, and when the last of them were due.
+    let (mut marks, mut written, mut settled) = (VecDeque::new(), 0, 0);
+    let mut settle = |marks: &mut VecDeque<(u64, Instant)>, stored: u64| {
+        let now = Instant::now();
+        while let Some((written, due)) = marks.pop_front_if(|(written, _)| *written <= stored) {
+            outcome.latency.record(now - due, written - settled);
+            settled = written;
+        }
+    };
     let started = Instant::now();
     let mut polled = started;
     while written < points {
         let now = Instant::now();
-        if pace.is_over(started, now) {
+        if schedule.is_over(started, now) {
             break;
         }
         if now - polled >= POLL {
-            waiting.settle(client.stats().stored, &mut outcome.latency);
+            settle(&mut marks, client.stats().stored);
             polled = now;
         }
-        let due = pace.due(started, written).unwrap_or(now);
+        let due = schedule.due(started, written).unwrap_or(now);
         if due > now {
             sleep(POLL.min(due - now));
             continue;
@@ -51,29 +59,11 @@ pub fn send(
             write_next(&client)?;
             written += 1;
         }
-        waiting.marks.push_back((written, due));
+        marks.push_back((written, due));
     }
-    client.flush_blocking(PATIENCE)?;
-    waiting.settle(written, &mut outcome.latency);
+    client.flush_blocking(TIMEOUT)?;
+    settle(&mut marks, written);
     outcome.elapsed = started.elapsed();
-    outcome.add_shares(shares(0..script.devices(), written), Ok(()));
+    outcome.add_shares(shares(0..generator.fleet().devices, written), Ok(()));
     Ok(outcome)
-}
-
-#[derive(Default)]
-struct Waiting {
-    /// The count of points written so far, and when the last of them were due.
-    marks: VecDeque<(u64, Instant)>,
-    settled: u64,
-}
-
-impl Waiting {
-    fn settle(&mut self, stored: u64, latency: &mut Latency) {
-        let now = Instant::now();
-        while let Some((written, due)) = self.marks.pop_front_if(|(written, _)| *written <= stored)
-        {
-            latency.record(now - due, written - self.settled);
-            self.settled = written;
-        }
-    }
 }

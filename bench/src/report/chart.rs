@@ -1,9 +1,7 @@
 //! Every ratio that has a target, as a bar on a logarithmic axis.
 
-use itertools::Itertools;
-
-use super::figure::rounded;
 use super::{Bound, Report};
+use crate::base::figure::rounded;
 
 const WIDTH: f64 = 860.0;
 const PLOT_LEFT: f64 = 400.0;
@@ -81,7 +79,7 @@ fn bars(report: &Report) -> Vec<Bar> {
         let (name, peer) = (row.name.clone(), target.peer.clone()?);
         Some(Bar { name, peer, advantage, goal, verdict: target.verdict() })
     });
-    bars.collect_vec()
+    bars.collect()
 }
 
 fn escape(text: &str) -> String {

@@ -1,43 +1,47 @@
 //! Results, and the forms in which they are printed.
 
 mod chart;
-pub mod figure;
+pub mod output;
 mod row;
 mod tables;
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 pub use row::{Bound, Entry, Row, Target};
 use serde::{Deserialize, Serialize};
 
-use crate::process::proc_number;
-use crate::servers::About;
+use crate::base::process::proc_number;
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Format {
-    Table,
-    Json,
-    Markdown,
-    /// A chart of the ratios
-    Svg,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServerInfo {
+    pub name: String,
+    pub version: String,
+    /// What has happened to a point when the server acknowledges it.
+    pub promise: String,
+}
+
+impl ServerInfo {
+    pub fn new(name: &str, version: &str, promise: &str) -> Self {
+        Self { name: name.into(), version: version.trim().into(), promise: promise.into() }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     /// The machine, the build and the size of the run.
     pub setting: String,
-    pub servers: Vec<About>,
+    pub servers: Vec<ServerInfo>,
     pub rows: Vec<Row>,
     /// Measurements that Saltline did not get through. Any of them fails the command.
     pub failures: Vec<String>,
 }
 
 impl Report {
-    pub fn introduce(&mut self, about: &About) {
-        if !self.servers.contains(about) {
-            self.servers.push(about.clone());
+    pub fn add_server(&mut self, info: &ServerInfo) {
+        if !self.servers.contains(info) {
+            self.servers.push(info.clone());
         }
     }
 
@@ -46,7 +50,7 @@ impl Report {
         if !self.setting.contains(&later.setting) {
             self.setting = format!("{} {}", self.setting, later.setting).trim().into();
         }
-        later.servers.iter().for_each(|about| self.introduce(about));
+        later.servers.iter().for_each(|info| self.add_server(info));
         self.failures.extend(later.failures);
         for row in later.rows {
             match self.rows.iter_mut().find(|known| known.name == row.name) {
@@ -54,28 +58,6 @@ impl Report {
                 None => self.rows.push(row),
             }
         }
-    }
-
-    pub fn render(&self, format: Format) -> Result<String> {
-        Ok(match format {
-            Format::Table => tables::plain(self),
-            Format::Json => serde_json::to_string_pretty(self)? + "\n",
-            Format::Markdown => tables::markdown(self),
-            Format::Svg => chart::svg(self),
-        })
-    }
-
-    /// Writes `stem` with the endings .json, .md and .svg.
-    pub fn save(&self, stem: &Path) -> Result<()> {
-        stem.parent().map(fs::create_dir_all).transpose()?;
-        for (format, ending) in
-            [(Format::Json, "json"), (Format::Markdown, "md"), (Format::Svg, "svg")]
-        {
-            let file = stem.with_added_extension(ending);
-            fs::write(&file, self.render(format)?)
-                .with_context(|| format!("cannot write {}", file.display()))?;
-        }
-        Ok(())
     }
 }
 

@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::figure::{median, rounded};
-use crate::process::Usage;
+use crate::base::figure::{median, rounded};
+use crate::base::process::Usage;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
@@ -72,13 +72,12 @@ impl Row {
 
     /// Sets a target for the median of `subject`.
     pub fn limit(&mut self, subject: &str, bound: Bound) {
-        self.add_target(subject, None, bound, self.median(subject));
+        self.add_target(subject, None, bound);
     }
 
     /// Sets a target for the median of `subject` over that of `peer`.
     pub fn compare(&mut self, subject: &str, bound: Bound, peer: &str) {
-        let ratio = self.median(subject).zip(self.median(peer)).map(|(ours, theirs)| ours / theirs);
-        self.add_target(subject, Some(peer), bound, ratio);
+        self.add_target(subject, Some(peer), bound);
     }
 
     /// Compares `subject` with the other contender that makes `bound` hardest to meet.
@@ -102,13 +101,9 @@ impl Row {
         self.compare(subject, bound, &best);
     }
 
-    fn add_target(
-        &mut self,
-        subject: &str,
-        peer: Option<&str>,
-        bound: Bound,
-        measured: Option<f64>,
-    ) {
+    fn add_target(&mut self, subject: &str, peer: Option<&str>, bound: Bound) {
+        let unit = peer.map_or(Some(1.0), |peer| self.median(peer));
+        let measured = self.median(subject).zip(unit).map(|(ours, unit)| ours / unit);
         let met = measured.map(|measured| match bound {
             Bound::AtLeast(limit) => measured >= limit,
             Bound::AtMost(limit) => measured <= limit,

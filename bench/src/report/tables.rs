@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::figure::{median, rounded};
 use super::{Entry, Report, Row, Target};
-use crate::process::Usage;
+use crate::base::figure::{median, rounded};
+use crate::base::process::Usage;
 
 const ENTRY_HEAD: [&str; 6] = ["Median", "Range", "Runs", "CPU s", "Peak MiB", "Check"];
 
@@ -21,8 +21,8 @@ pub fn plain(report: &Report) -> String {
         }
     }
     text += "\nAn acknowledgement means:\n";
-    for about in &report.servers {
-        text += &format!("  {} {}: {}\n", about.name, about.version, about.promise);
+    for info in &report.servers {
+        text += &format!("  {} {}: {}\n", info.name, info.version, info.promise);
     }
     text + &failures(report)
 }
@@ -48,7 +48,7 @@ pub fn markdown(report: &Report) -> String {
         })
     });
     let servers = (report.servers.iter())
-        .map(|about| vec![about.name.clone(), about.version.clone(), about.promise.clone()]);
+        .map(|info| vec![info.name.clone(), info.version.clone(), info.promise.clone()]);
     format!(
         "{}\n\n{}\n{}\n{}{}",
         report.setting,

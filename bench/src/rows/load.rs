@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::value_parser;
 
-use super::Study;
-use crate::lab::Lab;
-use crate::load::mqtt::{Fleet, IN_FLIGHT_MAX};
-use crate::load::{Outcome, Pace, lines, sdk};
+use super::Runner;
+use crate::base::figure::count;
+use crate::config::Config;
+use crate::load::mqtt::{Connections, IN_FLIGHT_MAX};
+use crate::load::{Outcome, Schedule, lines, sdk};
 use crate::report::Bound::AtMost;
 use crate::report::Row;
-use crate::report::figure::count;
 use crate::servers::database::{Database, time_series_queries};
 use crate::servers::endpoint::Endpoint;
 use crate::servers::gateway::{Gateway, SALTLINE};
@@ -67,21 +67,17 @@ pub struct Load {
 impl Route {
     pub fn send(
         &self,
-        lab: &Lab,
+        config: &Config,
         gateway: Endpoint,
         workload: &Workload,
-        pace: Pace,
+        schedule: Schedule,
     ) -> Result<Outcome> {
         match self.via {
-            Via::Json => Fleet::connect(gateway.mqtt, self.connections)?.publish(
-                workload,
-                self.in_flight,
-                pace,
-            ),
-            Via::Sdk => sdk::send(gateway.mqtt, lab.scratch()?.path(), workload, pace)?,
-            Via::Lines => lines::send(&gateway.write_url(), workload, pace),
+            Via::Json => Connections::connect(gateway.mqtt, self.connections, self.in_flight)?
+                .publish(workload, schedule),
+            Via::Sdk => sdk::send(gateway.mqtt, config.scratch()?.path(), workload, schedule),
+            Via::Lines => lines::send(&gateway.write_url(), workload, schedule),
         }
-        .unbroken()
     }
 
     fn describe(&self, workload: &Workload) -> String {
@@ -92,58 +88,58 @@ impl Route {
             Via::Sdk => "SDK with a disk spool".into(),
             Via::Lines => "Line protocol".into(),
         };
-        format!("{route}, {} devices", count(workload.devices.into()))
+        format!("{route}, {} devices", count(workload.devices))
     }
 }
 
-pub fn load(study: &mut Study, load: &Load) -> Result<()> {
-    let lab = study.lab;
+pub fn load(runner: &mut Runner, load: &Load) -> Result<()> {
+    let config = runner.config;
     let mut workload = Workload::new(load.devices, load.rounds);
-    let pace =
-        Pace { rate: load.rate.map(f64::from), limit: load.seconds.map(Duration::from_secs) };
+    let schedule =
+        Schedule { rate: load.rate.map(f64::from), limit: load.seconds.map(Duration::from_secs) };
     let (endpoint, outcome, usage, _gateway);
     if let Some((mqtt, http)) = load.mqtt.zip(load.http) {
         // Fresh ids overwrite nothing, and no earlier run's points can stand in for lost ones.
         workload.fleet = format!("bench{:08x}", fastrand::u32(..));
         endpoint = Endpoint { mqtt, http };
-        (outcome, usage) = (load.route.send(lab, endpoint, &workload, pace)?, None);
+        (outcome, usage) = (load.route.send(config, endpoint, &workload, schedule)?, None);
     } else {
-        study.report.introduce(&Gateway::about(lab)?);
-        let gateway = Gateway::start(lab)?;
+        runner.report.add_server(&Gateway::info(config)?);
+        let gateway = Gateway::start(config)?;
         endpoint = gateway.endpoint;
         let measured =
-            gateway.process.measure(|| load.route.send(lab, endpoint, &workload, pace))?;
+            gateway.process.measure(|| load.route.send(config, endpoint, &workload, schedule))?;
         (outcome, usage, _gateway) = (measured.0, Some(measured.1), gateway);
     }
-    let verdict = endpoint.verify(&workload, &outcome)?.exact()?;
+    let diff = endpoint.verify(&workload, &outcome)?.exact()?;
 
     let mut rate = Row::new("rate", load.route.describe(&workload), "points/s");
-    rate.record(SALTLINE, outcome.rate()).note(verdict).usage.extend(usage);
+    rate.record(SALTLINE, outcome.rate()).note(diff).usage.extend(usage);
     let mut latency =
         Row::new("latency", "From the intended send time to the acknowledgement", "ms");
     for (name, quantile) in [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999), ("max", 1.0)] {
         latency.record(name, outcome.latency.millis(quantile));
     }
-    study.add([rate, latency]);
+    runner.add([rate, latency]);
     Ok(())
 }
 
 /// 1,000 devices for an hour at 1 Hz.
-pub fn hour(study: &mut Study, route: &Route) -> Result<()> {
-    let lab = study.lab;
-    study.report.introduce(&Gateway::about(lab)?);
-    let workload = lab.hour();
+pub fn hour(runner: &mut Runner, route: &Route) -> Result<()> {
+    let config = runner.config;
+    runner.report.add_server(&Gateway::info(config)?);
+    let workload = config.hour();
     let mut rate = Row::new("rate", route.describe(&workload), "points/s");
     let mut memory = Row::new("memory", "Peak memory while loading", "MiB");
     let work = format!("{} values, the whole folder after a clean stop", count(workload.values()));
     let mut disk = Row::new("disk", work, "bytes a value");
     let mut query = Row::new("hour-query", "One device's hour, as columns", "ms");
-    for _ in 0..lab.runs(1) {
-        let mut gateway = Gateway::start(lab)?;
-        let send = || route.send(lab, gateway.endpoint, &workload, Pace::default());
+    for _ in 0..config.runs(1) {
+        let mut gateway = Gateway::start(config)?;
+        let send = || route.send(config, gateway.endpoint, &workload, Schedule::default());
         let (outcome, usage) = gateway.process.measure(send)?;
         ensure!(outcome.points() == workload.points(), "not every point was acknowledged");
-        let latency = time_series_queries(&gateway, &workload, lab.pick(1000, 10))?;
+        let latency = time_series_queries(&gateway, &workload, config.pick(1000, 10))?;
         let closed = gateway.close(&outcome.of(&workload))?;
         rate.record(SALTLINE, outcome.rate()).usage(usage);
         memory.record(SALTLINE, usage.peak_mib);
@@ -151,9 +147,9 @@ pub fn hour(study: &mut Study, route: &Route) -> Result<()> {
         query.record("p50", latency.millis(0.5));
         query.record("p99", latency.millis(0.99));
     }
-    memory.limit(SALTLINE, AtMost(512.0));
-    disk.limit(SALTLINE, AtMost(1.0));
     query.limit("p50", AtMost(10.0));
-    study.add([rate, memory, disk, query]);
+    runner.add([rate]);
+    runner.add_limited([(memory, 512.0), (disk, 1.0)]);
+    runner.add([query]);
     Ok(())
 }

@@ -8,83 +8,72 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
-use super::{Group, Study};
-use crate::http;
-use crate::lab::{Lab, remove_variables};
-use crate::load::{Latency, Pace, lines};
-use crate::process::proc_number;
+use super::{Experiment, Runner};
+use crate::base::figure::count;
+use crate::base::http::{self, items};
+use crate::base::process::{proc_number, remove_variables};
+use crate::config::Config;
+use crate::load::Latency;
 use crate::report::Bound::AtMost;
 use crate::report::Row;
-use crate::report::figure::count;
+use crate::servers::database::fill;
 use crate::servers::gateway::{Gateway, SALTLINE};
-use crate::template::MEASUREMENT;
-use crate::workload::{METRICS, MINUTE, SECOND, Workload};
+use crate::workload::{MEASUREMENT, METRICS, MINUTE, SECOND, Workload};
 
-pub const GROUPS: &[Group] = &[
-    Group { rows: &["month-means"], run: month },
-    Group { rows: &["fleet-means"], run: fleet },
-    Group { rows: &["latest-page"], run: latest },
-    Group { rows: &["export-csv", "export-parquet"], run: export },
+pub const EXPERIMENTS: &[Experiment] = &[
+    Experiment { rows: &["month-means"], run: month },
+    Experiment { rows: &["fleet-means"], run: fleet },
+    Experiment { rows: &["latest-page"], run: latest },
+    Experiment { rows: &["export-csv", "export-parquet"], run: export },
 ];
 
 const HOUR: i64 = 60 * MINUTE;
 const PAGE: u32 = 1000;
 
-fn month(study: &mut Study) -> Result<()> {
-    let lab = study.lab;
-    let workload = Workload::new(1, lab.count(30 * 86_400, 4000));
-    let gateway = loaded(lab, &workload)?;
+fn month(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
+    let workload = Workload::new(1, config.count(30 * 86_400, 4000));
+    let gateway = loaded(config, &workload)?;
     let url = means_url(&gateway, &workload, ("device", &workload.device_id(0)), "1h");
     let work = format!("Hourly means of one device's {} values", count(workload.values()));
-    let row = timed(lab, Row::new("month-means", work, "ms"), 50.0, |_| url.clone())?;
+    let row = timed(config, Row::new("month-means", work, "ms"), 50.0, |_| url.clone())?;
     check_means(&url, &workload, &[0], HOUR)?;
-    study.add([row]);
+    runner.add([row]);
     Ok(())
 }
 
-fn fleet(study: &mut Study) -> Result<()> {
-    let lab = study.lab;
-    let workload = lab.hour();
-    let gateway = loaded(lab, &workload)?;
+fn fleet(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
+    let workload = config.hour();
+    let gateway = loaded(config, &workload)?;
     tag_by_site(&gateway, &workload)?;
     let chosen = Vec::from_iter((0..workload.devices).step_by(10));
     let url = means_url(&gateway, &workload, ("tag", "site:0"), "1m");
-    let work = format!(
-        "One-minute means of all metrics of {} of {} devices, chosen by tag",
-        chosen.len(),
-        count(workload.devices.into())
-    );
-    let row = timed(lab, Row::new("fleet-means", work, "ms"), 100.0, |_| url.clone())?;
+    let (some, all) = (chosen.len(), count(workload.devices));
+    let work = format!("One-minute means of all metrics of {some} of {all} devices, chosen by tag");
+    let row = timed(config, Row::new("fleet-means", work, "ms"), 100.0, |_| url.clone())?;
     check_means(&url, &workload, &chosen, MINUTE)?;
-    study.add([row]);
+    runner.add([row]);
     Ok(())
 }
 
-fn latest(study: &mut Study) -> Result<()> {
-    let lab = study.lab;
-    let workload = Workload::new(lab.count(100_000, 30), 10);
-    let gateway = loaded(lab, &workload)?;
+fn latest(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
+    let workload = Workload::new(config.count(100_000, 30), 10);
+    let gateway = loaded(config, &workload)?;
     tag_by_site(&gateway, &workload)?;
     let size = PAGE.min(workload.devices / 3);
     let after = |query: u32| query * 7919 % (workload.devices - size);
     let url = |query| {
         let (cursor, limit) = (workload.device_id(after(query)), size.to_string());
-        http::url(
-            gateway.endpoint.http,
-            "/api/v1/latest",
-            &[("cursor", &cursor), ("limit", &limit)],
-        )
+        gateway.endpoint.url("latest", &[("cursor", &cursor), ("limit", &limit)])
     };
-    let work = format!(
-        "A page of {} devices' latest values and tags, among {}",
-        count(size.into()),
-        count(workload.devices.into())
-    );
-    let row = timed(lab, Row::new("latest-page", work, "ms"), 20.0, url)?;
+    let [listed, all] = [size, workload.devices].map(count);
+    let work = format!("A page of {listed} devices' latest values and tags, among {all}");
+    let row = timed(config, Row::new("latest-page", work, "ms"), 20.0, url)?;
 
-    let page: Value = serde_json::from_slice(&http::get(&url(1))?)?;
+    let page = http::get_json(&url(1))?;
     for (place, device) in (after(1) + 1..).take(size as usize).enumerate() {
         let listed = &page["devices"][place];
         let sent = workload.readings(device).last().context("nothing was sent")?;
@@ -92,25 +81,25 @@ fn latest(study: &mut Study) -> Result<()> {
         let is_right = sent.metrics().all(has) && listed["tags"]["site"] == site(device);
         ensure!(is_right, "{} is listed as {listed}", workload.device_id(device));
     }
-    study.add([row]);
+    runner.add([row]);
     Ok(())
 }
 
-fn export(study: &mut Study) -> Result<()> {
-    let lab = study.lab;
-    let workload = Workload::new(lab.count(100, 3), lab.pick(100_000, 500));
-    let mut gateway = loaded(lab, &workload)?;
+fn export(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
+    let workload = Workload::new(config.count(100, 3), config.pick(100_000, 500));
+    let mut gateway = loaded(config, &workload)?;
     for format in ["csv", "parquet"] {
         let work = format!("Memory that exporting {} values adds", count(workload.values()));
         let mut row = Row::new(&format!("export-{format}"), work, "MiB");
-        if study.wants(&row.name) {
+        if runner.wants(&row.name) {
             // Or memory that the load has freed would hide what the export takes.
             gateway.stop()?;
             gateway.restart()?;
-            gateway.process.wait_until_idle(lab.seconds(20))?;
-            let (before, folder) = (gateway.process.resident_mib()?, lab.scratch()?);
+            gateway.process.wait_until_idle(config.seconds(20))?;
+            let (before, folder) = (gateway.process.resident_mib()?, config.scratch()?);
             let file = folder.path().join(format!("all.{format}"));
-            let (command, peak) = run_export(lab, &gateway, &file)?;
+            let (command, peak) = run_export(config, &gateway, &file)?;
             if format == "csv" {
                 let lines = BufReader::new(File::open(&file)?).split(b'\n').count() as u64;
                 ensure!(lines == 1 + workload.points(), "the export has {lines} lines");
@@ -118,16 +107,15 @@ fn export(study: &mut Study) -> Result<()> {
             let added = (peak - before).max(0.0);
             row.record(SALTLINE, command + added)
                 .note(format_args!("{command:.0} in the command, {added:.0} in the gateway"));
-            row.limit(SALTLINE, AtMost(100.0));
-            study.add([row]);
+            runner.add_limited([(row, 100.0)]);
         }
     }
     Ok(())
 }
 
 /// The peak memory of the command and of the gateway meanwhile, in MiB.
-fn run_export(lab: &Lab, gateway: &Gateway, file: &Path) -> Result<(f64, f64)> {
-    let mut command = Command::new(lab.gateway_program()?);
+fn run_export(config: &Config, gateway: &Gateway, file: &Path) -> Result<(f64, f64)> {
+    let mut command = Command::new(config.gateway_program()?);
     remove_variables(&mut command, "SALTLINE_");
     command.args(["export", "--url", &http::url(gateway.endpoint.http, "", &[]), "--output"]);
     let log = file.with_extension("log");
@@ -146,12 +134,11 @@ fn run_export(lab: &Lab, gateway: &Gateway, file: &Path) -> Result<(f64, f64)> {
 }
 
 /// A gateway that has taken `workload`, as it is once its background work has ended.
-fn loaded(lab: &Lab, workload: &Workload) -> Result<Gateway> {
-    let gateway = Gateway::start(lab)?;
-    let outcome =
-        lines::send(&gateway.endpoint.write_url(), workload, Pace::default()).unbroken()?;
+fn loaded(config: &Config, workload: &Workload) -> Result<Gateway> {
+    let gateway = Gateway::start(config)?;
+    let outcome = fill(&gateway, workload)?;
     ensure!(outcome.points() == workload.points(), "not every point was acknowledged");
-    gateway.process.wait_until_idle(lab.seconds(20))?;
+    gateway.process.wait_until_idle(config.seconds(20))?;
     Ok(gateway)
 }
 
@@ -166,13 +153,8 @@ fn metric(name: &str) -> String {
 fn tag_by_site(gateway: &Gateway, workload: &Workload) -> Result<()> {
     // Requests that overlap share a sync.
     const SENDERS: u32 = 16;
-    let send = |first: u32| {
-        (first..workload.devices).step_by(SENDERS as usize).try_for_each(|device| {
-            let path = format!("/api/v1/devices/{}/tags", workload.device_id(device));
-            let tags = format!(r#"{{"site":"{}"}}"#, site(device));
-            http::put_json(&http::url(gateway.endpoint.http, &path, &[]), &tags).map(drop)
-        })
-    };
+    let tag = |device| gateway.endpoint.set_site(&workload.device_id(device), &site(device));
+    let send = |first: u32| (first..workload.devices).step_by(SENDERS as usize).try_for_each(tag);
     std::thread::scope(|scope| {
         let senders = Vec::from_iter((0..SENDERS).map(|first| scope.spawn(move || send(first))));
         senders.into_iter().try_for_each(|sender| sender.join().expect("tagging does not panic"))
@@ -182,13 +164,13 @@ fn tag_by_site(gateway: &Gateway, workload: &Workload) -> Result<()> {
 fn means_url(gateway: &Gateway, workload: &Workload, devices: (&str, &str), every: &str) -> String {
     let from = (workload.start / SECOND).to_string();
     let query = [devices, ("from", &from), ("every", every), ("fn", "avg")];
-    http::url(gateway.endpoint.http, "/api/v1/aggregate", &query)
+    gateway.endpoint.url("aggregate", &query)
 }
 
 /// Times requests up to the last byte of each answer.
-fn timed(lab: &Lab, mut row: Row, most: f64, url: impl Fn(u32) -> String) -> Result<Row> {
+fn timed(config: &Config, mut row: Row, most: f64, url: impl Fn(u32) -> String) -> Result<Row> {
     let mut latency = Latency::default();
-    for url in (0..lab.pick(50, 2)).map(url) {
+    for url in (0..config.pick(50, 2)).map(url) {
         latency.time(|| http::get(&url))?;
     }
     row.record(SALTLINE, latency.millis(0.5))
@@ -198,21 +180,16 @@ fn timed(lab: &Lab, mut row: Row, most: f64, url: impl Fn(u32) -> String) -> Res
 }
 
 fn check_means(url: &str, workload: &Workload, devices: &[u32], every: i64) -> Result<()> {
-    let answer: Value = serde_json::from_slice(&http::get(url)?)?;
+    let answer = http::get_json(url)?;
     let series = answer["series"].as_array().context("the answer has no series")?;
     ensure!(series.len() == devices.len() * METRICS.len(), "{} series came", series.len());
     for &device in devices {
-        let (id, points) = (workload.device_id(device), Vec::from_iter(workload.readings(device)));
+        let id = workload.device_id(device);
         for (index, name) in METRICS.into_iter().enumerate() {
-            let buckets = points.chunk_by(|left, right| left.time / every == right.time / every);
-            let sent = buckets.map(|points| {
-                let sum: f64 = points.iter().map(|point| f64::from(point.hundredths[index])).sum();
-                Some(sum / (100 * points.len()) as f64)
-            });
             let found =
-                series.iter().find(|one| one["device"] == id && one["metric"] == metric(name));
-            let found = found.and_then(|one| one["buckets"].as_array()).into_iter().flatten();
-            let is_right = found.map(|bucket| bucket["avg"].as_f64()).eq(sent);
+                series.iter().filter(|one| one["device"] == id && one["metric"] == metric(name));
+            let found = found.flat_map(|one| items(&one["buckets"])).map(|bucket| &bucket["avg"]);
+            let is_right = found.eq(&workload.means(device, index, every));
             ensure!(is_right, "the means of {name} of {id} are not those of what was sent");
         }
     }

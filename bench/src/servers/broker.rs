@@ -8,9 +8,9 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::About;
-use crate::lab::Lab;
-use crate::process::{Process, free_addresses};
+use crate::base::process::{Process, free_addresses};
+use crate::config::Config;
+use crate::report::ServerInfo;
 
 pub const MOSQUITTO: &str = "Mosquitto";
 pub const MOSQUITTO_NO_DELAY: &str = "Mosquitto (no delay)";
@@ -20,13 +20,13 @@ pub const SYNCED_CEILING: &str = "Ceiling with a sync";
 pub struct Broker {
     pub process: Process,
     pub address: SocketAddr,
-    pub about: About,
+    pub info: ServerInfo,
     _folder: TempDir,
 }
 
 impl Broker {
     /// `name` tells whether it sends each acknowledgement at once, which costs or pays by the load.
-    pub fn mosquitto(lab: &Lab, name: &str) -> Result<Self> {
+    pub fn mosquitto(config: &Config, name: &str) -> Result<Self> {
         // Debian puts it in a folder that only root has on the path.
         let debian = "/usr/sbin/mosquitto";
         let program = if Path::new(debian).exists() { debian } else { "mosquitto" };
@@ -34,23 +34,21 @@ impl Broker {
         let help = help.context("not installed (see bench/install-peers.sh)")?.stdout;
         let help = String::from_utf8_lossy(&help);
         let version = help.split_whitespace().nth(2).unwrap_or_default();
-        let about =
-            About::new(MOSQUITTO, version, "Received. With no subscriber it is then dropped.");
+        let info =
+            ServerInfo::new(MOSQUITTO, version, "Received. With no subscriber it is then dropped.");
 
-        let (folder, [address]) = (lab.scratch()?, free_addresses()?);
+        let (folder, [address]) = (config.scratch()?, free_addresses()?);
         let settings = folder.path().join("mosquitto.conf");
         let listener = format!("listener {} {}", address.port(), address.ip());
         let no_delay = name == MOSQUITTO_NO_DELAY;
-        fs::write(
-            &settings,
-            format!("{listener}\nallow_anonymous true\nset_tcp_nodelay {no_delay}\n"),
-        )?;
-        Self::start(Command::new(program).arg("-c").arg(settings), address, about, folder)
+        let text = format!("{listener}\nallow_anonymous true\nset_tcp_nodelay {no_delay}\n");
+        fs::write(&settings, text)?;
+        Self::start(Command::new(program).arg("-c").arg(settings), address, info, folder)
     }
 
     /// The bench's own program, acknowledging without parsing. `name` tells whether it syncs first.
-    pub fn ceiling(lab: &Lab, name: &str) -> Result<Self> {
-        let (folder, [address]) = (lab.scratch()?, free_addresses()?);
+    pub fn ceiling(config: &Config, name: &str) -> Result<Self> {
+        let (folder, [address]) = (config.scratch()?, free_addresses()?);
         let mut command = Command::new(env::current_exe()?);
         command.args(["ceiling", &address.port().to_string()]);
         let promise = if name == SYNCED_CEILING {
@@ -59,18 +57,18 @@ impl Broker {
         } else {
             "Nothing: it finds the packet id and answers. No server can do less."
         };
-        let about = About::new(name, env!("CARGO_PKG_VERSION"), promise);
-        Self::start(&mut command, address, about, folder)
+        let info = ServerInfo::new(name, env!("CARGO_PKG_VERSION"), promise);
+        Self::start(&mut command, address, info, folder)
     }
 
     fn start(
         command: &mut Command,
         address: SocketAddr,
-        about: About,
+        info: ServerInfo,
         folder: TempDir,
     ) -> Result<Self> {
         let mut process = Process::spawn(command, folder.path().join("log"))?;
-        process.wait_until(|| TcpStream::connect(address).is_ok())?;
-        Ok(Self { process, address, about, _folder: folder })
+        process.wait_for(|_| TcpStream::connect(address).ok())?;
+        Ok(Self { process, address, info, _folder: folder })
     }
 }

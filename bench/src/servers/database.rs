@@ -1,38 +1,21 @@
 //! What the bench asks of every time-series store.
 
-use std::fs;
 use std::ops::Range;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::About;
-use super::gateway::{Gateway, SALTLINE};
-use super::influx::{INFLUX, Influx};
-use super::questdb::{QUESTDB, QUESTDB_INDEXED, QUESTDB_SYNC, QuestDb};
-use super::victoria::{VICTORIA, Victoria};
-use crate::http;
-use crate::lab::Lab;
-use crate::load::{Latency, Outcome};
-use crate::process::Process;
-use crate::report::figure;
-use crate::script::Script;
-use crate::series::{Sent, Series, Verdict};
+use crate::base::figure;
+use crate::base::http::{self, items};
+use crate::base::process::Process;
+use crate::load::{Latency, Outcome, Schedule, lines};
+use crate::workload::generator::Generator;
+use crate::workload::series::{Diff, Expected, Series};
 use crate::workload::{SECOND, Workload};
 
 /// How many of a peer's devices are compared value by value.
-const PEER_SAMPLE: u32 = 5;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Saltline,
-    Victoria,
-    QuestDb,
-    QuestDbSync,
-    QuestDbIndexed,
-    Influx,
-}
+const PEER_SAMPLE: usize = 5;
 
 /// What a peer is told before the load, so that it can lay out its tables well.
 pub struct Schema<'a> {
@@ -78,76 +61,24 @@ pub trait Database: Sync {
     /// In any order.
     fn parse_means(&self, answer: &Value) -> Vec<f64>;
 
-    /// Checks what is stored, stops cleanly and weighs the files.
-    fn close(&mut self, sent: &dyn Sent) -> Result<Closed>;
-}
-
-impl Kind {
-    pub const LOADED: [Self; 5] =
-        [Self::Saltline, Self::Victoria, Self::QuestDb, Self::QuestDbSync, Self::Influx];
-
-    /// QuestDB's index speeds some queries and slows others, and only costs a load.
-    pub const QUERIED: [Self; 5] =
-        [Self::Saltline, Self::Victoria, Self::QuestDb, Self::QuestDbIndexed, Self::Influx];
-
-    /// QuestDB stores the same in both commit modes.
-    pub const WEIGHED: [Self; 4] = [Self::Saltline, Self::Victoria, Self::QuestDb, Self::Influx];
-
-    /// InfluxDB is slow and the best peer in no row, so by default it runs once.
-    pub fn takes_part(self, lab: &Lab, run: u32) -> bool {
-        self != Self::Influx || run < lab.runs(1)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Saltline => SALTLINE,
-            Self::Victoria => VICTORIA,
-            Self::QuestDb => QUESTDB,
-            Self::QuestDbSync => QUESTDB_SYNC,
-            Self::QuestDbIndexed => QUESTDB_INDEXED,
-            Self::Influx => INFLUX,
-        }
-    }
-
-    pub fn about(self, lab: &Lab) -> Result<About> {
-        let (file, promise) = match self {
-            Self::Saltline => return Gateway::about(lab),
-            Self::Victoria => (
-                "victoria-metrics",
-                "In memory. A killed process loses it, and queries see it later.",
-            ),
-            Self::QuestDb | Self::QuestDbIndexed => (
-                "questdb.jar",
-                "In the page cache: it survives a killed process but not a power cut. Queries see it later.",
-            ),
-            Self::QuestDbSync => ("questdb.jar", "Synced to its log. Queries see it later."),
-            Self::Influx => ("influxd", "Synced to its log, and the next query returns it."),
-        };
-        let version = fs::read_to_string(lab.peer_file(&format!("{file}.version"))?)?;
-        Ok(About::new(self.name(), &version, promise))
-    }
-
-    pub fn start(self, lab: &Lab, schema: &Schema) -> Result<Box<dyn Database>> {
-        Ok(match self {
-            Self::Saltline => Box::new(Gateway::start(lab)?),
-            Self::Victoria => Box::new(Victoria::start(lab)?),
-            Self::QuestDb | Self::QuestDbSync | Self::QuestDbIndexed => {
-                Box::new(QuestDb::start(lab, schema, self)?)
-            }
-            Self::Influx => Box::new(Influx::start(lab, schema)?),
-        })
-    }
+    /// Checks what is stored, stops cleanly and measures the files.
+    fn close(&mut self, sent: &Expected) -> Result<Closed>;
 }
 
 impl<'a> Schema<'a> {
-    pub fn of(script: &'a impl Script) -> Self {
-        Self { metrics: script.metrics(), range: script.range() }
+    pub fn of(generator: &'a impl Generator) -> Self {
+        Self { metrics: generator.metrics(), range: generator.fleet().range() }
     }
 
     /// Whether hourly or weekly partitions would be too many.
     pub(super) fn is_long(&self) -> bool {
         self.range.end - self.range.start > 2 * 86_400 * SECOND
     }
+}
+
+/// Sends all of `workload` as line protocol, flat out.
+pub fn fill(database: &dyn Database, workload: &Workload) -> Result<Outcome> {
+    lines::send(&database.write_url(), workload, Schedule::default())
 }
 
 /// Times `queries` reads of one device's part of `workload`, up to the last byte of each answer.
@@ -162,10 +93,8 @@ pub fn time_series_queries(
         let device = workload.device_id(query * 7919 % workload.devices);
         let url = database.series_url(&device, &workload.range());
         let body = latency.time(|| http::get(&url))?;
-        let (found, sent) = (
-            database.parse_series(&body)?.values(),
-            workload.values() / u64::from(workload.devices),
-        );
+        let found = database.parse_series(&body)?.values();
+        let sent = workload.values() / u64::from(workload.devices);
         ensure!(found == sent, "the query returned {found} of the {sent} values of {device}");
     }
     Ok(latency)
@@ -174,28 +103,22 @@ pub fn time_series_queries(
 /// Tells a peer's own count of its values, and compares some devices at its resolution of time.
 pub(super) fn check_peer(
     peer: &dyn Database,
-    sent: &dyn Sent,
+    sent: &Expected,
     counted: u64,
     time_step: i64,
 ) -> Result<String> {
-    let mut verdict = Verdict::default();
-    for device in (0..sent.devices()).step_by(sent.devices().div_ceil(PEER_SAMPLE).max(1) as usize)
-    {
-        let body = http::get(&peer.series_url(&sent.device_id(device), &sent.range()))?;
-        verdict =
-            verdict + sent.series(device).truncated(time_step).check(&peer.parse_series(&body)?);
+    let mut diff = Diff::default();
+    let step = sent.ids.len().div_ceil(PEER_SAMPLE).max(1);
+    for (device, id) in sent.ids.iter().enumerate().step_by(step) {
+        let stored = peer.parse_series(&http::get(&peer.series_url(id, &sent.range))?)?;
+        diff = diff + (sent.series)(device).truncated(time_step).check(&stored);
     }
-    let count = if counted == sent.values() {
+    let count = if counted == sent.values {
         "holds all".into()
     } else {
-        format!("holds {} of {}", figure::count(counted), figure::count(sent.values()))
+        format!("holds {} of {}", figure::count(counted), figure::count(sent.values))
     };
-    Ok(format!("{count}; {verdict}{}", if time_step > 1 { "; times in ms" } else { "" }))
-}
-
-/// The items of a JSON array, and none for anything else.
-pub(super) fn items(array: &Value) -> impl Iterator<Item = &Value> + Clone {
-    array.as_array().into_iter().flatten()
+    Ok(format!("{count}; {diff}{}", if time_step > 1 { "; times in ms" } else { "" }))
 }
 
 /// Reads a SQL-like answer whose first column is the time.

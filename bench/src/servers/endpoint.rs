@@ -9,15 +9,14 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::database::items;
-use crate::http;
+use crate::base::http::{self, items};
 use crate::load::Outcome;
-use crate::script::Script;
-use crate::series::{Sample, Sent, Series, Verdict};
-use crate::template::MEASUREMENT;
+use crate::workload::MEASUREMENT;
+use crate::workload::generator::Generator;
+use crate::workload::series::{Diff, Expected, Sample, Series, number};
 
 /// Beyond either of these, all values are counted and only a sample of the devices is compared.
-const DEVICES_READ_MAX: u32 = 20_000;
+const DEVICES_READ_MAX: usize = 20_000;
 const VALUES_READ_MAX: u64 = 40_000_000;
 /// One query counts the devices whose ids differ only in so many last digits.
 const DIGITS_COUNTED_AT_ONCE: u32 = 3;
@@ -34,69 +33,92 @@ impl Endpoint {
         http::url(self.http, "/write", &[("precision", "ns")])
     }
 
+    /// `path` is under `/api/v1`.
+    pub fn url(&self, path: &str, query: &[(&str, &str)]) -> String {
+        http::url(self.http, &format!("/api/v1/{path}"), query)
+    }
+
     /// A device's points in `range` as `format=columns`. The id must need no escaping.
     pub fn series_url(&self, device: &str, range: &Range<i64>) -> String {
         let (from, to) = (range.start.to_string(), range.end.to_string());
         let query = [("from", &*from), ("to", &to), ("format", "columns"), ("epoch", "ns")];
-        http::url(self.http, &format!("/api/v1/devices/{device}/points"), &query)
+        self.url(&format!("devices/{device}/points"), &query)
     }
 
-    /// Reads back the acknowledged points, and compares them with the script.
-    pub fn verify(&self, script: &impl Script, outcome: &Outcome) -> Result<Verdict> {
-        self.read_back(&outcome.of(script))
+    /// Empty for a device that the gateway does not know.
+    pub fn series(&self, device: &str, range: &Range<i64>) -> Result<Series> {
+        let body = http::get_if_found(&self.series_url(device, range))?;
+        Ok(body.map(|body| parse_columns(&body)).transpose()?.unwrap_or_default())
     }
 
-    pub fn read_back(&self, sent: &dyn Sent) -> Result<Verdict> {
-        let for_values = sent.values().div_ceil(VALUES_READ_MAX) as u32;
-        match sent.devices().div_ceil(DEVICES_READ_MAX).max(for_values) {
+    pub fn set_site(&self, device: &str, site: &str) -> Result<()> {
+        let url = self.url(&format!("devices/{device}/tags"), &[]);
+        http::put_json(&url, &format!(r#"{{"site":"{site}"}}"#)).map(drop)
+    }
+
+    /// Reads back the acknowledged points, and compares them with what was sent.
+    pub fn verify(&self, generator: &impl Generator, outcome: &Outcome) -> Result<Diff> {
+        self.read_back(&outcome.of(generator))
+    }
+
+    pub fn read_back(&self, sent: &Expected) -> Result<Diff> {
+        let for_values = sent.values.div_ceil(VALUES_READ_MAX) as usize;
+        match sent.ids.len().div_ceil(DEVICES_READ_MAX).max(for_values) {
             ..=1 => self.read_all(sent),
-            // Prime, and above the number of stations, so that it lines up with no way of dealing out devices.
+            // Prime, and above the number of stations, so that it lines up with no way of assigning devices.
             least => self.read_sample(sent, (least.max(7)..).find(is_prime).unwrap_or(least)),
         }
     }
 
-    pub fn read_all(&self, sent: &dyn Sent) -> Result<Verdict> {
-        sum_in_parallel(0..sent.devices(), |device| self.compare(sent, device))
+    pub fn read_all(&self, sent: &Expected) -> Result<Diff> {
+        sum_in_parallel(0..sent.ids.len(), |device| self.compare(sent, device))
     }
 
     /// Compares every `step`th device, and counts the values of all. Their ids end in their numbers.
-    pub fn read_sample(&self, sent: &dyn Sent, step: u32) -> Result<Verdict> {
-        let devices = (fastrand::u32(..step)..sent.devices()).step_by(step as usize);
-        let mut verdict = sum_in_parallel(devices, |device| self.compare(sent, device))?;
-        let firsts = (0..sent.devices()).step_by(10_usize.pow(DIGITS_COUNTED_AT_ONCE));
-        let counted = sum_in_parallel(firsts, |first| self.count(sent, first))?;
-        let values = sent.values();
-        verdict.missing = verdict.missing.max(values.saturating_sub(counted));
-        verdict.extra = verdict.extra.max(counted.saturating_sub(values));
-        Ok(Verdict { sample: Some(Sample { step, counted }), ..verdict })
+    pub fn read_sample(&self, sent: &Expected, step: usize) -> Result<Diff> {
+        let devices = (fastrand::usize(..step)..sent.ids.len()).step_by(step);
+        let mut diff = sum_in_parallel(devices, |device| self.compare(sent, device))?;
+        let firsts = (0..sent.ids.len()).step_by(10_usize.pow(DIGITS_COUNTED_AT_ONCE));
+        let counted = sum_in_parallel(firsts, |first| self.count(sent, &sent.ids[first]))?;
+        diff.missing = diff.missing.max(sent.values.saturating_sub(counted));
+        diff.extra = diff.extra.max(counted.saturating_sub(sent.values));
+        Ok(Diff { sample: Some(Sample { step, counted }), ..diff })
     }
 
-    fn compare(&self, sent: &dyn Sent, device: u32) -> Result<Verdict> {
-        let url = self.series_url(&sent.device_id(device), &sent.range());
-        let stored = http::get_if_found(&url)?.map(|body| parse_columns(&body)).transpose()?;
-        Ok(sent.series(device).check(&stored.unwrap_or_default()))
+    fn compare(&self, sent: &Expected, device: usize) -> Result<Diff> {
+        let both = [(sent.series)(device), self.series(&sent.ids[device], &sent.range)?];
+        let [expected, stored] =
+            if sent.has_times { both } else { both.map(Series::without_times) };
+        Ok(expected.check(&stored))
     }
 
-    fn count(&self, sent: &dyn Sent, first: u32) -> Result<u64> {
-        let (id, range) = (sent.device_id(first), sent.range());
-        let (from, to) = (range.start.to_string(), range.end.to_string());
+    fn count(&self, sent: &Expected, id: &str) -> Result<u64> {
+        let (from, to) = (sent.range.start.to_string(), sent.range.end.to_string());
         let prefix = &id[..id.len() - DIGITS_COUNTED_AT_ONCE as usize];
         let query =
             [("prefix", prefix), ("from", &from), ("to", &to), ("fn", "count"), ("group_by", "")];
-        let answer = http::get(&http::url(self.http, "/api/v1/aggregate", &query))?;
-        let answer: Value = serde_json::from_slice(&answer)?;
-        let buckets = items(&answer["series"]).flat_map(|series| items(&series["buckets"]));
-        Ok(buckets.filter_map(|bucket| bucket["count"].as_u64()).sum())
+        let answer = http::get_json(&self.url("aggregate", &query))?;
+        let texts = items(&answer["series"]).map(|series| &series["skipped"]);
+        Ok(buckets(&answer)
+            .map(|bucket| &bucket["count"])
+            .chain(texts)
+            .filter_map(Value::as_u64)
+            .sum())
     }
 }
 
-fn is_prime(number: &u32) -> bool {
+/// Those of all series of an aggregate.
+pub fn buckets(answer: &Value) -> impl Iterator<Item = &Value> {
+    items(&answer["series"]).flat_map(|series| items(&series["buckets"]))
+}
+
+fn is_prime(number: &usize) -> bool {
     (2..*number).all(|divisor| !number.is_multiple_of(divisor))
 }
 
 fn sum_in_parallel<T: Default + std::ops::Add<Output = T> + Send>(
-    devices: impl Iterator<Item = u32> + Clone + Sync,
-    ask: impl Fn(u32) -> Result<T> + Sync,
+    devices: impl Iterator<Item = usize> + Clone + Sync,
+    ask: impl Fn(usize) -> Result<T> + Sync,
 ) -> Result<T> {
     let sum_half = |half: usize| {
         let mut devices = devices.clone().skip(half).step_by(2);
@@ -117,14 +139,17 @@ pub fn parse_columns(body: &[u8]) -> Result<Series> {
     #[derive(Deserialize)]
     struct Chunk {
         ts: Vec<i64>,
-        metrics: BTreeMap<String, Vec<Option<f64>>>,
+        metrics: BTreeMap<String, Vec<Value>>,
     }
     let answer: Answer = serde_json::from_slice(body).context("unreadable points")?;
     let prefix = &format!("{MEASUREMENT}.");
     let pieces = answer.chunks.iter().flat_map(|chunk| {
         chunk.metrics.iter().map(move |(name, values)| {
-            let readings =
-                chunk.ts.iter().zip(values).filter_map(|(&time, &value)| Some((time, value?)));
+            let readings = chunk
+                .ts
+                .iter()
+                .zip(values)
+                .filter_map(|(&time, value)| Some((time, number(value)?)));
             (name.strip_prefix(prefix).unwrap_or(name), readings.collect())
         })
     });

@@ -1,9 +1,8 @@
 //! Saltline's gateway, as a process of the bench's own.
 
-use std::ffi::OsString;
 use std::fs;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -11,17 +10,16 @@ use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::About;
-use super::database::{Closed, Database, items};
-use super::endpoint::{Endpoint, parse_columns};
-use crate::http;
-use crate::lab::{Lab, remove_variables};
+use super::database::{Closed, Database};
+use super::endpoint::{Endpoint, buckets, parse_columns};
+use crate::base::figure::rounded;
+use crate::base::http;
+use crate::base::process::{Process, TIMEOUT, disk_bytes, free_addresses, remove_variables};
+use crate::config::Config;
 use crate::load::Outcome;
-use crate::process::{PATIENCE, Process, disk_bytes, free_addresses};
-use crate::report::Row;
-use crate::report::figure::rounded;
-use crate::script::Script;
-use crate::series::{Sent, Series};
+use crate::report::{Row, ServerInfo};
+use crate::workload::generator::Generator;
+use crate::workload::series::{Expected, Series};
 
 pub const SALTLINE: &str = "Saltline";
 
@@ -34,38 +32,71 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn about(lab: &Lab) -> Result<About> {
-        let program = lab.gateway_program()?;
+    pub fn info(config: &Config) -> Result<ServerInfo> {
+        let program = config.gateway_program()?;
         let output = Command::new(program).arg("--version").output();
         let output = output.with_context(|| format!("cannot run {}", program.display()))?;
         let version = String::from_utf8_lossy(&output.stdout);
         let version = version.split_whitespace().last().unwrap_or_default();
-        Ok(About::new(SALTLINE, version, "Synced to disk, and the next query returns it."))
+        Ok(ServerInfo::new(SALTLINE, version, "Synced to disk, and the next query returns it."))
     }
 
     /// With default settings.
-    pub fn start(lab: &Lab) -> Result<Self> {
-        Self::start_with(lab, |_| {})
+    pub fn start(config: &Config) -> Result<Self> {
+        Self::start_with(config, |_| {})
     }
 
     /// `adjust` adds flags or environment variables to `saltline serve`.
-    pub fn start_with(lab: &Lab, adjust: impl FnOnce(&mut Command)) -> Result<Self> {
-        let (folder, [mqtt, http]) = (lab.scratch()?, free_addresses()?);
-        let mut command = Command::new(lab.gateway_program()?);
+    pub fn start_with(config: &Config, adjust: impl FnOnce(&mut Command)) -> Result<Self> {
+        Self::start_in(config, config.scratch()?, |serve, _| {
+            adjust(serve);
+            Ok(())
+        })
+    }
+
+    /// With its data in `data` within `folder`, where `adjust` may put other files.
+    pub fn start_in(
+        config: &Config,
+        folder: TempDir,
+        adjust: impl FnOnce(&mut Command, &Path) -> Result<()>,
+    ) -> Result<Self> {
+        let [mqtt, http] = free_addresses()?;
+        let mut command = Command::new(config.gateway_program()?);
         command.arg("serve").arg("--data").arg(folder.path().join("data"));
         command.args(["--mqtt", &mqtt.to_string(), "--http", &http.to_string()]);
         remove_variables(&mut command, "SALTLINE_");
-        adjust(&mut command);
+        adjust(&mut command, folder.path())?;
         let endpoint = Endpoint { mqtt, http };
-        let process = launch(&mut command, &folder, endpoint)?;
+        let process = launch(&mut command, &folder, endpoint, "/readyz")?;
         Ok(Self { process, endpoint, command, folder })
     }
 
     /// Kills the process if it still runs, and starts another on the same folder and addresses.
     pub fn restart(&mut self) -> Result<()> {
         self.process.kill();
-        self.process = launch(&mut self.command, &self.folder, self.endpoint)?;
+        self.process = launch(&mut self.command, &self.folder, self.endpoint, "/readyz")?;
         Ok(())
+    }
+
+    /// The same with more flags, and without waiting until it can store.
+    pub fn restart_with(&mut self, flags: &[&str]) -> Result<()> {
+        self.process.kill();
+        self.process = launch(self.command.args(flags), &self.folder, self.endpoint, "/healthz")?;
+        Ok(())
+    }
+
+    /// Restarts cleanly, so that every point is in a segment and no merge is due.
+    pub fn settle(&mut self) -> Result<()> {
+        self.process.wait_until_idle(TIMEOUT)?;
+        self.process.stop()?;
+        self.restart()?;
+        self.process.wait_until_idle(TIMEOUT).map(drop)
+    }
+
+    pub fn segments(&self) -> Result<Vec<PathBuf>> {
+        // The folder comes with the first of them.
+        let files = fs::read_dir(self.data_folder().join("segments")).into_iter().flatten();
+        Ok(files.map_ok(|file| file.path()).try_collect()?)
     }
 
     pub fn data_folder(&self) -> PathBuf {
@@ -75,14 +106,14 @@ impl Gateway {
     /// Runs `send`, reads back what was acknowledged, and records the sustained rate.
     pub fn record_rate(
         &self,
-        script: &impl Script,
+        generator: &impl Generator,
         send: impl FnOnce() -> Result<Outcome>,
         contender: &str,
         row: &mut Row,
     ) -> Result<()> {
-        let ((outcome, upkeep), usage) = self.process.measure(|| self.finish(send()?))?;
-        let verdict = self.endpoint.verify(script, &outcome)?.exact()?;
-        row.record(contender, outcome.rate()).usage(usage).note(format!("{verdict}; {upkeep}"));
+        let ((outcome, background), usage) = self.process.measure(|| self.finish(send()?))?;
+        let diff = self.endpoint.verify(generator, &outcome)?.exact()?;
+        row.record(contender, outcome.rate()).usage(usage).note(format!("{diff}; {background}"));
         Ok(())
     }
 
@@ -93,10 +124,15 @@ impl Gateway {
     }
 }
 
-fn launch(command: &mut Command, folder: &TempDir, endpoint: Endpoint) -> Result<Process> {
+fn launch(
+    command: &mut Command,
+    folder: &TempDir,
+    endpoint: Endpoint,
+    probe: &str,
+) -> Result<Process> {
     let mut process = Process::spawn(command, folder.path().join("log"))?;
-    let ready = http::url(endpoint.http, "/readyz", &[]);
-    process.wait_until(|| http::get(&ready).is_ok()).context("the gateway did not start")?;
+    let ready = http::url(endpoint.http, probe, &[]);
+    process.wait_for(|_| http::get(&ready).ok()).context("the gateway did not start")?;
     Ok(process)
 }
 
@@ -111,20 +147,15 @@ impl Database for Gateway {
 
     /// Unlike a peer's, its rate pays for the checkpoint and the merges that were still due.
     fn finish(&self, mut outcome: Outcome) -> Result<(Outcome, String)> {
-        let busy = self.process.wait_until_idle(PATIENCE)?;
+        let busy = self.process.wait_until_idle(TIMEOUT)?;
         outcome.elapsed += busy;
-        let last_log = |name: OsString| {
-            name.to_str()?.strip_suffix(".seg")?.split_once('-')?.1.parse::<u64>().ok()
-        };
-        let files = fs::read_dir(self.data_folder().join("segments"))?;
-        let segments: Vec<_> =
-            files.filter_map_ok(|file| last_log(file.file_name())).try_collect()?;
+        let last_log =
+            |path: &PathBuf| path.file_stem()?.to_str()?.split('-').nth(1)?.parse::<u64>().ok();
+        let segments = self.segments()?.iter().filter_map(last_log).collect_vec();
         let (checkpoints, segments) = (segments.iter().max().unwrap_or(&0), segments.len());
         let busy = rounded(busy.as_secs_f64());
-        Ok((
-            outcome,
-            format!("{checkpoints} checkpoints in {segments} segments, done {busy} s later"),
-        ))
+        let note = format!("{checkpoints} checkpoints in {segments} segments, done {busy} s later");
+        Ok((outcome, note))
     }
 
     fn series_url(&self, device: &str, range: &Range<i64>) -> String {
@@ -137,29 +168,23 @@ impl Database for Gateway {
 
     fn means_url(&self, devices: &[String], range: &Range<i64>) -> Result<String> {
         for device in devices {
-            let tags =
-                http::url(self.endpoint.http, &format!("/api/v1/devices/{device}/tags"), &[]);
-            http::put_json(&tags, r#"{"site":"north"}"#)?;
+            self.endpoint.set_site(device, "north")?;
         }
         let (from, to) = (range.start.to_string(), range.end.to_string());
         let query =
             [("tag", "site:north"), ("from", &from), ("to", &to), ("every", "1m"), ("fn", "avg")];
-        Ok(http::url(self.endpoint.http, "/api/v1/aggregate", &query))
+        Ok(self.endpoint.url("aggregate", &query))
     }
 
     fn parse_means(&self, answer: &Value) -> Vec<f64> {
-        let buckets = items(&answer["series"]).flat_map(|series| items(&series["buckets"]));
-        buckets.filter_map(|bucket| bucket["avg"].as_f64()).collect()
+        buckets(answer).filter_map(|bucket| bucket["avg"].as_f64()).collect()
     }
 
-    /// Reads everything back from the very folder that was weighed, and fails on any difference.
-    fn close(&mut self, sent: &dyn Sent) -> Result<Closed> {
+    /// Reads everything back from the very folder that was measured, and fails on any difference.
+    fn close(&mut self, sent: &Expected) -> Result<Closed> {
         let bytes = self.stop()?;
         self.restart()?;
-        Ok(Closed {
-            bytes,
-            index_bytes: None,
-            check: self.endpoint.read_back(sent)?.exact()?.to_string(),
-        })
+        let check = self.endpoint.read_back(sent)?.exact()?.to_string();
+        Ok(Closed { bytes, index_bytes: None, check })
     }
 }

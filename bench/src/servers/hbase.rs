@@ -11,9 +11,10 @@ use saltline_hbase::{Client, TableName};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::About;
-use crate::lab::{Lab, checkout};
-use crate::process::cpu_seconds;
+use crate::base::build::checkout;
+use crate::base::process::cpu_seconds;
+use crate::config::Config;
+use crate::report::ServerInfo;
 
 /// The script puts the master, ZooKeeper and the region server this far from its first port.
 const PORT_OFFSETS: [u16; 3] = [0, 10, 20];
@@ -28,16 +29,17 @@ pub struct HBase {
 }
 
 impl HBase {
-    pub fn about() -> Result<About> {
+    pub fn info() -> Result<ServerInfo> {
         let pom = fs::read_to_string(checkout().join("examples/hbase/pom.xml"))?;
         let version =
             pom.split_once("<hbase.version>").and_then(|(_, rest)| rest.split('<').next());
         let promise =
             "Standalone on the local file system. With FSYNC_WAL, its log entry is synced to disk.";
-        Ok(About::new("Apache HBase", version.context("no HBase version in pom.xml")?, promise))
+        let version = version.context("no HBase version in pom.xml")?;
+        Ok(ServerInfo::new("Apache HBase", version, promise))
     }
 
-    pub fn start(lab: &Lab) -> Result<Self> {
+    pub fn start(config: &Config) -> Result<Self> {
         let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
         let mut ports = std::iter::repeat_with(|| fastrand::u16(17_000..20_000)).take(100);
         let port = ports
@@ -48,7 +50,7 @@ impl HBase {
             client: Client::new(&[address.parse()?], "bench"),
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
             url: format!("hbase://{address}"),
-            folder: lab.scratch()?,
+            folder: config.scratch()?,
         };
         let mut start = hbase.script();
         start.arg("start").env("SALTLINE_HBASE_PORT", port.to_string()).stdout(Stdio::null());

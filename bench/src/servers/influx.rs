@@ -10,14 +10,12 @@ use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::database::{Closed, Database, Schema, check_peer, items, series_of_rows};
-use crate::http;
-use crate::lab::{Lab, remove_variables};
-use crate::process::{Process, disk_bytes, free_addresses};
-use crate::series::{Sent, Series};
-use crate::template::MEASUREMENT;
-
-pub const INFLUX: &str = "InfluxDB";
+use super::database::{Closed, Database, Schema, check_peer, series_of_rows};
+use crate::base::http::{self, items};
+use crate::base::process::{Process, disk_bytes, free_addresses, remove_variables};
+use crate::config::Config;
+use crate::workload::MEASUREMENT;
+use crate::workload::series::{Expected, Series};
 
 pub struct Influx {
     process: Process,
@@ -26,8 +24,8 @@ pub struct Influx {
 }
 
 impl Influx {
-    pub fn start(lab: &Lab, schema: &Schema) -> Result<Self> {
-        let (folder, [address, backup]) = (lab.scratch()?, free_addresses()?);
+    pub fn start(config: &Config, schema: &Schema) -> Result<Self> {
+        let (folder, [address, backup]) = (config.scratch()?, free_addresses()?);
         // Debian's build and the makers' spell the reporting switch differently.
         let settings = format!(
             r#"reporting-enabled = false
@@ -47,11 +45,11 @@ log-enabled = false
 "#
         );
         fs::write(folder.path().join("influxdb.conf"), settings)?;
-        let mut command = Command::new(lab.peer_file("influxd")?);
+        let mut command = Command::new(config.peer_file("influxd")?);
         command.current_dir(&folder).args(["run", "-config", "influxdb.conf"]);
         remove_variables(&mut command, "INFLUXDB_");
         let mut process = Process::spawn(&mut command, folder.path().join("log"))?;
-        process.wait_until(|| http::get(&http::url(address, "/ping", &[])).is_ok())?;
+        process.wait_for(|_| http::get(&http::url(address, "/ping", &[])).ok())?;
         let influx = Self { process, address, folder };
         let shards = if schema.is_long() { " WITH SHARD DURATION 520w" } else { "" };
         result(&http::post(&influx.query_url(&format!("CREATE DATABASE bench{shards}")), &[])?)?;
@@ -97,17 +95,14 @@ impl Database for Influx {
         rows.flat_map(|row| items(row).skip(1)).filter_map(Value::as_f64).collect()
     }
 
-    fn close(&mut self, sent: &dyn Sent) -> Result<Closed> {
+    fn close(&mut self, sent: &Expected) -> Result<Closed> {
         let counts =
             result(&http::get(&self.query_url(&format!("SELECT count(*) FROM {MEASUREMENT}")))?)?;
         let counted = items(&counts["values"][0]).skip(1).filter_map(Value::as_u64).sum();
         let check = check_peer(self, sent, counted, 1)?;
         self.process.stop()?;
-        Ok(Closed {
-            bytes: disk_bytes(&self.folder.path().join("store"))?,
-            index_bytes: None,
-            check,
-        })
+        let bytes = disk_bytes(&self.folder.path().join("store"))?;
+        Ok(Closed { bytes, index_bytes: None, check })
     }
 }
 

@@ -11,16 +11,12 @@ use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::database::{Closed, Database, Kind, Schema, check_peer, items, series_of_rows};
-use crate::http;
-use crate::lab::{Lab, remove_variables};
-use crate::process::{PATIENCE, Process, disk_bytes, free_addresses};
-use crate::series::{Sent, Series};
-use crate::template::MEASUREMENT;
-
-pub const QUESTDB: &str = "QuestDB";
-pub const QUESTDB_SYNC: &str = "QuestDB (sync)";
-pub const QUESTDB_INDEXED: &str = "QuestDB (index)";
+use super::database::{Closed, Database, Schema, check_peer, series_of_rows};
+use crate::base::http::{self, items};
+use crate::base::process::{Process, TIMEOUT, disk_bytes, free_addresses, remove_variables};
+use crate::config::Config;
+use crate::workload::MEASUREMENT;
+use crate::workload::series::{Expected, Series};
 
 pub struct QuestDb {
     process: Process,
@@ -30,12 +26,11 @@ pub struct QuestDb {
 }
 
 impl QuestDb {
-    pub fn start(lab: &Lab, schema: &Schema, kind: Kind) -> Result<Self> {
-        let commit_mode = if kind == Kind::QuestDbSync { "sync" } else { "nosync" };
-        let index = if kind == Kind::QuestDbIndexed { "INDEX" } else { "" };
-        let (folder, [address]) = (lab.scratch()?, free_addresses()?);
+    /// `index` follows the type of the column of devices.
+    pub fn start(config: &Config, schema: &Schema, commit_mode: &str, index: &str) -> Result<Self> {
+        let (folder, [address]) = (config.scratch()?, free_addresses()?);
         let mut command = Command::new("java");
-        command.args(["-XX:+UseParallelGC", "-p"]).arg(lab.peer_file("questdb.jar")?);
+        command.args(["-XX:+UseParallelGC", "-p"]).arg(config.peer_file("questdb.jar")?);
         command.args(["-m", "io.questdb/io.questdb.ServerMain", "-d"]).arg(folder.path());
         remove_variables(&mut command, "QDB_");
         command
@@ -45,7 +40,7 @@ impl QuestDb {
             command.env(format!("QDB_{service}_ENABLED"), "false");
         }
         let mut process = Process::spawn(&mut command, folder.path().join("output"))?;
-        process.wait_until(|| http::get(&http::url(address, "/ping", &[])).is_ok())?;
+        process.wait_for(|_| http::get(&http::url(address, "/ping", &[])).ok())?;
 
         let metrics = schema.metrics.iter().map(|&name| name.into()).collect();
         let questdb = Self { process, address, metrics, folder };
@@ -68,8 +63,7 @@ impl QuestDb {
 
     /// The first row of the answer.
     fn run(&self, query: &str) -> Result<Value> {
-        let answer: Value = serde_json::from_slice(&http::get(&self.query_url(query))?)?;
-        Ok(answer["dataset"][0].clone())
+        Ok(http::get_json(&self.query_url(query))?["dataset"][0].clone())
     }
 }
 
@@ -86,7 +80,7 @@ impl Database for QuestDb {
         let (started, behind) =
             (Instant::now(), "SELECT sequencerTxn - writerTxn FROM wal_tables()");
         while self.run(behind)?[0] != 0 {
-            ensure!(started.elapsed() < PATIENCE, "it never applied its log");
+            ensure!(started.elapsed() < TIMEOUT, "it never applied its log");
             sleep(Duration::from_millis(50));
         }
         Ok(())
@@ -102,10 +96,8 @@ impl Database for QuestDb {
 
     fn parse_series(&self, body: &[u8]) -> Result<Series> {
         let answer: Value = serde_json::from_slice(body)?;
-        Ok(series_of_rows(
-            items(&answer["columns"]).map(|column| &column["name"]),
-            &answer["dataset"],
-        ))
+        let names = items(&answer["columns"]).map(|column| &column["name"]);
+        Ok(series_of_rows(names, &answer["dataset"]))
     }
 
     fn means_url(&self, devices: &[String], Range { start, end }: &Range<i64>) -> Result<String> {
@@ -121,7 +113,7 @@ impl Database for QuestDb {
         items(&answer["dataset"]).flat_map(items).filter_map(Value::as_f64).collect()
     }
 
-    fn close(&mut self, sent: &dyn Sent) -> Result<Closed> {
+    fn close(&mut self, sent: &Expected) -> Result<Closed> {
         let counts = self.each_metric(|name| format!("count({name})"));
         let counts = self.run(&format!("SELECT {counts} FROM {MEASUREMENT}"))?;
         let check = check_peer(self, sent, items(&counts).filter_map(Value::as_u64).sum(), 1)?;

@@ -11,15 +11,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::database::{Closed, Database, check_peer, items};
-use crate::http;
-use crate::lab::Lab;
-use crate::process::{Process, disk_bytes, free_addresses};
-use crate::series::{Sent, Series};
-use crate::template::MEASUREMENT;
-use crate::workload::MINUTE;
+use super::database::{Closed, Database, check_peer};
+use crate::base::http::{self, items};
+use crate::base::process::{Process, disk_bytes, free_addresses};
+use crate::config::Config;
+use crate::workload::series::{Expected, Series};
+use crate::workload::{MEASUREMENT, MINUTE};
 
-pub const VICTORIA: &str = "VictoriaMetrics";
 /// The resolution of its times.
 const MILLISECOND: i64 = 1_000_000;
 
@@ -30,9 +28,9 @@ pub struct Victoria {
 }
 
 impl Victoria {
-    pub fn start(lab: &Lab) -> Result<Self> {
-        let (folder, [address]) = (lab.scratch()?, free_addresses()?);
-        let mut command = Command::new(lab.peer_file("victoria-metrics")?);
+    pub fn start(config: &Config) -> Result<Self> {
+        let (folder, [address]) = (config.scratch()?, free_addresses()?);
+        let mut command = Command::new(config.peer_file("victoria-metrics")?);
         command.arg(format!("-httpListenAddr={address}"));
         command.arg(format!("-storageDataPath={}", folder.path().join("store").display()));
         // A repeated query must be computed, old data kept, and the newest data not hidden.
@@ -42,7 +40,7 @@ impl Victoria {
             "-search.latencyOffset=1ms",
         ]);
         let mut process = Process::spawn(&mut command, folder.path().join("log"))?;
-        process.wait_until(|| http::get(&http::url(address, "/health", &[])).is_ok())?;
+        process.wait_for(|_| http::get(&http::url(address, "/health", &[])).ok())?;
         Ok(Self { process, address, folder })
     }
 
@@ -70,11 +68,8 @@ impl Database for Victoria {
     fn series_url(&self, device: &str, range: &Range<i64>) -> String {
         let selector = format!("{{device=\"{device}\"}}");
         let (start, end) = (rfc3339(range.start), rfc3339(range.end - MILLISECOND));
-        http::url(
-            self.address,
-            "/api/v1/export",
-            &[("match[]", &selector), ("start", &start), ("end", &end)],
-        )
+        let query = [("match[]", &*selector), ("start", &start), ("end", &end)];
+        http::url(self.address, "/api/v1/export", &query)
     }
 
     fn parse_series(&self, body: &[u8]) -> Result<Series> {
@@ -111,12 +106,12 @@ impl Database for Victoria {
         pairs.filter_map(|pair| pair[1].as_str()?.parse().ok()).collect()
     }
 
-    fn close(&mut self, sent: &dyn Sent) -> Result<Closed> {
+    fn close(&mut self, sent: &Expected) -> Result<Closed> {
         let check = check_peer(self, sent, self.count()?, MILLISECOND)?;
         self.process.stop()?;
-        let weigh = |part| disk_bytes(&self.folder.path().join("store").join(part));
-        let index = weigh("indexdb")?;
-        Ok(Closed { bytes: weigh("data")? + index, index_bytes: Some(index), check })
+        let size = |part| disk_bytes(&self.folder.path().join("store").join(part));
+        let index = size("indexdb")?;
+        Ok(Closed { bytes: size("data")? + index, index_bytes: Some(index), check })
     }
 }
 

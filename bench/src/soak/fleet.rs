@@ -10,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use saltline_sdk::{Client, Timestamp};
 
-use crate::http;
-use crate::process::PATIENCE;
-use crate::publisher::Publisher;
-use crate::series::{Series, Verdict};
-use crate::servers::endpoint::{Endpoint, parse_columns};
+use crate::base::http;
+use crate::base::mqtt::Publisher;
+use crate::base::process::TIMEOUT;
+use crate::servers::endpoint::Endpoint;
+use crate::workload::series::{Diff, Series};
 
 /// Device number `n` writes for this many steps, from step `n + 1 - LIFE` to step `n`.
 const LIFE: u64 = 60;
@@ -30,7 +30,7 @@ pub struct Fleet {
     publishers: VecDeque<Publisher>,
     sdk: Option<Client>,
     step_times: Vec<i64>,
-    checked: Verdict,
+    checked: Diff,
 }
 
 enum Route {
@@ -58,7 +58,7 @@ impl Fleet {
             publishers: VecDeque::new(),
             sdk: None,
             step_times: Vec::new(),
-            checked: Verdict::default(),
+            checked: Diff::default(),
         };
         (0..LIFE - 1).try_for_each(|device| fleet.add_device(device))?;
         Ok(fleet)
@@ -92,11 +92,8 @@ impl Fleet {
 
     fn add_device(&mut self, device: u64) -> Result<()> {
         if matches!(Route::of(device), Route::Mqtt) {
-            self.publishers.push_back(Publisher::connect(
-                self.gateway.mqtt,
-                &id(device),
-                PATIENCE,
-            )?);
+            let publisher = Publisher::connect(self.gateway.mqtt, &id(device), TIMEOUT)?;
+            self.publishers.push_back(publisher);
         }
         Ok(())
     }
@@ -112,15 +109,11 @@ impl Fleet {
                     points.try_for_each(|point| publisher.publish(&id, &json(point)))?;
                 }
                 Route::Sdk => points.try_for_each(|(time, values)| {
-                    sdk.write_point(
-                        &id,
-                        Timestamp::from_nanos(time),
-                        METRICS.into_iter().zip(values),
-                    )
+                    let metrics = METRICS.into_iter().zip(values);
+                    sdk.write_point(&id, Timestamp::from_nanos(time), metrics)
                 })?,
                 Route::Http => {
-                    let url =
-                        http::url(self.gateway.http, &format!("/api/v1/devices/{id}/points"), &[]);
+                    let url = self.gateway.url(&format!("devices/{id}/points"), &[]);
                     http::post(&url, format!("[{}]", points.map(json).join(",")).as_bytes())?;
                 }
             }
@@ -128,10 +121,9 @@ impl Fleet {
         for publisher in &mut self.publishers {
             (0..POINTS_PER_STEP).try_for_each(|_| publisher.acknowledgement())?;
         }
-        sdk.flush_blocking(PATIENCE)?;
+        sdk.flush_blocking(TIMEOUT)?;
 
-        let mut stranger =
-            Publisher::connect(self.gateway.mqtt, &format!("stray{step}"), PATIENCE)?;
+        let mut stranger = Publisher::connect(self.gateway.mqtt, &format!("stray{step}"), TIMEOUT)?;
         stranger.publish(&format!("stray{step}"), &"not JSON ".repeat(100))?;
         Ok(stranger.acknowledgement()?)
     }
@@ -146,9 +138,8 @@ impl Fleet {
     /// Exactly the points that have not expired must come back.
     fn check(&mut self, device: u64) -> Result<()> {
         let expired = now() - self.retention_nanos;
-        let answer = http::get_if_found(&self.gateway.series_url(&id(device), &(0..2 * now())))?;
+        let stored = self.gateway.series(&id(device), &(0..2 * now()))?;
         let kept = now() - self.retention_nanos;
-        let stored = answer.map(|body| parse_columns(&body)).transpose()?.unwrap_or_default();
         // Points that expired during the query may or may not be in its answer.
         let is_certain = |&(time, _): &(i64, f64)| !(expired..kept).contains(&time);
         let stored: Series = (stored.columns())
@@ -163,13 +154,10 @@ impl Fleet {
             |metric: usize| sent.iter().map(|(time, values)| (*time, values[metric])).collect();
         let sent: Series = METRICS.into_iter().zip((0..).map(column)).collect();
 
-        let verdict = sent.check(&stored);
-        ensure!(
-            verdict.missing + verdict.changed + verdict.extra == 0,
-            "{}: {verdict}",
-            id(device)
-        );
-        self.checked = self.checked + verdict;
+        let diff = sent.check(&stored);
+        let faults = diff.missing + diff.changed + diff.extra;
+        ensure!(faults == 0, "{}: {diff}", id(device));
+        self.checked = self.checked + diff;
         Ok(())
     }
 }
@@ -201,5 +189,5 @@ fn id(device: u64) -> String {
 }
 
 fn now() -> i64 {
-    jiff::Timestamp::now().as_nanosecond() as i64
+    Timestamp::now().as_nanos()
 }

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 
 use self::flatness::Gauge;
 use self::fleet::Fleet;
-use crate::lab::Lab;
-use crate::process::disk_bytes;
+use crate::base::process::disk_bytes;
+use crate::config::Config;
 use crate::servers::gateway::Gateway;
 
 const MIB: f64 = (1 << 20) as f64;
@@ -24,15 +24,15 @@ pub struct Soak {
 }
 
 /// Fails if a value is wrong or a gauge grows.
-pub fn run(lab: &Lab, options: &Soak) -> Result<()> {
+pub fn run(config: &Config, options: &Soak) -> Result<()> {
     let length = Duration::from_secs(options.minutes * 60);
     let retention = length / 10;
-    let gateway = Gateway::start_with(lab, |command| {
+    let gateway = Gateway::start_with(config, |command| {
         command.args(["--retention", &format!("{}s", retention.as_secs())]);
         // The reject log fills in about one retention period.
         command.args(["--max-rejects", &format!("{}KiB", retention.as_secs())]);
     })?;
-    let spool = lab.scratch()?;
+    let spool = config.scratch()?;
     let mut fleet = Fleet::connect(gateway.endpoint, spool.path(), retention)?;
     let mut gauges = [
         Gauge::new("memory, MiB", 0.05),
@@ -47,7 +47,7 @@ pub fn run(lab: &Lab, options: &Soak) -> Result<()> {
         fleet.step().with_context(|| format!("after {:.0?}", started.elapsed()))?;
         // Steps that a busy machine has delayed are made up for, so that every third gets the same load.
         sleep(Duration::from_secs(second).saturating_sub(started.elapsed()));
-        // A file can vanish while the folder is weighed.
+        // A file can vanish while the folder is measured.
         let Ok(disk) = disk_bytes(&gateway.data_folder()) else { continue };
         let process = &gateway.process;
         let readings = [

@@ -13,8 +13,8 @@ use fuser::{
 use parking_lot::Mutex;
 use rustix::process::{getgid, getuid};
 
+use super::state::{Change, Effect, Ignored, Stage, State};
 use super::tree::{Inode, Tree};
-use super::{Change, Effect, Ignored, Stage, State};
 
 /// Names and sizes change only through the kernel, or while the disk is unmounted.
 const CACHE_FOR: Duration = Duration::from_secs(3600);
@@ -70,7 +70,7 @@ impl Fuse {
         });
         match admitted {
             Ok(()) if !is_ignored => node.sync(),
-            Err(_) if state.sprung == Some(Effect::FailSync) => node.fail_sync(),
+            Err(_) if state.fired == Some(Effect::FailSync) => node.fail_sync(),
             _ => {}
         }
         admitted
@@ -237,7 +237,7 @@ impl Filesystem for Fuse {
         let room = file.bytes.len().next_multiple_of(BLOCK_BYTES as usize).saturating_sub(offset);
         let count = match admitted {
             Ok(()) => bytes.len(),
-            Err(_) if state.sprung == Some(Effect::Fill) && room > 0 => bytes.len().min(room),
+            Err(_) if state.fired == Some(Effect::Fill) && room > 0 => bytes.len().min(room),
             Err(error) => return reply.error(error),
         };
         file.write(offset, &bytes[..count]);
@@ -281,7 +281,7 @@ impl Filesystem for Fuse {
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        let free = match self.0.lock().sprung {
+        let free = match self.0.lock().fired {
             Some(Effect::Fill) => 0,
             Some(Effect::NearlyFill) => BLOCKS / 100,
             _ => BLOCKS,

@@ -1,22 +1,23 @@
-//! One JSON point in each MQTT message: against Mosquitto, against the ceiling, and on a slow disk.
+//! One JSON point in each MQTT message: against Mosquitto, against the ceiling, through rules, and on a slow disk.
 
 use anyhow::{Result, ensure};
 
-use super::{JITTER, REAL, real_data};
-use crate::lab::{Lab, compile_library};
-use crate::load::Pace;
-use crate::load::mqtt::Fleet;
+use crate::base::build::compile_library;
+use crate::base::figure::rounded;
+use crate::config::Config;
+use crate::load::Schedule;
+use crate::load::mqtt::Connections;
 use crate::report::Bound::AtLeast;
 use crate::report::Row;
-use crate::report::figure::rounded;
-use crate::rows::{Study, excuse_peer};
-use crate::script::Script;
+use crate::rows::{JITTER, REAL, Runner, tolerate_peer_failure};
 use crate::servers::broker::{Broker, CEILING, MOSQUITTO, MOSQUITTO_NO_DELAY, SYNCED_CEILING};
 use crate::servers::gateway::{Gateway, SALTLINE};
+use crate::workload::firmware::{TASMOTA, TIMEZONE, ZIGBEE2MQTT, ZIGBEE2MQTT_TIMED};
+use crate::workload::generator::Generator;
 use crate::workload::{Timing, Workload};
 
 const SLOW_DISK: &str = "Saltline, slow sync";
-const NO_RULES: &str = "Saltline, built-in rules off";
+const OWN_TOPIC: &str = "Saltline, own topic";
 
 const PIPELINED: Traffic = Traffic { connections: 50, in_flight: 64 };
 /// For figures in which checkpoints and merges play no part.
@@ -28,55 +29,46 @@ struct Traffic {
     in_flight: u16,
 }
 
-pub fn pipelined(study: &mut Study) -> Result<()> {
-    let workload = PIPELINED.workload(study.lab);
-    against_brokers(study, PIPELINED.row("mqtt", ""), PIPELINED, Ok(workload), 3, 5.0)
+pub fn pipelined(runner: &mut Runner) -> Result<()> {
+    let workload = PIPELINED.workload(runner.config);
+    against_brokers(runner, PIPELINED.row("mqtt", ""), PIPELINED, Ok(workload), 3, 5.0)
 }
 
-pub fn jittered(study: &mut Study) -> Result<()> {
-    let workload = Workload { timing: Timing::Jittered, ..PIPELINED.workload(study.lab) };
-    against_brokers(study, PIPELINED.row("mqtt-jitter", JITTER), PIPELINED, Ok(workload), 1, 5.0)
+pub fn jittered(runner: &mut Runner) -> Result<()> {
+    let workload = Workload { timing: Timing::Jittered, ..PIPELINED.workload(runner.config) };
+    against_brokers(runner, PIPELINED.row("mqtt-jitter", JITTER), PIPELINED, Ok(workload), 1, 5.0)
 }
 
-pub fn real(study: &mut Study) -> Result<()> {
-    let fleet = real_data::fleet(study.lab)?;
-    against_brokers(study, PIPELINED.row("mqtt-real", REAL), PIPELINED, fleet, 1, 5.0)
+pub fn real(runner: &mut Runner) -> Result<()> {
+    let fleet = runner.config.real_fleet()?;
+    against_brokers(runner, PIPELINED.row("mqtt-real", REAL), PIPELINED, fleet, 1, 5.0)
 }
 
-pub fn one_in_flight(study: &mut Study) -> Result<()> {
+pub fn one_in_flight(runner: &mut Runner) -> Result<()> {
     let traffic = Traffic { connections: 200, in_flight: 1 };
-    against_brokers(
-        study,
-        traffic.row("mqtt-single", ""),
-        traffic,
-        Ok(traffic.workload(study.lab)),
-        3,
-        0.8,
-    )
+    let workload = traffic.workload(runner.config);
+    against_brokers(runner, traffic.row("mqtt-single", ""), traffic, Ok(workload), 3, 0.8)
 }
 
 /// `times` is the target, as a multiple of Mosquitto's better rate.
 fn against_brokers(
-    study: &mut Study,
+    runner: &mut Runner,
     mut row: Row,
     traffic: Traffic,
-    script: Result<impl Script>,
+    generator: Result<impl Generator>,
     runs: u32,
     times: f64,
 ) -> Result<()> {
-    let lab = study.lab;
-    match script {
-        Ok(script) => {
-            for _ in 0..lab.runs(runs) {
-                traffic.store(
-                    &Gateway::start(lab)?,
-                    &script,
-                    lab.sustained(),
-                    SALTLINE,
-                    &mut row,
-                )?;
+    let config = runner.config;
+    match generator {
+        Ok(generator) => {
+            for _ in 0..config.runs(runs) {
+                let gateway = Gateway::start(config)?;
+                traffic.store(&gateway, &generator, config.sustained(), SALTLINE, &mut row)?;
+                drop(gateway);
                 for peer in [MOSQUITTO, MOSQUITTO_NO_DELAY, CEILING, SYNCED_CEILING] {
-                    excuse_peer(peer, traffic.offer(study, &script, peer, &mut row), [&mut row])?;
+                    let result = traffic.offer(runner, &generator, peer, &mut row);
+                    tolerate_peer_failure(peer, result, [&mut row])?;
                 }
             }
         }
@@ -90,58 +82,70 @@ fn against_brokers(
                 .note(format!("Saltline reaches {}% of it", rounded(100.0 * ours / ceiling)));
         }
     }
-    study.add([row]);
+    runner.add([row]);
     Ok(())
 }
 
-pub fn built_in_rules(study: &mut Study) -> Result<()> {
-    let lab = study.lab;
-    let (workload, pace, folder) = (PIPELINED.workload(lab), brief(lab), lab.scratch()?);
-    let config = folder.path().join("saltline.toml");
-    std::fs::write(&config, "built_in_rules = false")?;
-    let mut row = PIPELINED.row("mqtt-rules", ", rules on and off");
-    for _ in 0..lab.runs(3) {
-        PIPELINED.store(&Gateway::start(lab)?, &workload, pace, SALTLINE, &mut row)?;
-        let plain = Gateway::start_with(lab, |command| _ = command.arg("--config").arg(&config))?;
-        PIPELINED.store(&plain, &workload, pace, NO_RULES, &mut row)?;
+/// Each fails unless a built-in rule has read every message, since the values are read back.
+pub fn firmware(runner: &mut Runner) -> Result<()> {
+    let (config, size) = (runner.config, PIPELINED.workload(runner.config));
+    for (name, detail, firmware) in [
+        ("mqtt-tasmota", ", Tasmota's SENSOR", TASMOTA),
+        ("mqtt-zigbee", ", Zigbee2MQTT", ZIGBEE2MQTT),
+        ("mqtt-zigbee-timed", ", Zigbee2MQTT with last_seen", ZIGBEE2MQTT_TIMED),
+    ] {
+        if !runner.wants(name) {
+            continue;
+        }
+        let (mut row, fleets) =
+            (PIPELINED.row(name, detail), firmware.fleets(size.devices, size.rounds));
+        for _ in 0..config.runs(3) {
+            for (contender, fleet) in [SALTLINE, OWN_TOPIC].into_iter().zip(&fleets) {
+                let gateway =
+                    Gateway::start_with(config, |serve| _ = serve.args(["--timezone", TIMEZONE]))?;
+                PIPELINED.store(&gateway, fleet, brief(config), contender, &mut row)?;
+            }
+        }
+        row.compare(SALTLINE, AtLeast(0.8), OWN_TOPIC);
+        runner.add([row]);
     }
-    row.compare(SALTLINE, AtLeast(0.9), NO_RULES);
-    study.add([row]);
     Ok(())
 }
 
-pub fn slow_sync(study: &mut Study) -> Result<()> {
-    let lab = study.lab;
+pub fn slow_sync(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
     let traffic = Traffic { in_flight: 256, ..PIPELINED };
-    let (workload, pace, folder) = (traffic.workload(lab), lab.sustained(), lab.scratch()?);
+    let (workload, schedule, folder) =
+        (traffic.workload(config), config.sustained(), config.scratch()?);
     let shim = compile_library(folder.path(), include_str!("slow_sync.c"))?;
     let mut row = traffic.row("slow-sync", ", 5 ms added to every sync");
-    for _ in 0..lab.runs(3) {
-        let slow = Gateway::start_with(lab, |command| _ = command.env("LD_PRELOAD", &shim))?;
+    for _ in 0..config.runs(3) {
+        let slow = Gateway::start_with(config, |command| _ = command.env("LD_PRELOAD", &shim))?;
         let lone = Workload { fleet: "lone".into(), ..Workload::new(1, 10) };
         let lone =
-            Fleet::connect(slow.endpoint.mqtt, 1)?.publish(&lone, 1, Pace::default()).unbroken()?;
+            Connections::connect(slow.endpoint.mqtt, 1, 1)?.publish(&lone, Schedule::default())?;
         let fastest = lone.latency.millis(0.0);
         ensure!(
             fastest >= 5.0,
             "an acknowledgement took {fastest} ms, so it did not wait for a delayed sync"
         );
-        traffic.store(&slow, &workload, pace, SLOW_DISK, &mut row)?;
+        traffic.store(&slow, &workload, schedule, SLOW_DISK, &mut row)?;
         drop(slow);
-        traffic.store(&Gateway::start(lab)?, &workload, pace, SALTLINE, &mut row)?;
+        traffic.store(&Gateway::start(config)?, &workload, schedule, SALTLINE, &mut row)?;
     }
     row.compare(SLOW_DISK, AtLeast(0.7), SALTLINE);
-    study.add([row]);
+    runner.add([row]);
     Ok(())
 }
 
-fn brief(lab: &Lab) -> Pace {
-    Pace::flat_out_for(lab.seconds(BRIEF_SECONDS))
+fn brief(config: &Config) -> Schedule {
+    Schedule::flat_out_for(config.seconds(BRIEF_SECONDS))
 }
 
 impl Traffic {
-    fn workload(self, lab: &Lab) -> Workload {
-        Workload::new(lab.day().devices.max(self.connections), lab.pick(lab.day().rounds, 20))
+    fn workload(self, config: &Config) -> Workload {
+        let Workload { devices, rounds, .. } = config.day();
+        Workload::new(devices.max(self.connections), config.pick(rounds, 20))
     }
 
     fn row(self, name: &str, detail: &str) -> Row {
@@ -154,21 +158,20 @@ impl Traffic {
     /// To a server that stores nothing.
     fn offer(
         self,
-        study: &mut Study,
-        script: &impl Script,
+        runner: &mut Runner,
+        generator: &impl Generator,
         peer: &str,
         row: &mut Row,
     ) -> Result<()> {
-        let lab = study.lab;
+        let config = runner.config;
         let broker = match peer {
-            CEILING | SYNCED_CEILING => Broker::ceiling(lab, peer),
-            _ => Broker::mosquitto(lab, peer),
+            CEILING | SYNCED_CEILING => Broker::ceiling(config, peer),
+            _ => Broker::mosquitto(config, peer),
         }?;
-        study.report.introduce(&broker.about);
-        let mut fleet = Fleet::connect(broker.address, self.connections)?;
-        let (outcome, usage) = broker
-            .process
-            .measure(|| fleet.publish(script, self.in_flight, brief(lab)).unbroken())?;
+        runner.report.add_server(&broker.info);
+        let mut fleet = Connections::connect(broker.address, self.connections, self.in_flight)?;
+        let (outcome, usage) =
+            broker.process.measure(|| fleet.publish(generator, brief(config)))?;
         row.record(peer, outcome.rate()).usage(usage).note("stores nothing");
         Ok(())
     }
@@ -176,13 +179,14 @@ impl Traffic {
     fn store(
         self,
         gateway: &Gateway,
-        script: &impl Script,
-        pace: Pace,
+        generator: &impl Generator,
+        schedule: Schedule,
         contender: &str,
         row: &mut Row,
     ) -> Result<()> {
-        let mut fleet = Fleet::connect(gateway.endpoint.mqtt, self.connections)?;
-        let send = || fleet.publish(script, self.in_flight, pace).unbroken();
-        gateway.record_rate(script, send, contender, row)
+        let mut fleet =
+            Connections::connect(gateway.endpoint.mqtt, self.connections, self.in_flight)?;
+        let send = || fleet.publish(generator, schedule);
+        gateway.record_rate(generator, send, contender, row)
     }
 }

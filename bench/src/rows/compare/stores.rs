@@ -3,16 +3,17 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{JITTER, record_disk, set_disk_target};
-use crate::http;
-use crate::load::{Latency, Pace, lines};
+use super::disk::{record_disk, set_disk_target};
+use crate::base::figure::{count, rounded};
+use crate::base::http;
+use crate::load::Latency;
 use crate::report::Bound::AtMost;
 use crate::report::Row;
-use crate::report::figure::{count, rounded};
-use crate::rows::{Study, excuse_peer};
-use crate::servers::database::{Database, Kind, Schema, time_series_queries};
+use crate::rows::{JITTER, Runner, tolerate_peer_failure};
+use crate::servers::database::{Database, Schema, fill, time_series_queries};
 use crate::servers::gateway::SALTLINE;
-use crate::workload::{MINUTE, Timing, Workload};
+use crate::servers::kind::Kind;
+use crate::workload::{METRICS, MINUTE, Timing, Workload};
 
 /// The rows that one load fills. Queries are made only for rows that are present.
 struct Rows {
@@ -21,36 +22,36 @@ struct Rows {
     means: Option<Row>,
 }
 
-pub fn regular(study: &mut Study) -> Result<()> {
-    let (lab, workload) = (study.lab, study.lab.hour());
-    let row = |name, work: &str, unit| study.wants(name).then(|| Row::new(name, work, unit));
+pub fn regular(runner: &mut Runner) -> Result<()> {
+    let (config, workload) = (runner.config, runner.config.hour());
+    let row = |name, work: &str, unit| runner.wants(name).then(|| Row::new(name, work, unit));
     let means = format!("One-minute means of {} devices over an hour, p50", workload.devices / 10);
     let mut rows = Rows {
         hour: row("hour-query", "One device's last hour, p50", "ms"),
         means: row("means", &means, "ms"),
         ..Rows::new(&workload, "disk", "")
     };
-    for run in 0..lab.runs(3) {
-        for kind in Kind::QUERIED.into_iter().filter(|kind| kind.takes_part(lab, run)) {
-            rows.try_store(study, kind, &workload)?;
+    for run in 0..config.runs(3) {
+        for kind in Kind::QUERIED.into_iter().filter(|kind| kind.takes_part(config, run)) {
+            rows.try_store(runner, kind, &workload)?;
         }
     }
     rows.disk.limit(SALTLINE, AtMost(0.52));
     set_disk_target(&mut rows.disk);
     rows.hour.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(0.5)));
     rows.means.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(1.0)));
-    study.add([rows.hour, rows.means, Some(rows.disk)].into_iter().flatten());
+    runner.add([rows.hour, rows.means, Some(rows.disk)].into_iter().flatten());
     Ok(())
 }
 
-pub fn jittered(study: &mut Study) -> Result<()> {
-    let workload = Workload { timing: Timing::Jittered, ..study.lab.hour() };
+pub fn jittered(runner: &mut Runner) -> Result<()> {
+    let workload = Workload { timing: Timing::Jittered, ..runner.config.hour() };
     let mut rows = Rows::new(&workload, "disk-jitter", JITTER);
-    for (_, kind) in (0..study.lab.runs(1)).cartesian_product(Kind::WEIGHED) {
-        rows.try_store(study, kind, &workload)?;
+    for (_, kind) in (0..runner.config.runs(1)).cartesian_product(Kind::SIZED) {
+        rows.try_store(runner, kind, &workload)?;
     }
     set_disk_target(&mut rows.disk);
-    study.add([rows.disk]);
+    runner.add([rows.disk]);
     Ok(())
 }
 
@@ -61,24 +62,24 @@ impl Rows {
         Self { disk: Row::new(name, work, "bytes a value"), hour: None, means: None }
     }
 
-    fn try_store(&mut self, study: &mut Study, kind: Kind, workload: &Workload) -> Result<()> {
-        let result = self.store(study, kind, workload);
+    fn try_store(&mut self, runner: &mut Runner, kind: Kind, workload: &Workload) -> Result<()> {
+        let result = self.store(runner, kind, workload);
         let optional = [&mut self.hour, &mut self.means].into_iter().flatten();
-        excuse_peer(kind.name(), result, optional.chain([&mut self.disk]))
+        tolerate_peer_failure(kind.name(), result, optional.chain([&mut self.disk]))
     }
 
-    fn store(&mut self, study: &mut Study, kind: Kind, workload: &Workload) -> Result<()> {
-        let (lab, mut database) = (study.lab, study.start(kind, &Schema::of(workload))?);
-        let outcome = lines::send(&database.write_url(), workload, Pace::default()).unbroken()?;
+    fn store(&mut self, runner: &mut Runner, kind: Kind, workload: &Workload) -> Result<()> {
+        let (config, mut database) = (runner.config, runner.start(kind, &Schema::of(workload))?);
+        let outcome = fill(&*database, workload)?;
         database.settle()?;
-        database.process().wait_until_idle(lab.rest())?;
+        database.process().wait_until_idle(config.idle_time())?;
         if let Some(row) = &mut self.hour {
-            let latency = time_series_queries(&*database, workload, lab.pick(200, 5))?;
+            let latency = time_series_queries(&*database, workload, config.pick(200, 5))?;
             row.record(kind.name(), latency.millis(0.5))
                 .note(format!("p99 {} ms", rounded(latency.millis(0.99))));
         }
         if let Some(row) = &mut self.means {
-            let (latency, means) = time_means(&*database, workload, lab.pick(21, 1))?;
+            let (latency, means) = time_means(&*database, workload, config.pick(21, 1))?;
             row.record(kind.name(), latency.millis(0.5))
                 .note(format!("{} means are right", count(means)));
         }
@@ -102,29 +103,15 @@ fn time_means(
         body = latency.time(|| http::get(&url))?;
     }
 
-    let mut expected = Vec::new();
-    for series in devices.map(|device| workload.series(device, workload.rounds)) {
-        let minutes = series
-            .columns()
-            .flat_map(|(_, column)| column.chunk_by(|a, b| a.0 / MINUTE == b.0 / MINUTE));
-        expected.extend(minutes.map(|minute| {
-            minute.iter().map(|(_, value)| value).sum::<f64>() / minute.len() as f64
-        }));
-    }
+    let metrics = devices.cartesian_product(0..METRICS.len());
+    let mut expected =
+        metrics.flat_map(|(device, at)| workload.means(device, at, MINUTE)).collect_vec();
     let mut found = database.parse_means(&serde_json::from_slice(&body)?);
-    ensure!(
-        found.len() == expected.len(),
-        "{} means came back, not {}",
-        found.len(),
-        expected.len()
-    );
+    let (came, due) = (found.len(), expected.len());
+    ensure!(came == due, "{came} means came back, not {due}");
     expected.sort_by(f64::total_cmp);
     found.sort_by(f64::total_cmp);
-    let wrong = expected
-        .iter()
-        .zip(&found)
-        .filter(|&(expected, found)| (expected - found).abs() > 1e-6)
-        .count();
-    ensure!(wrong == 0, "{wrong} of {} means are wrong", found.len());
-    Ok((latency, found.len() as u64))
+    let wrong = expected.iter().zip(found).filter(|(due, came)| (*due - came).abs() > 1e-6).count();
+    ensure!(wrong == 0, "{wrong} of {came} means are wrong");
+    Ok((latency, came as u64))
 }

@@ -2,60 +2,57 @@
 
 use anyhow::Result;
 
-use super::{JITTER, REAL, real_data};
-use crate::lab::Lab;
+use crate::base::figure::count;
+use crate::config::Config;
 use crate::load::{lines, sdk};
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::Row;
-use crate::report::figure::count;
-use crate::rows::{Study, excuse_peer};
-use crate::script::Script;
-use crate::servers::database::{Kind, Schema};
+use crate::rows::{JITTER, REAL, Runner, tolerate_peer_failure};
+use crate::servers::database::Schema;
 use crate::servers::gateway::{Gateway, SALTLINE};
+use crate::servers::kind::Kind;
+use crate::workload::generator::Generator;
 use crate::workload::{Timing, Workload};
 
-pub fn regular(study: &mut Study) -> Result<()> {
-    let [lines, sdk] = measure(study, Ok(study.lab.day()), 3, "", "")?;
+pub fn regular(runner: &mut Runner) -> Result<()> {
+    let [lines, sdk] = measure(runner, Ok(runner.config.day()), 3, "", "")?;
     let memory = memory_of(&lines);
-    study.add([lines, sdk, memory]);
+    runner.add([lines, sdk, memory]);
     Ok(())
 }
 
-pub fn jittered(study: &mut Study) -> Result<()> {
-    let workload = Workload { timing: Timing::Jittered, ..study.lab.day() };
-    measure(study, Ok(workload), 1, "-jitter", JITTER).map(|rows| study.add(rows))
+pub fn jittered(runner: &mut Runner) -> Result<()> {
+    let workload = Workload { timing: Timing::Jittered, ..runner.config.day() };
+    measure(runner, Ok(workload), 1, "-jitter", JITTER).map(|rows| runner.add(rows))
 }
 
-pub fn real(study: &mut Study) -> Result<()> {
-    measure(study, real_data::fleet(study.lab)?, 1, "-real", REAL).map(|rows| study.add(rows))
+pub fn real(runner: &mut Runner) -> Result<()> {
+    measure(runner, runner.config.real_fleet()?, 1, "-real", REAL).map(|rows| runner.add(rows))
 }
 
-/// The rows for line protocol and for the SDK. Without a script they are not run.
+/// The rows for line protocol and for the SDK. Without a generator they are not run.
 fn measure(
-    study: &mut Study,
-    script: Result<impl Script>,
+    runner: &mut Runner,
+    generator: Result<impl Generator>,
     runs: u32,
     suffix: &str,
     detail: &str,
 ) -> Result<[Row; 2]> {
-    let (lab, devices) = (study.lab, count(study.lab.day().devices.into()));
+    let (config, devices) = (runner.config, count(runner.config.day().devices));
     let [mut lines, mut sdk] = [
         ("lines", format!("Line protocol, {devices} devices, 5,000 lines a request{detail}")),
         ("sdk", format!("SDK end to end, disk spool on{detail}; peers by line protocol")),
     ]
     .map(|(name, work)| Row::new(&format!("{name}{suffix}"), work, "points/s"));
-    match script {
-        Ok(script) => {
-            for run in 0..lab.runs(runs) {
-                for kind in Kind::LOADED.into_iter().filter(|kind| kind.takes_part(lab, run)) {
-                    excuse_peer(
-                        kind.name(),
-                        store(study, kind, &script, &mut lines),
-                        [&mut lines],
-                    )?;
+    match generator {
+        Ok(generator) => {
+            for run in 0..config.runs(runs) {
+                for kind in Kind::LOADED.into_iter().filter(|kind| kind.takes_part(config, run)) {
+                    let result = store(runner, kind, &generator, &mut lines);
+                    tolerate_peer_failure(kind.name(), result, [&mut lines])?;
                 }
-                if study.wants(&sdk.name) {
-                    through_sdk(lab, &script, &mut sdk)?;
+                if runner.wants(&sdk.name) {
+                    through_sdk(config, &generator, &mut sdk)?;
                 }
             }
         }
@@ -70,21 +67,19 @@ fn measure(
     Ok([lines, sdk])
 }
 
-fn store(study: &mut Study, kind: Kind, script: &impl Script, row: &mut Row) -> Result<()> {
-    let mut database = study.start(kind, &Schema::of(script))?;
-    let ((outcome, upkeep), usage) = database.process().measure(|| {
-        database
-            .finish(lines::send(&database.write_url(), script, study.lab.sustained()).unbroken()?)
-    })?;
-    let check = database.close(&outcome.of(script))?.check;
-    row.record(kind.name(), outcome.rate()).usage(usage).note(format!("{check}; {upkeep}"));
+fn store(runner: &mut Runner, kind: Kind, generator: &impl Generator, row: &mut Row) -> Result<()> {
+    let mut database = runner.start(kind, &Schema::of(generator))?;
+    let send = || lines::send(&database.write_url(), generator, runner.config.sustained());
+    let ((outcome, background), usage) = database.process().measure(|| database.finish(send()?))?;
+    let check = database.close(&outcome.of(generator))?.check;
+    row.record(kind.name(), outcome.rate()).usage(usage).note(format!("{check}; {background}"));
     Ok(())
 }
 
-fn through_sdk(lab: &Lab, script: &impl Script, row: &mut Row) -> Result<()> {
-    let (gateway, spool) = (Gateway::start(lab)?, lab.scratch()?);
-    let send = || sdk::send(gateway.endpoint.mqtt, spool.path(), script, lab.sustained());
-    gateway.record_rate(script, send, SALTLINE, row)
+fn through_sdk(config: &Config, generator: &impl Generator, row: &mut Row) -> Result<()> {
+    let (gateway, spool) = (Gateway::start(config)?, config.scratch()?);
+    let send = || sdk::send(gateway.endpoint.mqtt, spool.path(), generator, config.sustained());
+    gateway.record_rate(generator, send, SALTLINE, row)
 }
 
 fn memory_of(ingest: &Row) -> Row {

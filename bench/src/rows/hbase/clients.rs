@@ -14,12 +14,12 @@ use saltline_engine::hbase::{self, Location};
 use saltline_hbase::{Mutations, Scan, Table};
 use saltline_sdk::{RowKey, Timestamp};
 
-use crate::lab::checkout;
-use crate::process::cpu_seconds;
+use crate::base::build::checkout;
+use crate::base::figure::count;
+use crate::base::process::cpu_seconds;
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::Row;
-use crate::report::figure::count;
-use crate::rows::Study;
+use crate::rows::Runner;
 use crate::servers::hbase::HBase;
 use crate::workload::{METRICS, Workload};
 
@@ -52,27 +52,24 @@ enum Task {
     Scan,
 }
 
-pub fn run(study: &mut Study) -> Result<()> {
-    let lab = study.lab;
-    study.report.introduce(&HBase::about()?);
-    let workload = Workload::new(lab.count(40, 4), lab.pick(3600, 600));
+pub fn run(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
+    runner.report.add_server(&HBase::info()?);
+    let workload = Workload::new(config.count(40, 4), config.pick(3600, 600));
     let job = Job::new(&workload)?;
     let expected_sum: u64 = job.rows.iter().flat_map(|row| &row[1..]).map(|value| sum(value)).sum();
-    let (server, folder) = (HBase::start(lab)?, lab.scratch()?);
+    let (server, folder) = (HBase::start(config)?, config.scratch()?);
     let mut java = JavaPeer::start(&server, &job, &folder.path().join("job"))?;
 
     let [mut writes, mut scans] =
         [("write", "Writing"), ("scan", "Scanning")].map(|(name, doing)| {
             let work = format!("{doing} {} rows of ten cells", count(workload.points()));
-            let cpu = Row::new(
-                &format!("client-{name}-cpu"),
-                format!("{work}: the client's CPU"),
-                "µs a row",
-            );
+            let cpu = format!("{work}: the client's CPU");
+            let cpu = Row::new(&format!("client-{name}-cpu"), cpu, "µs a row");
             [Row::new(&format!("client-{name}"), work, "rows/s"), cpu]
         });
     // Run 0 only warms up the server's JVM and the peer's.
-    for run in lab.pick(0, 1)..=lab.runs(5) {
+    for run in config.pick(0, 1)..=config.runs(5) {
         let turns = if run % 2 == 0 { [RUST, JAVA] } else { [JAVA, RUST] };
         for (writer, other) in [turns.into(), (turns[1], turns[0])] {
             let location = server.location(&format!("run_{run}_{}", u8::from(writer == RUST)))?;
@@ -84,10 +81,7 @@ pub fn run(study: &mut Study) -> Result<()> {
                 } else {
                     java.perform(task, &location)?
                 };
-                ensure!(
-                    cost.sum == expected_sum,
-                    "{client} handled other values than those of the job"
-                );
+                ensure!(cost.sum == expected_sum, "{client} handled other values than the job's");
                 let [speed, cpu] =
                     if matches!(task, Task::Write) { &mut writes } else { &mut scans };
                 if run > 0 {
@@ -103,7 +97,7 @@ pub fn run(study: &mut Study) -> Result<()> {
         speed.compare(RUST, AtLeast(1.0), JAVA);
         cpu.compare(RUST, AtMost(0.5), JAVA);
     }
-    study.add(writes.into_iter().chain(scans));
+    runner.add(writes.into_iter().chain(scans));
     Ok(())
 }
 
@@ -114,9 +108,8 @@ fn sum(bytes: &[u8]) -> u64 {
 impl Job {
     fn new(workload: &Workload) -> Result<Self> {
         let key = |device, time| {
-            anyhow::Ok(
-                RowKey::new(&workload.device_id(device), Timestamp::from_nanos(time))?.encode(),
-            )
+            let id = workload.device_id(device);
+            anyhow::Ok(RowKey::new(&id, Timestamp::from_nanos(time))?.encode())
         };
         let rows = workload.in_turn().map(|point| {
             let values = point.metrics().map(|(_, value)| value.to_string().into_bytes());
@@ -147,13 +140,13 @@ impl Job {
         let table = server.client.table(&location.points);
         let (calls, ranges) =
             (RefCell::new(self.rows.chunks(ROWS_PER_CALL)), RefCell::new(self.ranges.iter()));
-        let lane = async || match task {
+        let worker = async || match task {
             Task::Write => write(&table, std::iter::from_fn(|| calls.borrow_mut().next())).await,
             Task::Scan => scan(&table, std::iter::from_fn(|| ranges.borrow_mut().next())).await,
         };
         let own_cpu = || cpu_seconds(Path::new("/proc/self"));
         let (cpu_before, started) = (own_cpu()?, Instant::now());
-        let sums = server.runtime.block_on(try_join_all((0..CALLS_IN_FLIGHT).map(|_| lane())))?;
+        let sums = server.runtime.block_on(try_join_all((0..CALLS_IN_FLIGHT).map(|_| worker())))?;
         Ok(Cost {
             seconds: started.elapsed().as_secs_f64(),
             cpu_seconds: own_cpu()? - cpu_before,

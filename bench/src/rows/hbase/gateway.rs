@@ -7,42 +7,42 @@ use itertools::Itertools;
 use saltline_engine::hbase::Location;
 use saltline_hbase::{Scan, TableName};
 
-use crate::lab::Lab;
-use crate::load::{Pace, sdk};
-use crate::process::disk_bytes;
+use crate::base::figure::{count, rounded};
+use crate::base::process::disk_bytes;
+use crate::config::Config;
+use crate::load::{Schedule, sdk};
 use crate::report::Bound::AtMost;
 use crate::report::Row;
-use crate::report::figure::{count, rounded};
-use crate::rows::Study;
+use crate::rows::Runner;
 use crate::servers::database::time_series_queries;
 use crate::servers::gateway::{Gateway, SALTLINE};
 use crate::servers::hbase::HBase;
 use crate::workload::{METRICS, Workload};
 
-pub fn run(study: &mut Study) -> Result<()> {
-    let lab = study.lab;
-    study.report.introduce(&HBase::about()?);
-    let server = HBase::start(lab)?;
+pub fn run(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
+    runner.report.add_server(&HBase::info()?);
+    let server = HBase::start(config)?;
     // The spread goes first, since its load also warms up the server's JVM.
-    let spread = spread(lab, &server)?;
+    let spread = spread(config, &server)?;
 
-    let workload = Workload::new(lab.count(200, 10), lab.pick(3600, 120));
+    let workload = Workload::new(config.count(200, 10), config.pick(3600, 120));
     let (location, admin) = (server.location("hour")?, server.client.admin());
-    let gateway = gateway_on(lab, &location)?;
-    let (spool, cpu_before) = (lab.scratch()?, server.cpu_seconds()?);
-    let (outcome, usage) = gateway
-        .process
-        .measure(|| sdk::send(gateway.endpoint.mqtt, spool.path(), &workload, Pace::default()))?;
+    let gateway = gateway_on(config, &location)?;
+    let (spool, cpu_before) = (config.scratch()?, server.cpu_seconds()?);
+    let (outcome, usage) = gateway.process.measure(|| {
+        sdk::send(gateway.endpoint.mqtt, spool.path(), &workload, Schedule::default())
+    })?;
     server.runtime.block_on(admin.flush(&location.points))?;
     let server_cpu_seconds = server.cpu_seconds()? - cpu_before;
-    let verdict = gateway.endpoint.verify(&workload, &outcome)?.exact()?;
-    let latency = time_series_queries(&gateway, &workload, lab.pick(500, 10))?;
+    let diff = gateway.endpoint.verify(&workload, &outcome)?.exact()?;
+    let latency = time_series_queries(&gateway, &workload, config.pick(500, 10))?;
     let bytes =
         compacted_bytes(&server, &location.points)? + compacted_bytes(&server, &location.catalog)?;
 
-    let work = format!("SDK to gateway to HBase, {} devices", count(workload.devices.into()));
+    let work = format!("SDK to gateway to HBase, {} devices", count(workload.devices));
     let mut ingest = Row::new("hbase-ingest", work, "points/s");
-    ingest.record(SALTLINE, outcome.rate()).usage(usage).note(verdict);
+    ingest.record(SALTLINE, outcome.rate()).usage(usage).note(diff);
     let mut cores = Row::new("hbase-cores", "What one busy core stores", "points per CPU second");
     // /proc counts in hundredths of a second, which a tiny run may not reach.
     cores.record("Gateway", workload.points() as f64 / usage.cpu_seconds.max(0.01));
@@ -55,12 +55,12 @@ pub fn run(study: &mut Study) -> Result<()> {
         format!("{} values in both tables, after a major compaction", count(workload.values()));
     let mut disk = Row::new("hbase-disk", work, "bytes a value");
     disk.record(SALTLINE, bytes as f64 / workload.values() as f64);
-    study.add([ingest, cores, query, disk, spread]);
+    runner.add([ingest, cores, query, disk, spread]);
     Ok(())
 }
 
-fn gateway_on(lab: &Lab, location: &Location) -> Result<Gateway> {
-    Gateway::start_with(lab, |serve| _ = serve.args(["--engine", &location.to_string()]))
+fn gateway_on(config: &Config, location: &Location) -> Result<Gateway> {
+    Gateway::start_with(config, |serve| _ = serve.args(["--engine", &location.to_string()]))
 }
 
 fn compacted_bytes(server: &HBase, table: &TableName) -> Result<u64> {
@@ -83,12 +83,12 @@ fn compacted_bytes(server: &HBase, table: &TableName) -> Result<u64> {
 }
 
 /// Stores one point for each of many sequential ids, and counts the rows of each region.
-fn spread(lab: &Lab, server: &HBase) -> Result<Row> {
+fn spread(config: &Config, server: &HBase) -> Result<Row> {
     let (workload, location) =
-        (Workload::new(lab.count(100_000, 1_000), 1), server.location("spread")?);
-    let gateway = gateway_on(lab, &location)?;
+        (Workload::new(config.count(100_000, 1_000), 1), server.location("spread")?);
+    let gateway = gateway_on(config, &location)?;
     let outcome =
-        sdk::send(gateway.endpoint.mqtt, lab.scratch()?.path(), &workload, Pace::default())?;
+        sdk::send(gateway.endpoint.mqtt, config.scratch()?.path(), &workload, Schedule::default())?;
 
     let table = server.client.table(&location.points);
     let counts = server.runtime.block_on(async {
@@ -103,18 +103,14 @@ fn spread(lab: &Lab, server: &HBase) -> Result<Row> {
         }
         anyhow::Ok(counts)
     })?;
-    ensure!(
-        counts.iter().sum::<u64>() == workload.points(),
-        "the regions hold {counts:?} of {} rows",
-        workload.points()
-    );
+    let (sent, regions) = (workload.points(), counts.len());
+    ensure!(counts.iter().sum::<u64>() == sent, "the regions hold {counts:?} of {sent} rows");
 
-    let even = workload.points() as f64 / counts.len() as f64;
+    let even = sent as f64 / regions as f64;
     let furthest = counts.iter().map(|&rows| (rows as f64 / even - 1.0).abs()).fold(0.0, f64::max);
     let work = format!(
-        "{} sequential ids over {} regions: the region furthest from even",
-        count(workload.points()),
-        counts.len()
+        "{} sequential ids over {regions} regions: the region furthest from even",
+        count(sent)
     );
     let mut row = Row::new("hbase-spread", work, "%");
     let rows = counts.into_iter().map(count).join(" ");

@@ -3,14 +3,14 @@
 mod clients;
 mod gateway;
 
-use super::Group;
+use super::Experiment;
 
-pub const GROUPS: &[Group] = &[
-    Group {
+pub const EXPERIMENTS: &[Experiment] = &[
+    Experiment {
         rows: &["client-write", "client-write-cpu", "client-scan", "client-scan-cpu"],
         run: clients::run,
     },
-    Group {
+    Experiment {
         rows: &["hbase-ingest", "hbase-cores", "hbase-query", "hbase-disk", "hbase-spread"],
         run: gateway::run,
     },

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
 /// How long any server may take to start, to answer or to stop.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 /// The unit of the times in /proc, on every Linux.
 const TICKS_PER_SECOND: f64 = 100.0;
 
@@ -45,17 +45,19 @@ impl Process {
         Ok(Self { child, log })
     }
 
-    /// Polls `is_ready`, and fails with the end of the log if the process ends first.
-    pub fn wait_until(&mut self, mut is_ready: impl FnMut() -> bool) -> Result<()> {
+    /// Polls until `probe` finds something, and fails with the end of the log if the process ends first.
+    pub fn wait_for<T>(&mut self, probe: impl Fn(&Self) -> Option<T>) -> Result<T> {
         let started = Instant::now();
-        while !is_ready() {
-            if let Some(status) = self.child.try_wait()? {
-                bail!("it ended with {status}: {}", self.last_words());
+        loop {
+            if let Some(found) = probe(self) {
+                return Ok(found);
             }
-            ensure!(started.elapsed() < PATIENCE, "it never became ready: {}", self.last_words());
+            if let Some(status) = self.child.try_wait()? {
+                bail!("it ended with {status}: {}", self.log_tail());
+            }
+            ensure!(started.elapsed() < TIMEOUT, "it never became ready: {}", self.log_tail());
             sleep(Duration::from_millis(10));
         }
-        Ok(())
     }
 
     /// Waits for background work such as merges to end, but no longer than `limit`. Returns how long it went on.
@@ -78,10 +80,8 @@ impl Process {
     pub fn measure<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Usage)> {
         let before = self.cpu_seconds()?;
         let result = work()?;
-        Ok((
-            result,
-            Usage { cpu_seconds: self.cpu_seconds()? - before, peak_mib: self.peak_mib()? },
-        ))
+        let cpu_seconds = self.cpu_seconds()? - before;
+        Ok((result, Usage { cpu_seconds, peak_mib: self.peak_mib()? }))
     }
 
     /// User and system time of all threads.
@@ -100,6 +100,11 @@ impl Process {
     /// The resident memory that is not mapped files, which the system may take back at any time.
     pub fn anonymous_mib(&self) -> Result<f64> {
         Ok(proc_number(&self.proc().join("status"), "RssAnon")? / 1024.0)
+    }
+
+    /// What it has sent to a disk.
+    pub fn written_bytes(&self) -> Result<f64> {
+        proc_number(&self.proc().join("io"), "write_bytes")
     }
 
     pub fn open_files(&self) -> Result<usize> {
@@ -125,10 +130,10 @@ impl Process {
             if let Some(status) = self.child.try_wait()? {
                 // The JVM runs its shutdown hooks and then reports the signal, as 128 + 15.
                 let clean = matches!(status.code(), Some(0 | 143));
-                ensure!(clean, "it stopped with {status}: {}", self.last_words());
+                ensure!(clean, "it stopped with {status}: {}", self.log_tail());
                 return Ok(());
             }
-            ensure!(started.elapsed() < PATIENCE, "it did not stop: {}", self.last_words());
+            ensure!(started.elapsed() < TIMEOUT, "it did not stop: {}", self.log_tail());
             sleep(Duration::from_millis(10));
         }
     }
@@ -139,19 +144,15 @@ impl Process {
         let _ = self.child.wait();
     }
 
-    pub fn output(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
-    }
-
     pub fn id(&self) -> Pid {
         Pid::from_child(&self.child)
     }
 
-    pub fn log(&self) -> &Path {
-        &self.log
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
-    pub fn last_words(&self) -> String {
+    pub fn log_tail(&self) -> String {
         self.output().lines().tail(3).join(" / ")
     }
 
@@ -200,5 +201,14 @@ pub fn disk_bytes(path: &Path) -> Result<u64> {
         fs::read_dir(path)?.map(|entry| disk_bytes(&entry?.path())).sum()
     } else {
         Ok(metadata.len().min(metadata.blocks() * 512))
+    }
+}
+
+/// Keeps the environment variables that start with `prefix` from `command`.
+pub fn remove_variables(command: &mut Command, prefix: &str) {
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            command.env_remove(name);
+        }
     }
 }

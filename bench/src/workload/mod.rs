@@ -1,13 +1,20 @@
-//! The generated fleet: seeded random walks, which read-back generates a second time.
+//! What is sent, and so what a store must hold. The usual fleet sends seeded random walks, which
+//! read-back generates a second time.
+
+pub mod dataset;
+pub mod firmware;
+pub mod generator;
+pub mod replay;
+pub mod series;
+pub mod template;
 
 use std::ops::Range;
 
-use saltline_sdk::{Client, Error, Timestamp};
+use itertools::Itertools;
+use saltline_sdk::Timestamp;
 
-use crate::script::{Publishes, Script};
-use crate::series::Series;
-use crate::template::Template;
-
+/// The line-protocol measurement of all that the bench sends.
+pub const MEASUREMENT: &str = "plant";
 pub const METRICS: [&str; 10] =
     ["temp", "hum", "bar", "volt", "amp", "watt", "flow", "level", "rpm", "co2"];
 /// Times are nanoseconds since 1970.
@@ -97,88 +104,30 @@ impl Workload {
 
     /// Every point of `device`, in the order in which it is sent.
     pub fn readings(&self, device: u32) -> impl Iterator<Item = Point> {
-        let mut walk = Walk::new(device);
-        (0..self.rounds).map(move |round| walk.step(self, round))
+        self.points_of(&[device])
     }
 
-    /// What a store must hold after the first `rounds` points of `device`.
-    pub fn series(&self, device: u32, rounds: u32) -> Series {
-        let mut walk = Walk::new(device);
-        let mut columns = METRICS.map(|_| Vec::with_capacity(rounds as usize));
-        for point in (0..rounds).map(|round| walk.step(self, round)) {
-            for (column, (_, value)) in columns.iter_mut().zip(point.metrics()) {
-                column.push((point.time, value));
-            }
-        }
-        METRICS.into_iter().zip(columns).collect()
+    /// The mean of one metric of `device` in each period of this length.
+    pub fn means(&self, device: u32, metric: usize, every: i64) -> Vec<f64> {
+        let mean = |points: &[Point]| {
+            let sum: f64 = points.iter().map(|point| f64::from(point.hundredths[metric])).sum();
+            sum / (100 * points.len()) as f64
+        };
+        let points = Vec::from_iter(self.readings(device));
+        points.chunk_by(|left, right| left.time / every == right.time / every).map(mean).collect()
     }
 
     /// Every point, round after round.
-    pub fn in_turn(&self) -> Lane {
-        self.lane(0..self.devices)
+    pub fn in_turn(&self) -> impl Iterator<Item = Point> + use<> {
+        self.points_of(&Vec::from_iter(0..self.devices))
     }
 
-    fn lane(&self, devices: impl Iterator<Item = u32>) -> Lane {
-        Lane { walks: devices.map(Walk::new).collect(), workload: self.clone(), turn: 0, round: 0 }
-    }
-}
-
-impl Script for Workload {
-    fn devices(&self) -> u32 {
-        self.devices
-    }
-
-    fn rounds(&self) -> u32 {
-        self.rounds
-    }
-
-    fn device_id(&self, device: u32) -> String {
-        self.device_id(device)
-    }
-
-    fn metrics(&self) -> &[&str] {
-        &METRICS
-    }
-
-    fn range(&self) -> Range<i64> {
-        self.range()
-    }
-
-    fn series(&self, device: u32, rounds: u32) -> Series {
-        self.series(device, rounds)
-    }
-
-    fn value_count(&self, _: u32, rounds: u32) -> u64 {
-        u64::from(rounds) * METRICS.len() as u64
-    }
-
-    fn lines(&self, devices: &[u32]) -> impl FnMut(&mut Vec<u8>) -> bool {
-        let (mut lane, mut template) = (self.lane(devices.iter().copied()), Template::line(self));
-        move |out| lane.next().map(|point| template.append(&point, out)).is_some()
-    }
-
-    fn publishes(&self, devices: &[u32]) -> Publishes {
-        let (mut lane, (mut template, id_at)) =
-            (self.lane(devices.iter().copied()), Template::publish(self));
-        Box::new(move |id, out| {
-            let Some(point) = lane.next() else { return };
-            let id_at = out.len() + id_at;
-            template.append(&point, out);
-            out[id_at..id_at + 2].copy_from_slice(&id);
-        })
-    }
-
-    fn writes(&self) -> impl FnMut(&Client) -> Result<(), Error> {
-        let ids: Vec<_> = (0..self.devices).map(|device| self.device_id(device)).collect();
-        let mut lane = self.in_turn();
-        move |client| {
-            let Some(point) = lane.next() else { return Ok(()) };
-            client.write_point(
-                &ids[point.device as usize],
-                Timestamp::from_nanos(point.time),
-                point.metrics(),
-            )
-        }
+    /// One sender's share: its devices take turns, round after round.
+    fn points_of(&self, devices: &[u32]) -> impl Iterator<Item = Point> + use<> {
+        let (workload, mut walks) =
+            (self.clone(), devices.iter().copied().map(Walk::new).collect_vec());
+        let turns = (0..self.rounds).cartesian_product(0..walks.len());
+        turns.map(move |(round, turn)| walks[turn].step(&workload, round))
     }
 }
 
@@ -218,40 +167,16 @@ impl Walk {
     }
 }
 
-/// One sender's share of a workload: its devices take turns, round after round.
-pub struct Lane {
-    workload: Workload,
-    walks: Vec<Walk>,
-    turn: usize,
-    round: u32,
-}
-
-impl Iterator for Lane {
-    type Item = Point;
-
-    fn next(&mut self) -> Option<Point> {
-        if self.round == self.workload.rounds {
-            return None;
-        }
-        let point = self.walks[self.turn].step(&self.workload, self.round);
-        self.turn += 1;
-        if self.turn == self.walks.len() {
-            (self.turn, self.round) = (0, self.round + 1);
-        }
-        Some(point)
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
-
+    use super::generator::Generator;
+    use super::series::Series;
     use super::*;
 
     #[test]
     fn steps_are_even_from_minus_five_to_five_hundredths() {
-        let lane = Workload::new(1, 11_001).in_turn();
-        let steps = lane.tuple_windows().flat_map(|(before, after)| {
+        let points = Workload::new(1, 11_001).in_turn();
+        let steps = points.tuple_windows().flat_map(|(before, after)| {
             (0..10).map(move |at| after.hundredths[at] as i16 - before.hundredths[at] as i16)
         });
         let counts = steps.counts();
@@ -263,11 +188,11 @@ mod tests {
     fn any_part_of_a_lane_can_be_generated_again() {
         for timing in [Timing::Regular, Timing::Jittered, Timing::Late] {
             let workload = Workload { timing, ..Workload::new(7, 400) };
-            let mut lane = workload.lane([0, 3, 6].into_iter());
-            let sent = lane.by_ref().take(1000).collect_vec();
+            let mut points = workload.points_of(&[0, 3, 6]);
+            let sent = points.by_ref().take(1000).collect_vec();
             assert!(sent.iter().map(|point| (point.device, point.time)).all_unique());
             assert!(sent.iter().all(|point| workload.range().contains(&point.time)));
-            let shares = crate::script::shares([0, 3, 6].into_iter(), 1000).collect_vec();
+            let shares = generator::shares([0, 3, 6].into_iter(), 1000).collect_vec();
             assert_eq!(shares, [(0, 334), (3, 333), (6, 333)]);
             for (device, rounds) in shares {
                 let own = sent.iter().filter(|point| point.device == device);

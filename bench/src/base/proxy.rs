@@ -1,4 +1,4 @@
-//! The network between the senders and the gateway.
+//! A network between senders and the gateway that counts bytes, and fails when it is told to.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 /// What happens to one direction of one connection, in the middle of whatever it carries.
 #[derive(Clone, Copy, Debug)]
-pub enum Mishap {
+pub enum NetworkFault {
     Cut,
     /// Holds the bytes, and then delivers them, perhaps after those of a newer connection.
     Stall(Duration),
@@ -22,7 +22,8 @@ pub enum Mishap {
 struct State {
     gateway: Option<SocketAddr>,
     /// With the bytes that pass before it.
-    mishap: Option<(Mishap, usize)>,
+    fault: Option<(NetworkFault, usize)>,
+    sent_bytes: usize,
     is_closed: bool,
 }
 
@@ -49,17 +50,22 @@ impl Proxy {
         self.state.lock().gateway = gateway;
     }
 
-    pub fn arm(&self, mishap: Mishap, after_bytes: usize) {
-        self.state.lock().mishap = Some((mishap, after_bytes));
+    /// All that senders have sent to the gateway.
+    pub fn sent_bytes(&self) -> usize {
+        self.state.lock().sent_bytes
+    }
+
+    pub fn arm(&self, fault: NetworkFault, after_bytes: usize) {
+        self.state.lock().fault = Some((fault, after_bytes));
     }
 
     pub fn is_armed(&self) -> bool {
-        self.state.lock().mishap.is_some()
+        self.state.lock().fault.is_some()
     }
 
-    /// Tells whether the mishap had happened.
+    /// Tells whether the fault had happened.
     pub fn disarm(&self) -> bool {
-        self.state.lock().mishap.take().is_none()
+        self.state.lock().fault.take().is_none()
     }
 }
 
@@ -75,38 +81,44 @@ impl Drop for Proxy {
 fn join(sender: TcpStream, state: &Arc<Mutex<State>>) -> io::Result<()> {
     let address = state.lock().gateway.ok_or(io::ErrorKind::ConnectionRefused)?;
     let gateway = TcpStream::connect(address)?;
-    for (from, to) in [(sender.try_clone()?, gateway.try_clone()?), (gateway, sender)] {
+    let upstream = (sender.try_clone()?, gateway.try_clone()?, true);
+    for (from, to, is_upstream) in [upstream, (gateway, sender, false)] {
         to.set_nodelay(true)?;
         let state = state.clone();
         thread::spawn(move || {
-            let _ = pump(&from, &to, &state);
+            let _ = pump(&from, &to, is_upstream, &state);
             let _ = to.shutdown(Shutdown::Both);
         });
     }
     Ok(())
 }
 
-fn pump(mut from: &TcpStream, mut to: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
+fn pump(
+    mut from: &TcpStream,
+    mut to: &TcpStream,
+    is_upstream: bool,
+    state: &Mutex<State>,
+) -> io::Result<()> {
     let mut buffer = [0; 4096];
     loop {
         let count = from.read(&mut buffer)?;
         if count == 0 {
             return Ok(());
         }
-        let due = state
-            .lock()
-            .mishap
-            .take_if(|(_, left)| left.checked_sub(count).map(|rest| *left = rest).is_none());
+        state.lock().sent_bytes += if is_upstream { count } else { 0 };
+        let is_due =
+            |(_, left): &mut (_, usize)| left.checked_sub(count).map(|rest| *left = rest).is_none();
+        let due = state.lock().fault.take_if(is_due);
         let (before, after) = buffer[..count].split_at(due.map_or(count, |(_, left)| left));
         to.write_all(before)?;
         match due {
             None => {}
-            Some((Mishap::Cut, _)) => return Ok(()),
-            Some((Mishap::Stall(length), _)) => {
+            Some((NetworkFault::Cut, _)) => return Ok(()),
+            Some((NetworkFault::Stall(length), _)) => {
                 sleep(length);
                 to.write_all(after)?;
             }
-            Some((Mishap::BlackHole(length), _)) => {
+            Some((NetworkFault::BlackHole(length), _)) => {
                 sleep(length);
                 return Ok(());
             }

@@ -1,33 +1,59 @@
-//! What a run has done, as counts for its report and as a story for a failure.
+//! What a run has done, as counts of faults for its report and as a list of events for a failure.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use super::disk::Stage;
-use super::faults::Fault;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Kind {
+    Kill,
+    PowerCutDiscarding,
+    PowerCutTearing,
+    FullDisk,
+    FailedSync,
+    FlippedBit,
+    ClockJump,
+    Cut,
+    Stall,
+    BlackHole,
+    Deletes,
+    Retention,
+    Backup,
+    HeavyQueries,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fault {
+    pub kind: Kind,
+    pub at_device: bool,
+    /// `None` for a fault that did not wait for one.
+    pub stage: Option<Stage>,
+}
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Stats {
     faults: BTreeMap<Fault, u64>,
-    pub story: Vec<String>,
+    pub events: Vec<String>,
     pub checks: u64,
     pub points: u64,
-    pub strays: u64,
+    pub extras: u64,
     pub deletes: u64,
     pub erased_while_ahead: u64,
+    pub losses_accepted: u64,
     flips_reported: u64,
     flips_with_loss: u64,
     lost_to_flips: u64,
 }
 
-impl Tally {
+impl Stats {
     pub fn note(&mut self, event: String) {
-        self.story.push(format!("{} {event}", jiff::Timestamp::now()));
+        self.events.push(format!("{} {event}", jiff::Timestamp::now()));
     }
 
     pub fn count(&mut self, fault: Fault) {
         *self.faults.entry(fault).or_default() += 1;
-        self.note("struck".into());
+        self.note("took effect".into());
     }
 
     pub fn count_flip(&mut self, is_reported: bool, lost: u64) {
@@ -41,22 +67,22 @@ impl Tally {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other
-            .faults
-            .iter()
-            .for_each(|(&fault, count)| *self.faults.entry(fault).or_default() += count);
+        for (&fault, count) in &other.faults {
+            *self.faults.entry(fault).or_default() += count;
+        }
         self.checks += other.checks;
         self.points += other.points;
-        self.strays += other.strays;
+        self.extras += other.extras;
         self.deletes += other.deletes;
         self.erased_while_ahead += other.erased_while_ahead;
+        self.losses_accepted += other.losses_accepted;
         self.flips_reported += other.flips_reported;
         self.flips_with_loss += other.flips_with_loss;
         self.lost_to_flips += other.lost_to_flips;
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Stats {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         const STAGES: [Option<Stage>; 5] = [
             Some(Stage::Write),
@@ -84,33 +110,17 @@ impl fmt::Display for Tally {
                 write!(formatter, "{count:11}")?;
             }
         }
-        let Self {
-            checks,
-            points,
-            strays,
-            deletes,
-            flips_reported,
-            flips_with_loss,
-            lost_to_flips,
-            ..
-        } = self;
-        writeln!(
-            formatter,
-            "\n{} faults, and {checks} comparisons with the ledgers",
-            self.faults()
-        )?;
-        writeln!(
-            formatter,
-            "acknowledged: {points} timed points, {strays} untimed or rejected, {deletes} deletes"
-        )?;
-        writeln!(
-            formatter,
-            "retention erased {} times while the clock was ahead",
-            self.erased_while_ahead
-        )?;
+        let Self { checks, points, extras, deletes, erased_while_ahead, .. } = self;
+        let Self { flips_reported, flips_with_loss, lost_to_flips, losses_accepted, .. } = self;
         write!(
             formatter,
-            "{flips_reported} flipped bits were reported; {flips_with_loss} of them cost data, {lost_to_flips} writes in all"
+            "
+{} faults, and {checks} comparisons with the ledgers
+acknowledged: {points} timed points, {extras} untimed or rejected, {deletes} deletes
+retention erased {erased_while_ahead} times while the clock was ahead
+{flips_reported} flipped bits were reported; {flips_with_loss} of them cost data, {lost_to_flips} writes in all
+{losses_accepted} losses were recorded and accepted",
+            self.faults()
         )
     }
 }

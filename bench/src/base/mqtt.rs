@@ -1,9 +1,11 @@
-//! A plain, blocking MQTT 3.1.1 client that publishes at QoS 1, for runs in which speed is not the point.
+//! The packets of MQTT 3.1.1 at QoS 1, and a plain, blocking client for runs in which speed is not the point.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
+/// Saltline's own, with `{}` for the device.
+pub const TOPIC: &str = "devices/{}/telemetry";
 pub const CONNACK: [u8; 4] = [0x20, 2, 0, 0];
 
 /// A clean session with the longest keep-alive, so that no pings are needed.
@@ -16,10 +18,6 @@ pub fn connect_packet(client: &str) -> Vec<u8> {
 /// The id of a connection's message number `index`.
 pub fn packet_id(index: u64) -> [u8; 2] {
     (1 + (index % 0xffff) as u16).to_be_bytes()
-}
-
-pub fn topic(device: &str) -> String {
-    format!("devices/{device}/telemetry")
 }
 
 /// A PUBLISH at QoS 1, whose payload is `parts` joined.
@@ -44,25 +42,25 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// No read or write waits longer than `patience`. After an error the connection is of no use.
-    pub fn connect(address: SocketAddr, client: &str, patience: Duration) -> io::Result<Self> {
-        let mut stream = TcpStream::connect_timeout(&address, patience)?;
+    /// No read or write waits longer than `timeout`. After an error the connection is of no use.
+    pub fn connect(address: SocketAddr, client: &str, timeout: Duration) -> io::Result<Self> {
+        let mut stream = TcpStream::connect_timeout(&address, timeout)?;
         stream.set_nodelay(true)?;
         stream.write_all(&connect_packet(client))?;
         let mut publisher = Self { stream, sent: 0, acknowledged: 0 };
-        publisher.set_patience(patience)?;
+        publisher.set_timeout(timeout)?;
         publisher.expect(CONNACK)?;
         Ok(publisher)
     }
 
-    pub fn set_patience(&self, patience: Duration) -> io::Result<()> {
-        self.stream.set_read_timeout(Some(patience))?;
-        self.stream.set_write_timeout(Some(patience))
+    pub fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
+        self.stream.set_read_timeout(Some(timeout))?;
+        self.stream.set_write_timeout(Some(timeout))
     }
 
     pub fn publish(&mut self, device: &str, json: &str) -> io::Result<()> {
         let mut packet = Vec::new();
-        append_publish(&topic(device), packet_id(self.sent), &[json], &mut packet);
+        append_publish(&TOPIC.replace("{}", device), packet_id(self.sent), &[json], &mut packet);
         self.sent += 1;
         self.stream.write_all(&packet)
     }

@@ -1,19 +1,21 @@
 //! What every measurement needs: the programs to run, scratch folders, and the size of the job.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::time::Duration;
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
-use crate::load::Pace;
+use crate::base::build::{build, checkout};
+use crate::load::Schedule;
 use crate::workload::Workload;
+use crate::workload::dataset::{Dataset, NYC, Source};
+use crate::workload::replay::Replay;
 
-#[derive(clap::Args, Debug)]
-pub struct Lab {
+#[derive(clap::Args, Debug, Default)]
+pub struct Config {
     /// Measure this gateway program, instead of building the checkout's
     #[arg(long, value_name = "PATH", global = true)]
     pub saltline: Option<PathBuf>,
@@ -45,24 +47,12 @@ fn parse_size(text: &str) -> Result<f64> {
     Ok(size)
 }
 
-impl Default for Lab {
-    /// The tiny mode.
-    fn default() -> Self {
-        let built = OnceLock::new();
-        Self {
-            saltline: None,
-            peers: None,
-            work_dir: None,
-            data: None,
-            runs: None,
-            size: 1.0,
-            tiny: true,
-            built,
-        }
+impl Config {
+    /// As `--tiny` gives it.
+    pub fn tiny() -> Self {
+        Self { tiny: true, ..Self::default() }
     }
-}
 
-impl Lab {
     /// `--runs`, or else `usual`.
     pub fn runs(&self, usual: u32) -> u32 {
         self.runs.unwrap_or(self.pick(usual, 1))
@@ -97,13 +87,26 @@ impl Lab {
         self.hours(self.pick(24, 1))
     }
 
-    /// Flat out, for long enough that every store has to flush and merge as it goes.
-    pub fn sustained(&self) -> Pace {
-        Pace::flat_out_for(self.seconds(15))
+    /// The usual fleet with NYC's values, or why there is none.
+    pub fn real_fleet(&self) -> Result<Result<Replay>> {
+        Ok(self.dataset(&NYC)?.map(|data| Replay::new(data, self.day())))
     }
 
-    /// How long a store gets for its background work, between a load and its queries or its weighing.
-    pub fn rest(&self) -> Duration {
+    /// The inner error is no failure: no data folder was given.
+    pub fn dataset(&self, source: &Source) -> Result<Result<Dataset>> {
+        let Some(folder) = &self.data else {
+            return Ok(Err(anyhow!("no --data folder was given")));
+        };
+        Dataset::read(folder, source, self.pick(usize::MAX, 300)).map(Ok)
+    }
+
+    /// Flat out, for long enough that every store has to flush and merge as it goes.
+    pub fn sustained(&self) -> Schedule {
+        Schedule::flat_out_for(self.seconds(15))
+    }
+
+    /// How long a store gets for its background work, between a load and its queries or its stop.
+    pub fn idle_time(&self) -> Duration {
         self.pick(Duration::from_secs(10), Duration::ZERO)
     }
 
@@ -127,51 +130,5 @@ impl Lab {
         }
         let program = build("saltline", "--bin", "saltline")?;
         Ok(self.built.get_or_init(|| program))
-    }
-}
-
-pub fn checkout() -> &'static Path {
-    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
-}
-
-/// Builds a `--bin` or `--example` in the bench's own profile, and returns its path.
-pub fn build(package: &str, kind: &str, name: &str) -> Result<PathBuf> {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.current_dir(checkout()).args(["build", kind, name]);
-    // A release has the features that users get; a debug build shares the tests' artifacts.
-    let selection: &[&str] =
-        if cfg!(debug_assertions) { &["--workspace"] } else { &["--release", "-p", package] };
-    cargo.args(selection).arg("--message-format=json-render-diagnostics");
-    // `cargo run` sets these, and build scripts that watch them would run again.
-    for prefix in ["CARGO_PKG_", "CARGO_MANIFEST_"] {
-        remove_variables(&mut cargo, prefix);
-    }
-    let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    ensure!(output.status.success(), "cargo could not build {name}");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-    messages
-        .filter_map(|message: Result<serde_json::Value, _>| {
-            Some(message.ok()?["executable"].as_str()?.into())
-        })
-        .last()
-        .with_context(|| format!("cargo named no program for {name}"))
-}
-
-/// Compiles C `source` in `folder`, to a library for `LD_PRELOAD`.
-pub fn compile_library(folder: &Path, source: &str) -> Result<PathBuf> {
-    let (file, library) = (folder.join("preload.c"), folder.join("preload.so"));
-    fs::write(&file, source)?;
-    let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o"]).arg(&library).arg(file);
-    ensure!(cc.status().context("cannot run cc")?.success(), "cc could not build a library");
-    Ok(library)
-}
-
-/// Keeps the environment variables that start with `prefix` from `command`.
-pub fn remove_variables(command: &mut Command, prefix: &str) {
-    for (name, _) in env::vars_os() {
-        if name.as_encoded_bytes().starts_with(prefix.as_bytes()) {
-            command.env_remove(name);
-        }
     }
 }

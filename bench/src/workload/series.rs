@@ -2,21 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::{Add, Range};
 
 use anyhow::{Result, ensure};
 use itertools::{EitherOrBoth, Itertools};
 
-use crate::report::figure;
+use crate::base::figure;
 
 /// What a server has acknowledged, and so must hold.
-pub trait Sent: Sync {
-    fn devices(&self) -> u32;
-    fn device_id(&self, device: u32) -> String;
-    fn series(&self, device: u32) -> Series;
+pub struct Expected<'a> {
+    pub ids: Vec<String>,
     /// Holds the time of every point.
-    fn range(&self) -> Range<i64>;
-    fn values(&self) -> u64;
+    pub range: Range<i64>,
+    /// If not, points take their arrival time, and only their order is known.
+    pub has_times: bool,
+    pub values: u64,
+    /// Of the device at this place in `ids`.
+    pub series: Box<dyn Fn(usize) -> Series + Sync + 'a>,
+}
+
+/// A JSON value as a series holds it. A text is compared by its hash.
+pub fn number(value: &serde_json::Value) -> Option<f64> {
+    let hash = |text| BuildHasherDefault::<DefaultHasher>::new().hash_one(text) as f64;
+    value.as_f64().or_else(|| value.as_str().map(hash))
 }
 
 /// For each metric, its times and values, oldest first.
@@ -50,9 +59,16 @@ impl Series {
         self
     }
 
+    /// With each value's place in its column for its time.
+    pub fn without_times(mut self) -> Self {
+        let places = self.0.values_mut().flat_map(|column| column.iter_mut().zip(0..));
+        places.for_each(|((time, _), place)| *time = place);
+        self
+    }
+
     /// Compares `stored` with these values, bit for bit.
-    pub fn check(&self, stored: &Self) -> Verdict {
-        let mut verdict = Verdict { checked: self.values(), ..Verdict::default() };
+    pub fn check(&self, stored: &Self) -> Diff {
+        let mut diff = Diff { checked: self.values(), ..Diff::default() };
         let mut found = 0;
         for (name, sent) in &self.0 {
             let kept = stored.0.get(name).into_iter().flatten();
@@ -60,20 +76,20 @@ impl Series {
                 match pair {
                     EitherOrBoth::Both(sent, kept) => {
                         found += 1;
-                        verdict.changed += u64::from(sent.1.to_bits() != kept.1.to_bits());
+                        diff.changed += u64::from(sent.1.to_bits() != kept.1.to_bits());
                     }
-                    EitherOrBoth::Left(_) => verdict.missing += 1,
+                    EitherOrBoth::Left(_) => diff.missing += 1,
                     EitherOrBoth::Right(_) => {}
                 }
             }
         }
-        Verdict { extra: stored.values() - found, ..verdict }
+        Diff { extra: stored.values() - found, ..diff }
     }
 }
 
 /// Counts of values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Verdict {
+pub struct Diff {
     pub checked: u64,
     pub missing: u64,
     pub changed: u64,
@@ -85,12 +101,12 @@ pub struct Verdict {
 /// Only one device in `step` was compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample {
-    pub step: u32,
+    pub step: usize,
     /// The stored values of all devices.
     pub counted: u64,
 }
 
-impl Verdict {
+impl Diff {
     /// Fails unless exactly the acknowledged values came back.
     pub fn exact(self) -> Result<Self> {
         ensure!(self.extra == 0, "read-back failed: {self}");
@@ -105,7 +121,7 @@ impl Verdict {
     }
 }
 
-impl Add for Verdict {
+impl Add for Diff {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -119,7 +135,7 @@ impl Add for Verdict {
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for Diff {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let faults = [(self.missing, "missing"), (self.changed, "changed"), (self.extra, "extra")]
             .iter()
@@ -142,13 +158,13 @@ mod tests {
     fn every_kind_of_difference_is_counted() {
         let sent = Series::from_iter([("a", vec![(1, 1.0), (2, 2.0)]), ("b", vec![(1, 0.0)])]);
         let differs = |stored: &[(&str, Vec<(i64, f64)>)], missing, changed, extra| {
-            let verdict = sent.check(&stored.iter().cloned().collect());
+            let diff = sent.check(&stored.iter().cloned().collect());
             assert_eq!(
-                verdict,
-                Verdict { checked: 3, missing, changed, extra, sample: None },
+                diff,
+                Diff { checked: 3, missing, changed, extra, sample: None },
                 "{stored:?}"
             );
-            assert_eq!(verdict.exact().is_ok(), missing + changed + extra == 0);
+            assert_eq!(diff.exact().is_ok(), missing + changed + extra == 0);
         };
         let b = || ("b", vec![(1, 0.0)]);
         differs(&[("a", vec![(2, 2.0)]), b(), ("a", vec![(1, 1.0)])], 0, 0, 0);

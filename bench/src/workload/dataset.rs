@@ -1,6 +1,5 @@
 //! The numeric columns of three public data sets, as line protocol.
 
-use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -8,10 +7,8 @@ use csv::StringRecord;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::load::lines::LINES_PER_REQUEST;
-use crate::series::{Sent, Series};
-use crate::template::MEASUREMENT;
-use crate::workload::SECOND;
+use super::series::{Expected, Series};
+use super::{MEASUREMENT, SECOND};
 
 /// Where a data set keeps what.
 pub struct Source {
@@ -66,8 +63,10 @@ pub const NYC: Source = Source {
 };
 
 pub struct Reading {
-    time: i64,
+    pub time: i64,
     pub values: Vec<Option<f64>>,
+    /// Its message, with `@` for the time, unless that is a plain JSON point.
+    pub json: Option<String>,
 }
 
 pub struct Dataset {
@@ -87,7 +86,8 @@ impl Dataset {
                 let cell = row.get(column).context("a row is too short")?;
                 anyhow::Ok(if cell == "NA" { None } else { Some(cell.parse()?) })
             });
-            anyhow::Ok((station.to_owned(), Reading { time, values: values.try_collect()? }))
+            let reading = Reading { time, values: values.try_collect()?, json: None };
+            anyhow::Ok((station.to_owned(), reading))
         };
         let rows = || -> Result<Vec<_>> {
             let reader = csv::ReaderBuilder::new().flexible(true).from_path(&path)?;
@@ -111,7 +111,7 @@ impl Dataset {
     }
 
     /// All readings as requests of line protocol, oldest first.
-    pub fn bodies(&self) -> Vec<String> {
+    pub fn bodies(&self, lines_each: usize) -> Vec<String> {
         let stations = self.stations.iter();
         let readings = stations
             .flat_map(|(station, readings)| readings.iter().map(move |reading| (station, reading)))
@@ -119,41 +119,31 @@ impl Dataset {
         let lines = readings.map(|(station, reading)| {
             format!("{MEASUREMENT},device={station} {} {}\n", self.fields(reading), reading.time)
         });
-        lines.chunks(LINES_PER_REQUEST).into_iter().map(String::from_iter).collect()
+        lines.chunks(lines_each).into_iter().map(String::from_iter).collect()
     }
 
-    fn readings(&self) -> impl Iterator<Item = &Reading> {
-        self.stations.iter().flat_map(|(_, readings)| readings)
+    pub fn expected(&self) -> Expected<'_> {
+        let readings = || self.stations.iter().flat_map(|(_, readings)| readings);
+        let times = readings().map(|reading| reading.time).minmax().into_option();
+        Expected {
+            ids: self.stations.iter().map(|(station, _)| station.clone()).collect(),
+            range: times.map_or(0..0, |(first, last)| first..last + SECOND),
+            has_times: true,
+            values: readings().flat_map(|reading| &reading.values).flatten().count() as u64,
+            series: Box::new(|station| {
+                self.series(self.stations[station].1.iter().map(|reading| (reading.time, reading)))
+            }),
+        }
     }
-}
 
-impl Sent for Dataset {
-    fn devices(&self) -> u32 {
-        self.stations.len() as u32
-    }
-
-    fn device_id(&self, device: u32) -> String {
-        self.stations[device as usize].0.clone()
-    }
-
-    fn series(&self, device: u32) -> Series {
-        let (_, readings) = &self.stations[device as usize];
+    /// The values of these readings, at these times.
+    pub fn series<'a>(&self, readings: impl Iterator<Item = (i64, &'a Reading)> + Clone) -> Series {
         let column = |at: usize| {
             readings
-                .iter()
-                .filter_map(|reading| Some((reading.time, reading.values[at]?)))
+                .clone()
+                .filter_map(|(time, reading)| Some((time, reading.values[at]?)))
                 .collect()
         };
         self.metrics.iter().enumerate().map(|(at, &name)| (name, column(at))).collect()
-    }
-
-    fn range(&self) -> Range<i64> {
-        let times = self.readings().map(|reading| reading.time).minmax().into_option();
-        times.map_or(0..0, |(first, last)| first..last + SECOND)
-    }
-
-    fn values(&self) -> u64 {
-        let values = self.readings().flat_map(|reading| &reading.values).flatten();
-        values.count() as u64
     }
 }

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 /// `1,234,567`
-pub fn count(count: u64) -> String {
-    let digits = count.to_string();
+pub fn count(count: impl Into<u64>) -> String {
+    let digits = count.into().to_string();
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
 }
 

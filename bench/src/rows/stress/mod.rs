@@ -1,0 +1,27 @@
+//! A store that is old, wide, full or damaged. Each experiment runs once.
+
+mod damage;
+mod fleet;
+mod reads;
+mod space;
+mod texts;
+mod tools;
+
+use super::Experiment;
+
+pub const EXPERIMENTS: &[Experiment] = &[
+    Experiment { rows: &["aggregates-memory", "mix-memory"], run: reads::memory },
+    Experiment { rows: &["texts-cpu", "texts-files", "texts-memory"], run: texts::one_device },
+    Experiment { rows: &["damage-answers", "damage-scrub"], run: damage::run },
+    Experiment { rows: &["full-delete", "full-start"], run: space::full_then_delete },
+    Experiment { rows: &["full-retention"], run: space::full_then_expire },
+    Experiment { rows: &["delete-written", "delete-gone"], run: space::delete_hour },
+    Experiment { rows: &["delete-ack", "delete-many"], run: fleet::deletes },
+    Experiment { rows: &["retention-disk"], run: space::retention },
+    Experiment { rows: &["checkpoint-written", "checkpoint-ack"], run: texts::checkpoint },
+    Experiment { rows: &["tagged-memory", "tagged-cpu", "tagged-restart"], run: fleet::tagged },
+    Experiment { rows: &["expired-keys"], run: fleet::expired },
+    Experiment { rows: &["reads-ack"], run: reads::beside_writes },
+    Experiment { rows: &["wide-aggregate"], run: reads::wide_aggregate },
+    Experiment { rows: &["untimed-disk"], run: space::untimed },
+];
