@@ -51,7 +51,10 @@ pub use model::{
 };
 pub use model::{check_device_id, check_metric_name};
 #[cfg(feature = "query")]
-pub use reader::{Aggregate, Bucket, Device, Latest, Point, ReadError, Reader, Selection, Series};
+pub use reader::{
+    Aggregate, Bucket, Device, Figures, FiguresQuery, Fill, Function, Latest, Point, ReadError,
+    Reader, Selection, Series,
+};
 pub use report::{Recovery, RefusedPoint, Stats};
 #[doc(hidden)]
 pub use retry::Backoff;

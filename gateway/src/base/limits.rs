@@ -56,8 +56,10 @@ pub const TAGS_BODY_BYTES_MAX: usize = 256 << 10;
 pub const QUERY_BYTES_MAX: usize = 256 << 20;
 /// What a query waits for before each step of its work. It is the same for all, so they go in turn.
 pub const QUERY_STEP_BYTES: usize = 16 << 20;
-/// In a series whose gaps are filled.
+/// In a series whose gaps are filled, or whose values hold.
 pub const FILLED_BUCKETS_MAX: u64 = 1_000_000;
+/// In one aggregate. The same goes for its conditions.
+pub const FUNCTIONS_MAX: usize = 128;
 pub const AGGREGATES_MAX: usize = 256;
 /// The others wait for their turn.
 pub const AGGREGATES_COMPUTING_MAX: usize = 8;

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::str::FromStr;
 
-use saltline_engine::aggregate::Number;
+use saltline_engine::aggregate::{Number, switch_state};
 use saltline_engine::{Cell, Latest, NumberError};
 
 /// Each operator, with the orderings that pass it. Longer ones come first.
@@ -37,15 +37,25 @@ pub enum ConditionError {
 }
 
 impl Condition {
+    pub fn metric(&self) -> &str {
+        &self.metric
+    }
+
+    /// False if its metric is not among them.
     pub fn holds(&self, latest: &[Latest]) -> bool {
-        let Some(Latest { value, .. }) = latest.iter().find(|one| *one.metric == self.metric)
-        else {
-            return false;
-        };
-        match Number::of(value).zip(Number::of(&self.value)) {
-            Some((left, right)) => self.passing.contains(&left.compare(right)),
-            None if *value == self.value => self.passing == [Ordering::Equal],
-            None => self.passing == [Ordering::Less, Ordering::Greater],
+        latest.iter().any(|one| *one.metric == self.metric && self.passes(one.value.borrowed()))
+    }
+
+    pub fn passes(&self, value: Cell<&str>) -> bool {
+        if let Some((left, right)) = Number::of(&value).zip(Number::of(&self.value)) {
+            return self.passing.contains(&left.compare(right));
+        }
+        // Rules store the `ON` of some firmware as a boolean.
+        let (own, state) = (self.value.borrowed(), switch_state(value));
+        if value == own || state.is_some() && state == switch_state(own) {
+            self.passing == [Ordering::Equal]
+        } else {
+            self.passing == [Ordering::Less, Ordering::Greater]
         }
     }
 }

@@ -23,10 +23,15 @@ pub enum QueryError {
     )]
     Lost(Vec<Gap>),
     #[error(
-        "fill=null would list {0} buckets in a series, over the limit of {FILLED_BUCKETS_MAX}; \
+        "a series would have {0} filled or held buckets, over the limit of {FILLED_BUCKETS_MAX}; \
          ask for longer buckets or a shorter range"
     )]
     TooMuchToFill(u64),
+    #[error(
+        "a bucket of {0:?} has more different values than a percentile has memory for, which is \
+         about 400,000, or half that in a group; ask for shorter buckets or fewer devices"
+    )]
+    TooManyValues(String),
     #[error("a sum of {0:?} is beyond the range of a 64-bit float")]
     Overflow(String),
     #[error(transparent)]

@@ -286,10 +286,10 @@ fn a_bad_or_oversized_query_is_refused_with_its_cause() {
 
 #[test]
 #[ignore = "needs python3 with pandas, and SALTLINE_TEST_DATA"]
-fn aggregates_of_real_weather_equal_pandas() {
+fn aggregates_of_real_weather_and_of_irregular_data_equal_pandas() {
     let mut gateway = Gateway::start();
     let data = std::env::var("SALTLINE_TEST_DATA").unwrap();
-    for step in ["load", "compare"] {
+    for step in ["load", "correct", "compare"] {
         let script = test_file("pandas_aggregates.py");
         let output = Command::new("python3")
             .arg(script)

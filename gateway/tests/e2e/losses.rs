@@ -114,6 +114,8 @@ fn every_query_that_overlaps_a_loss_fails_or_is_marked_until_it_is_accepted() {
         "/aggregate?from=0&every=1s".into(),
         "/aggregate?from=0&group_by=".into(),
         format!("/aggregate?from={from}&to={to}&tag=name:{LOST}"),
+        // The value that holds into the range may be lost.
+        format!("/aggregate?from={to}&fn=time_avg"),
     ];
     for path in &overlapping {
         assert_eq!(refused(&gateway, path), gap, "{path}");
@@ -138,6 +140,7 @@ fn every_query_that_overlaps_a_loss_fails_or_is_marked_until_it_is_accepted() {
         assert_eq!(mark(&gateway, &format!("{path}&partial=true")), None, "{path}");
     }
     gateway.text(&format!("/devices/{LOST}/points?from={to}&format=csv"));
+    gateway.text(&format!("/aggregate?from={}&fn=time_avg,changes", START + SECONDS - 5));
 
     let file = gateway.folder.path().join("all.parquet");
     let export = format!("export --output {}", file.display());

@@ -21,6 +21,7 @@ mod endless_query;
 mod export;
 mod fleet;
 mod hbase;
+mod held;
 mod http;
 mod import;
 mod lifecycle;

@@ -32,7 +32,7 @@ use crate::{Timestamp, Value};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Aggregate {
-    params: Params,
+    pub(super) params: Params,
     has_increase: bool,
 }
 
@@ -91,7 +91,7 @@ impl Aggregate {
 /// The buckets of one metric of a device or a group.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[non_exhaustive]
-pub struct Series {
+pub struct Series<B = Bucket> {
     /// The device, unless the query groups them.
     pub device: Option<String>,
     /// The value of each tag that the query groups by. `None` for devices that lack it.
@@ -99,12 +99,12 @@ pub struct Series {
     pub group: BTreeMap<String, Option<String>>,
     /// The metric's name.
     pub metric: String,
-    /// How many of its values are text, which no bucket counts.
+    /// How many of its values are text, which only the functions of held values cover.
     pub skipped: u64,
     /// How many falls were taken for resets of a counter, if [`Aggregate::with_increase`] asked for it.
     pub resets: Option<u64>,
     /// Those that have values, oldest first.
-    pub buckets: Vec<Bucket>,
+    pub buckets: Vec<B>,
 }
 
 /// The numbers of a stretch of time. Booleans count as 0 and 1.
@@ -136,8 +136,8 @@ pub struct Bucket {
 }
 
 #[derive(Deserialize)]
-struct Answer {
-    series: Vec<Series>,
+pub(super) struct Answer<B = Bucket> {
+    pub series: Vec<Series<B>>,
 }
 
 #[derive(Deserialize)]

@@ -3,60 +3,71 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicIsize, Ordering};
 
 use futures_util::TryStreamExt;
 
 use super::context;
 use super::counter::{Counter, Increase};
+use super::grid::{BucketBudget, BucketOf, Grid};
+use super::holder::{Hold, Holder, Track};
 use super::number::Sample;
+use super::spread::Spread;
 use super::summary::{Series, Summary, increase_at};
-use crate::model::{Chunk, ChunkStream, Column, Error, Scan};
-
-/// The times of the bucket that holds a time.
-pub type BucketOf = Arc<dyn Fn(i64) -> Range<i64> + Send + Sync>;
-
-/// How many buckets some aggregators may hold together.
-#[derive(Clone, Debug)]
-pub struct BucketBudget(Arc<AtomicIsize>);
-
-impl BucketBudget {
-    pub fn new(buckets: usize) -> Self {
-        Self(Arc::new(AtomicIsize::new(buckets as isize)))
-    }
-
-    /// If so, its aggregators have stopped early and are incomplete.
-    pub fn is_exceeded(&self) -> bool {
-        self.0.load(Ordering::Relaxed) < 0
-    }
-}
+use crate::model::{Cell, Chunk, ChunkStream, Column, Error, Latest, Scan};
 
 pub struct Aggregator {
-    bucket_of: BucketOf,
-    /// The bucket that was asked for last.
-    bucket: Range<i64>,
-    budget: BucketBudget,
-    series: BTreeMap<Arc<str>, Series>,
+    grid: Grid,
+    tracks: BTreeMap<Arc<str>, Track>,
     /// Only if `increase` is wanted.
     counters: Option<BTreeMap<Arc<str>, Counter>>,
+    /// Only if held values are wanted.
+    holder: Option<Box<Holder>>,
     summarized_values: u64,
 }
 
 impl Aggregator {
     pub fn new(bucket_of: BucketOf, budget: BucketBudget) -> Self {
-        Self {
-            bucket_of,
-            bucket: 0..0,
-            budget,
-            series: BTreeMap::new(),
-            counters: None,
-            summarized_values: 0,
-        }
+        let (grid, tracks) = (Grid::new(bucket_of, budget), BTreeMap::new());
+        Self { grid, tracks, counters: None, holder: None, summarized_values: 0 }
     }
 
     /// Also works out `increase`, which [`complete_increase`](Self::complete_increase) must finish.
     pub fn with_increase(self) -> Self {
         Self { counters: Some(BTreeMap::new()), ..self }
+    }
+
+    /// Gives each bucket a spread like this empty one.
+    pub fn with_spread(mut self, spread: Spread) -> Self {
+        self.grid.spread = Some(spread.into());
+        self
+    }
+
+    /// Also works out what held in the times of `scan`. Any metric keeps a value from lapsing, so
+    /// this widens `scan` to all of them, and picks out its own.
+    pub fn with_hold(self, hold: Arc<Hold>, scan: &mut Scan) -> Self {
+        let holder = Holder::new(hold, std::mem::take(&mut scan.metrics), scan.times.clone());
+        Self { holder: Some(holder.into()), ..self }
+    }
+
+    /// Takes a metric's last value before the range, and whether it lasted until the last point there.
+    pub fn carry_in(&mut self, value: &Latest, holds: bool) {
+        let reading = self.holder.as_ref().map(|holder| holder.outside(value, holds));
+        self.tracks.entry(value.metric.clone()).or_default().reading = reading;
+        self.grid.budget.take(1);
+    }
+
+    /// The time of the device's newest point so far, and the metrics of which a number holds then.
+    pub fn holding(&self) -> Option<(i64, Vec<Arc<str>>)> {
+        let holds = |track: &Track| track.reading.is_some_and(|last| last.is_holding_number());
+        let names = self.tracks.iter().filter(|(_, track)| holds(track));
+        Some((self.holder.as_ref()?.heard?, names.map(|(name, _)| name.clone()).collect()))
+    }
+
+    /// Takes a metric's first value after the range, until which the one before it holds.
+    pub fn follow_with(&mut self, value: &Latest) {
+        if let Some(holder) = &mut self.holder {
+            holder.following.insert(value.metric.clone(), holder.outside(value, true));
+        }
     }
 
     /// Reads around `scan`, which was aggregated, for the steps that cross the ends of its range.
@@ -66,12 +77,18 @@ impl Aggregator {
         read: impl Fn(Scan) -> ChunkStream + Sync,
     ) -> Result<(), Error> {
         let Some(counters) = self.counters.take() else { return Ok(()) };
-        context::complete(&read, scan, &mut self.series, counters).await
+        context::complete(&read, scan, &mut self.tracks, counters).await
     }
 
-    /// Each metric's buckets.
-    pub fn finish(self) -> BTreeMap<Arc<str>, Series> {
-        self.series
+    /// Each metric's buckets. Held values can still exceed the budget here.
+    pub fn finish(mut self) -> BTreeMap<Arc<str>, Series> {
+        let finish = |(metric, mut track): (Arc<str>, Track)| {
+            if let Some(holder) = &self.holder {
+                holder.finish(&mut self.grid, &metric, &mut track);
+            }
+            (!track.series.is_empty()).then_some((metric, track.series))
+        };
+        self.tracks.into_iter().filter_map(finish).collect()
     }
 
     /// How many of its values came as stored summaries, and were never decoded.
@@ -79,15 +96,24 @@ impl Aggregator {
         self.summarized_values
     }
 
-    pub(crate) fn is_over_budget(&self) -> bool {
-        self.budget.is_exceeded()
+    pub fn is_over_budget(&self) -> bool {
+        self.grid.budget.is_exceeded()
     }
 
     pub(crate) fn bucket(&mut self, time: i64) -> Range<i64> {
-        if !self.bucket.contains(&time) {
-            self.bucket = (self.bucket_of)(time);
+        self.grid.bucket(time)
+    }
+
+    /// With held values: the longest silence that they outlast, and the metrics that are wanted.
+    pub(crate) fn hold(&self) -> Option<(i64, &[Arc<str>])> {
+        self.holder.as_ref().map(|holder| (holder.hold.length, &holder.metrics[..]))
+    }
+
+    /// Takes the times of the device's next points, of all its metrics, before their values.
+    pub fn hear(&mut self, times: &[i64]) {
+        if let Some(holder) = &mut self.holder {
+            holder.hear(times, &mut self.tracks);
         }
-        self.bucket.clone()
     }
 
     /// Adds every chunk of an ascending scan.
@@ -96,6 +122,7 @@ impl Aggregator {
             && let Some(chunk) = chunks.try_next().await?
         {
             let add = tokio::task::spawn_blocking(move || {
+                self.hear(&chunk.times);
                 self.add_chunk(&chunk);
                 self
             });
@@ -105,27 +132,23 @@ impl Aggregator {
     }
 
     pub(crate) fn add_chunk(&mut self, chunk: &Chunk) {
+        let (grid, holder, times) = (&mut self.grid, self.holder.as_deref(), &chunk.times[..]);
         for column in &chunk.columns {
-            let mut series = self.series.remove(&column.name).unwrap_or_default();
+            if grid.budget.is_exceeded() || holder.is_some_and(|one| !one.wants(&column.name)) {
+                continue;
+            }
+            let track = self.tracks.entry(column.name.clone()).or_default();
             let mut counter =
-                self.counters.as_mut().map(|all| all.remove(&column.name).unwrap_or_default());
-            let (mut start, before) = (0, series.len());
-            while start < column.rows.len() {
+                self.counters.as_mut().map(|all| all.entry(column.name.clone()).or_default());
+            let mut start = 0;
+            while start < column.rows.len() && !grid.budget.is_exceeded() {
                 let first = column.rows.of(start) as usize;
-                let bucket = self.bucket(chunk.times[first]);
-                let more = chunk.times[first + 1..].partition_point(|&time| time < bucket.end);
+                let bucket = grid.bucket(times[first]);
+                let more = times[first + 1..].partition_point(|&time| time < bucket.end);
                 let end = column.rows.count_below((first + 1 + more) as u32);
-                let (indexes, counter) = (start..end, counter.as_mut());
-                add_values(&mut series, counter, bucket.start, column, indexes, &chunk.times);
+                let values = Slice { column, indexes: start..end, times, bucket: bucket.start };
+                values.add_to(grid, track, holder, counter.as_deref_mut());
                 start = end;
-            }
-            self.budget.0.fetch_sub((series.len() - before) as isize, Ordering::Relaxed);
-            self.series.insert(column.name.clone(), series);
-            if let Some((counters, counter)) = self.counters.as_mut().zip(counter) {
-                counters.insert(column.name.clone(), counter);
-            }
-            if self.is_over_budget() {
-                return;
             }
         }
     }
@@ -137,6 +160,10 @@ impl Aggregator {
         start: i64,
         mut summary: Summary,
     ) -> bool {
+        let suffices = |holder: &Holder| summary.held.is_some() && holder.accepts(metric, &summary);
+        if self.grid.spread.is_some() || !self.holder.as_deref().is_none_or(suffices) {
+            return false;
+        }
         match self.counters.as_mut().filter(|_| summary.count > 0) {
             Some(counters) => {
                 summary.increase =
@@ -148,35 +175,65 @@ impl Aggregator {
             None => summary.increase = None,
         }
         self.summarized_values += summary.count + summary.skipped;
-        let series = self.series.entry(metric.clone()).or_default();
-        let before = series.len();
-        push(series, start, summary);
-        self.budget.0.fetch_sub((series.len() - before) as isize, Ordering::Relaxed);
+        let track = self.tracks.entry(metric.clone()).or_default();
+        match &self.holder {
+            Some(holder) => holder.skip(&mut self.grid, track, &summary),
+            None => summary.held = None,
+        }
+        self.grid.push(&mut track.series, start, summary);
         true
     }
 }
 
-/// Adds values that all lie in the bucket that begins at `start`.
-fn add_values(
-    series: &mut Series,
-    counter: Option<&mut Counter>,
-    start: i64,
-    column: &Column,
+/// Values that all lie in one bucket.
+struct Slice<'a> {
+    column: &'a Column,
     indexes: Range<usize>,
-    times: &[i64],
-) {
-    let mut summary = Summary::of(column, indexes.clone(), times);
-    let Some(counter) = counter.filter(|_| summary.count > 0) else {
-        return push(series, start, summary);
-    };
-    summary.increase = summary.increase_of(&column.values, indexes.clone());
-    if count_at_once(counter, &mut summary) {
-        return push(series, start, summary);
-    }
-    push(series, start, Summary { increase: Some(Increase::default()), ..summary });
-    let mut step = |from, to: Sample| increase_at(series, to.time).add_step(from, to.value);
-    for sample in indexes.filter_map(|index| Sample::of(column, index, times)) {
-        counter.push(sample, &mut step);
+    times: &'a [i64],
+    /// Its start.
+    bucket: i64,
+}
+
+impl Slice<'_> {
+    fn add_to(
+        self,
+        grid: &mut Grid,
+        track: &mut Track,
+        holder: Option<&Holder>,
+        counter: Option<&mut Counter>,
+    ) {
+        let Self { column, indexes, times, bucket } = self;
+        let cells = || indexes.clone().filter_map(|index| column.values.get(index));
+        let mut summary = Summary::of(column, indexes.clone(), times);
+        if let Some(mut spread) = grid.spread.clone() {
+            let bit = |cell| if let Cell::Bool(bit) = cell { Some(f64::from(bit)) } else { None };
+            spread.add(cells().filter_map(|cell| cell.as_f64().or_else(|| bit(cell))));
+            summary.spread = Some(spread);
+        }
+        if let Some(holder) = holder.filter(|holder| holder.accepts(&column.name, &summary)) {
+            summary.set_area(super::held::area(column, indexes.clone(), times));
+            holder.skip(grid, track, &summary);
+        } else if let Some(holder) = holder {
+            let test = holder.test_of(&column.name);
+            for (index, cell) in indexes.clone().zip(cells()) {
+                let time = times[column.rows.of(index) as usize];
+                holder.push(grid, track, holder.reading(time, cell, test));
+            }
+        }
+
+        let series = &mut track.series;
+        let Some(counter) = counter.filter(|_| summary.count > 0) else {
+            return grid.push(series, bucket, summary);
+        };
+        summary.increase = summary.increase_of(&column.values, indexes.clone());
+        if count_at_once(counter, &mut summary) {
+            return grid.push(series, bucket, summary);
+        }
+        grid.push(series, bucket, Summary { increase: Some(Increase::default()), ..summary });
+        let mut step = |from, to: Sample| increase_at(series, to.time).add_step(from, to.value);
+        for sample in indexes.filter_map(|index| Sample::of(column, index, times)) {
+            counter.push(sample, &mut step);
+        }
     }
 }
 
@@ -190,13 +247,4 @@ fn count_at_once(counter: &mut Counter, summary: &mut Summary) -> bool {
         increase.add_step(level, summary.first.value);
     }
     true
-}
-
-fn push(series: &mut Series, start: i64, summary: Summary) {
-    match series.last_mut() {
-        Some((last_start, last)) if *last_start == start => last.join(summary),
-        Some(_) => series.push((start, summary)),
-        // Many series have one bucket, and a first push would make room for four.
-        None => *series = vec![(start, summary)],
-    }
 }

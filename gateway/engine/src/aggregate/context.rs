@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 
 use super::counter::{CONTEXT, Counter, Increase};
+use super::holder::Track;
 use super::number::{Number, Sample};
 use super::summary::{Series, increase_at};
 use crate::model::{ChunkStream, Error, Order, Scan};
@@ -30,13 +31,13 @@ struct Metric<'a> {
 pub(super) async fn complete(
     open: &OpenScan<'_>,
     scan: &Scan,
-    series: &mut BTreeMap<Arc<str>, Series>,
+    tracks: &mut BTreeMap<Arc<str>, Track>,
     mut counters: BTreeMap<Arc<str>, Counter>,
 ) -> Result<(), Error> {
     let read =
         |metrics, times, order| numbers(open, Scan { metrics, times, order, ..scan.clone() });
     let Range { start, end } = scan.times;
-    let mut metrics = Vec::from_iter(series.iter_mut().filter_map(Metric::new));
+    let mut metrics = Vec::from_iter(tracks.iter_mut().filter_map(Metric::new));
     for metrics in metrics.chunks_mut(METRICS_PER_SCAN) {
         let names = || metrics.iter().map(|metric| metric.name.clone());
         let undecided =
@@ -73,7 +74,7 @@ pub(super) async fn complete(
 }
 
 impl<'a> Metric<'a> {
-    fn new((name, series): (&Arc<str>, &'a mut Series)) -> Option<Self> {
+    fn new((name, Track { series, .. }): (&Arc<str>, &'a mut Track)) -> Option<Self> {
         let mut filled = series.iter().map(|(_, one)| one).filter(|one| one.count > 0);
         let (first, last) = (filled.clone().next()?.first, filled.next_back()?.last);
         Some(Self { name: name.clone(), series, first, times: first.time..last.time + 1 })

@@ -6,13 +6,21 @@
 mod aggregator;
 mod context;
 mod counter;
+mod grid;
+mod held;
+mod holder;
 mod number;
+mod spread;
 mod stored;
 mod sum;
 mod summary;
 
-pub use self::aggregator::{Aggregator, BucketBudget, BucketOf};
+pub use self::aggregator::Aggregator;
 pub use self::counter::Increase;
+pub use self::grid::{BucketBudget, BucketOf};
+pub use self::held::Held;
+pub use self::holder::{Hold, StandIn, Test, switch_state};
 pub use self::number::{Number, Sample};
+pub use self::spread::Spread;
 pub use self::sum::Sum;
 pub use self::summary::{Series, Summary};

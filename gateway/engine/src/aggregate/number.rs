@@ -54,6 +54,16 @@ impl Number {
         })
     }
 
+    /// A decimal if it has few enough digits for one. `float` is finite.
+    pub fn from_f64(float: f64) -> Self {
+        Cell::<&str>::from_f64(float).as_ref().and_then(Self::of).unwrap_or(Self::Float(float))
+    }
+
+    /// As seconds.
+    pub fn from_nanos(nanos: u128) -> Self {
+        Self::Exact(nanos as i128 * (ONE / 1_000_000_000))
+    }
+
     #[inline]
     pub fn compare(self, other: Self) -> Ordering {
         match (self, other) {

@@ -1,16 +1,18 @@
-//! A summary as the bytes that a block keeps beside a column. The usual one takes about 15.
+//! A summary as the bytes that a block keeps beside a column. The usual one takes about 25.
 //!
 //! ```text
 //! form    a scale, or WIDE; with PARTIAL added unless every point of the block has a number,
-//!         and COUNTED if `increase` is known
+//!         and COUNTED if `increase` is known. With an area, a scale has TIMED added, and WIDE is WIDE_TIMED
 //! PARTIAL count, skipped; then, unless count is 0: first's time - oldest, newest - last's time
 //! COUNTED resets
 //! scale   signed varints at that scale: first; last, min and max less first; sum less count × first
 //! WIDE    first, last, min, max and sum in full
 //! resets  unless there are none: increase, in the same form
+//! TIMED   area, in full
 //! ```
 //!
 //! Data formats 1 and 2 lack COUNTED, and end with an increase that took every fall for a reset. It is never read.
+//! Formats 1 to 3 have no area.
 
 use std::ops::RangeInclusive;
 
@@ -21,6 +23,8 @@ use super::summary::Summary;
 use crate::model::{Malformed, Put, Reader};
 
 const WIDE: u8 = 0x20;
+const TIMED: u8 = 0x21;
+const WIDE_TIMED: u8 = 0x3f;
 const COUNTED: u8 = 0x40;
 const PARTIAL: u8 = 0x80;
 
@@ -30,7 +34,8 @@ impl Summary {
         let (narrow, is_partial) = (self.narrow(), self.count != points as u64);
         let resets = self.increase.as_ref().map(|increase| increase.resets);
         let flags = if is_partial { PARTIAL } else { 0 } | resets.map_or(0, |_| COUNTED);
-        out.push(narrow.map_or(WIDE, |(scale, _)| scale) | flags);
+        let (wide, timed) = if self.held.is_some() { (WIDE_TIMED, TIMED) } else { (WIDE, 0) };
+        out.push(narrow.map_or(wide, |(scale, _)| scale + timed) | flags);
         if is_partial {
             out.put_varint(self.count);
             out.put_varint(self.skipped);
@@ -43,13 +48,15 @@ impl Summary {
         resets.into_iter().for_each(|resets| out.put_varint(resets));
         if let Some((_, terms)) = narrow {
             let count = 5 + usize::from(self.stored_increase().is_some());
-            return terms.into_iter().take(count).for_each(|term| out.put_signed(term));
+            terms.into_iter().take(count).for_each(|term| out.put_signed(term));
+        } else {
+            for number in [self.first.value, self.last.value, self.min, self.max] {
+                encode_sum(&number.into(), out);
+            }
+            encode_sum(&self.sum, out);
+            self.stored_increase().into_iter().for_each(|total| encode_sum(total, out));
         }
-        for number in [self.first.value, self.last.value, self.min, self.max] {
-            encode_sum(&number.into(), out);
-        }
-        encode_sum(&self.sum, out);
-        self.stored_increase().into_iter().for_each(|total| encode_sum(total, out));
+        self.held.iter().for_each(|held| encode_sum(&held.area, out));
     }
 
     /// Without resets, it follows from `first` and `last`.
@@ -104,7 +111,12 @@ impl Summary {
             Some(resets) if resets >= count => return Err(Malformed),
             resets => resets > Some(0),
         };
-        let ([first, last, min, max], sum, total) = match form & !(PARTIAL | COUNTED) {
+        let (form, has_area) = match form & !(PARTIAL | COUNTED) {
+            WIDE_TIMED => (WIDE, true),
+            form @ TIMED.. => (form - TIMED, true),
+            form => (form, false),
+        };
+        let ([first, last, min, max], sum, total) = match form {
             WIDE => {
                 let mut number = || decode_number(&mut reader);
                 let numbers = [number()?, number()?, number()?, number()?];
@@ -130,7 +142,12 @@ impl Summary {
         });
         let (first, last) =
             (Sample { time: oldest, value: first }, Sample { time: newest, value: last });
-        Ok(Self { count, skipped, sum, min, max, first, last, increase })
+        let mut summary =
+            Self { count, skipped, sum, min, max, first, last, increase, ..Self::default() };
+        if has_area {
+            summary.set_area(decode_sum(&mut reader)?);
+        }
+        Ok(summary)
     }
 }
 
@@ -154,7 +171,9 @@ fn decode_sum(reader: &mut Reader<'_>) -> Result<Sum, Malformed> {
         let floats = (0..reader.count()?).map(|_| reader.array().map(f64::from_le_bytes));
         floats.collect::<Result<_, _>>().map(Partials)
     };
-    let floats = Some(Box::new(Floats { ordinary: partials()?, huge: partials()? }));
+    let (ordinary, huge) = (partials()?, partials()?);
+    let has_floats = ordinary.0.len() + huge.0.len() > 0;
+    let floats = has_floats.then(|| Box::new(Floats { ordinary, huge }));
     Ok(Sum { whole, attos, floats })
 }
 
@@ -162,7 +181,7 @@ fn decode_sum(reader: &mut Reader<'_>) -> Result<Sum, Malformed> {
 fn decode_number(reader: &mut Reader<'_>) -> Result<Number, Malformed> {
     let sum = decode_sum(reader)?;
     if sum.float_part().is_some() {
-        return Ok(Number::Float(sum.divided_by(1)));
+        return Ok(Number::Float(sum.divided_by(1.0)));
     }
     checked(sum.whole.checked_mul(ONE).and_then(|whole| whole.checked_add(sum.attos)))
         .map(Number::Exact)
@@ -181,9 +200,9 @@ mod tests {
     #[test]
     fn golden_bytes() {
         for (values, expected, increase) in [
-            ("100 101 100.5 103", "4100d00f3c003c5a", Some(("3", 0))),
-            ("1 0 1 0", "4002020101000302", Some(("1", 2))),
-            ("50 0 50 51", "006402630261", None),
+            ("100 101 100.5 103", "6200d00f3c003c5a00da0400808090bbbad6adf00d0000", Some(("3", 0))),
+            ("1 0 1 0", "6102020101000302000400000000", Some(("1", 2))),
+            ("50 0 50 51", "21640263026100c80100000000", None),
         ] {
             let mut column = Column::new("m".into());
             for (value, row) in values.split(' ').zip(0..) {

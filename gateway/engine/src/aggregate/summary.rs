@@ -3,14 +3,16 @@
 use std::ops::Range;
 
 use super::counter::Increase;
+use super::held::{self, Held};
 use super::number::{ATTOS_AT_SCALE, Number, Sample};
+use super::spread::Spread;
 use super::sum::Sum;
 use crate::model::{Cell, Column, Values};
 
 /// The start and the summary of each bucket that has values, oldest first.
 pub type Series = Vec<(i64, Summary)>;
 
-/// While `count` is 0, only `skipped` means anything.
+/// While `count` is 0, only `skipped`, `held` and `stand_in` mean anything.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     /// Numbers and booleans.
@@ -24,6 +26,11 @@ pub struct Summary {
     pub last: Sample,
     /// How far the values rose as a counter, if that was asked for and is known.
     pub increase: Option<Increase>,
+    /// What held in the bucket, if that was asked for. In a block: from its first number to its last.
+    pub held: Option<Box<Held>>,
+    pub spread: Option<Box<Spread>>,
+    /// Of the numbers that fill the bucket for the devices that have no reading in it.
+    pub stand_in: Option<Box<Summary>>,
 }
 
 impl Summary {
@@ -47,11 +54,36 @@ impl Summary {
         Self { first, last, skipped: count - summary.count, ..summary }
     }
 
-    /// Of a whole column, with its `increase` unless that depends on other values.
+    pub(super) fn of_one(sample: Sample, mut spread: Option<Box<Spread>>) -> Self {
+        let (value, sum) = (sample.value, Sum::from(sample.value));
+        spread.iter_mut().for_each(|spread| spread.add([sum.divided_by(1.0)].into_iter()));
+        let (min, max, first, last) = (value, value, sample, sample);
+        Self { count: 1, sum, min, max, first, last, spread, ..Self::default() }
+    }
+
+    /// Of a whole column, with its area unless it has text, and its `increase` unless that depends on other values.
     pub(crate) fn of_column(column: &Column, times: &[i64]) -> Self {
         let all = 0..column.values.len();
-        let summary = Self::of(column, all.clone(), times);
+        let mut summary = Self::of(column, all.clone(), times);
+        if summary.skipped == 0 {
+            summary.set_area(held::area(column, all.clone(), times));
+        }
         Self { increase: summary.increase_of(&column.values, all), ..summary }
+    }
+
+    /// From its first number to its last, with no text and no lapse between them.
+    pub(super) fn set_area(&mut self, area: Sum) {
+        let length = self.last.time.saturating_sub(self.first.time);
+        self.held = Some(Held::of_numbers(area, length, [self.min, self.max]).into());
+    }
+
+    /// The memory that it takes, in plain buckets.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        let spread = |summary: &Self| summary.spread.as_ref().map_or(0, |spread| spread.weight());
+        1 + usize::from(self.held.is_some())
+            + spread(self)
+            + self.stand_in.as_deref().map_or(0, spread)
     }
 
     /// The increase of the values that this covers. `None` if one of them may be a drop-out.
@@ -110,12 +142,17 @@ impl Summary {
 
     pub fn mean(&self) -> f64 {
         // Rounding could carry the mean of the very largest floats past them.
-        self.sum.divided_by(self.count).clamp(f64::MIN, f64::MAX)
+        self.sum.divided_by(self.count as f64).clamp(f64::MIN, f64::MAX)
     }
 
     /// Takes in later values, or those of another series. At equal times, ours is `first` and theirs is `last`.
-    pub fn join(&mut self, other: Self) {
+    pub fn join(&mut self, mut other: Self) {
         let skipped = self.skipped + other.skipped;
+        let held = joined(&mut self.held, &mut other.held, |ours, theirs| ours.merge(&theirs));
+        let spread =
+            joined(&mut self.spread, &mut other.spread, |ours, theirs| ours.merge(&theirs));
+        let stand_in =
+            joined(&mut self.stand_in, &mut other.stand_in, |ours, theirs| ours.join(*theirs));
         if self.count == 0 {
             *self = other;
         } else if other.count > 0 {
@@ -133,8 +170,16 @@ impl Summary {
                 self.last = other.last;
             }
         }
-        self.skipped = skipped;
+        (self.skipped, self.held, self.spread, self.stand_in) = (skipped, held, spread, stand_in);
     }
+}
+
+/// Takes both.
+fn joined<T>(ours: &mut Option<T>, theirs: &mut Option<T>, join: impl Fn(&mut T, T)) -> Option<T> {
+    ours.take().into_iter().chain(theirs.take()).reduce(|mut ours, theirs| {
+        join(&mut ours, theirs);
+        ours
+    })
 }
 
 /// That of the bucket which holds `time`. `series` is not empty.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use saltline_engine::aggregate::{Aggregator, BucketBudget, Number, Summary};
+use saltline_engine::aggregate::{Aggregator, BucketBudget, Hold, Number, Summary};
 use saltline_engine::{Cell, Engine, Order, Scan, Write};
 use saltline_sdk::Value;
 
@@ -23,6 +23,19 @@ fn empty(every: i64) -> Aggregator {
 pub async fn aggregate(engine: &dyn Engine, times: Range<i64>, every: i64) -> Aggregator {
     let scan = Scan { order: Order::Ascending, ..Scan::new("a", times) };
     engine.aggregate(scan, empty(every)).await.unwrap()
+}
+
+/// From the beginning, so no value carries in.
+pub async fn aggregate_held(
+    engine: &dyn Engine,
+    device: &str,
+    every: i64,
+    length: i64,
+) -> Aggregator {
+    let mut scan = Scan { order: Order::Ascending, ..Scan::new(device, 0..i64::MAX) };
+    let hold = Hold { length, now: i64::MAX, counts_steps: false, test: None, stand_in: None };
+    let aggregator = empty(every).with_hold(hold.into(), &mut scan);
+    engine.aggregate(scan, aggregator).await.unwrap()
 }
 
 pub async fn aggregate_increase(
@@ -79,6 +92,12 @@ pub async fn aggregates_agree_with_a_plain_map<B: Backend>() {
                     }
                 }
                 assert_eq!(expected.len(), 0);
+            }
+            for length in [SECOND / 2, 3 * SECOND, HOUR] {
+                let held = aggregate_held(backend.engine(), "a", HOUR, length).await.finish();
+                let all = held.values().flatten().flat_map(|(_, one)| &one.held);
+                let figures = all.map(|held| (held.covered, held.numeric, held.integral()));
+                printed.extend(figures.map(|figures| format!("{figures:?}")));
             }
             answers.push(printed);
             backend.checkpoint().await;

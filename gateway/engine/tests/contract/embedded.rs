@@ -73,7 +73,7 @@ async fn golden_bytes() {
 
 #[tokio::test]
 async fn summaries_stand_in_for_whole_blocks_that_nothing_overlaps() {
-    use crate::aggregates::{HOUR, MIDNIGHT, aggregate};
+    use crate::aggregates::{HOUR, MIDNIGHT, aggregate, aggregate_held};
 
     let folder = tempfile::tempdir().unwrap();
     let engine = Embedded::open(folder.path(), Options::default()).await.unwrap();
@@ -86,6 +86,7 @@ async fn summaries_stand_in_for_whole_blocks_that_nothing_overlaps() {
     let hours =
         async |times, every| aggregate(&engine, times, every).await.summarized_values() / 3600;
     assert_eq!(hours(0..i64::MAX, HOUR).await, 3);
+    assert_eq!(aggregate_held(&engine, "a", HOUR, SECOND).await.summarized_values(), 3 * 3600);
     assert_eq!(hours(0..i64::MAX, HOUR / 2).await, 0);
     assert_eq!(hours(MIDNIGHT + 1..MIDNIGHT + 3 * HOUR - SECOND, 24 * HOUR).await, 1);
 

@@ -248,6 +248,14 @@ async fn summaries_of_format_2_give_every_figure_but_their_increase() {
     let [kwh, door, wind] = ["kwh", "door", "wind"].map(|name| &series[name][0].1);
     assert_eq!((kwh.count, kwh.max), (14_400, Number::Exact(5_011_998 * 10_i128.pow(16))));
     assert_eq!((door.mean(), wind.max), (0.1, Number::Float(4.0 / 3.0)));
+
+    // Its summaries have no area. At 1 Hz, held values weigh alike.
+    let held =
+        crate::aggregates::aggregate_held(&engine, "meter", 24 * HOUR, SECOND).await.finish();
+    for (name, summary) in [("kwh", kwh), ("door", door), ("wind", wind)] {
+        let integral = held[name][0].1.held.as_ref().unwrap().integral();
+        assert!((integral / 4.0 / summary.mean() - 1.0).abs() < 1e-14, "{name}: {integral}");
+    }
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use saltline_engine::aggregate::{Aggregator, BucketBudget, BucketOf, Series, Sum
 use saltline_engine::{Error, Order, Scan};
 
 use super::Aggregate;
+use super::around::Around;
 use crate::base::limits::QUERY_STEP_BYTES;
 use crate::query::{Queries, QueryError};
 
@@ -20,7 +21,8 @@ const BATCH_DEVICES: Range<usize> = 32..4096;
 const BATCH_VALUES_MAX: usize = 8 << 20;
 /// Each device's scan has a list of the metrics.
 const BATCH_NAMES_MAX: usize = 64 << 10;
-const INCREASES_IN_FLIGHT: usize = 16;
+/// The devices that read around their range at once.
+const DEVICES_IN_FLIGHT: usize = 16;
 
 /// One device's buckets, by metric.
 pub type DeviceSeries = BTreeMap<Arc<str>, Series>;
@@ -35,8 +37,9 @@ pub struct Slice {
 
 /// There were more buckets than a step has room for.
 pub struct TooLarge {
-    /// The start of a bucket, before which a single metric had about half of them.
-    pub halfway: i64,
+    /// The start of a bucket, before which a single metric had about half of them. `None` if its
+    /// first bucket alone was too large.
+    pub halfway: Option<i64>,
 }
 
 /// Learns how many devices make a batch.
@@ -69,29 +72,48 @@ impl Batches {
             partial: query.partial.clone(),
             ..Scan::new(id.clone(), slice.times.clone())
         };
+        let (points, hold, spread) = (&*queries.points, query.hold(), query.spread());
         let job = |id| {
-            let sums = Aggregator::new(bucket_of.clone(), budget.clone());
-            (scan(id), if query.needs_increase() { sums.with_increase() } else { sums })
+            let (mut scan, mut sums) =
+                (scan(id), Aggregator::new(bucket_of.clone(), budget.clone()));
+            sums = if query.needs_increase() { sums.with_increase() } else { sums };
+            sums = spread.iter().cloned().fold(sums, Aggregator::with_spread);
+            sums = hold.iter().fold(sums, |sums, hold| sums.with_hold(hold.clone(), &mut scan));
+            (scan, sums)
         };
-        let mut done = queries.points.aggregate_each(ids.iter().map(job).collect()).await?;
-        if query.needs_increase() && !budget.is_exceeded() {
+        let mut jobs = Vec::from_iter(ids.iter().map(job));
+        if let Some(hold) = &hold {
+            let carry_in = |(scan, (wide, mut sums)): (Scan, (Scan, Aggregator))| async move {
+                Around { points, scan: &scan, hold }.carry_in(&mut sums).await?;
+                Ok::<_, Error>((wide, sums))
+            };
+            let all = stream::iter(Vec::from_iter(ids.iter().map(scan).zip(jobs)));
+            jobs = all.map(carry_in).buffered(DEVICES_IN_FLIGHT).try_collect().await?;
+        }
+        let mut done = points.aggregate_each(jobs).await?;
+        if (query.needs_increase() || hold.is_some()) && !budget.is_exceeded() {
+            let hold = hold.as_deref();
             let complete = |(scan, mut sums): (Scan, Aggregator)| async move {
-                sums.complete_increase(&scan, |scan| queries.points.scan(scan)).await?;
+                sums.complete_increase(&scan, |scan| points.scan(scan)).await?;
+                if let Some(hold) = hold {
+                    Around { points, scan: &scan, hold }.carry_out(&mut sums).await?;
+                }
                 Ok::<_, Error>(sums)
             };
             let jobs = stream::iter(Vec::from_iter(ids.iter().map(scan).zip(done)));
-            done = jobs.map(complete).buffered(INCREASES_IN_FLIGHT).try_collect().await?;
+            done = jobs.map(complete).buffered(DEVICES_IN_FLIGHT).try_collect().await?;
         }
-        let devices = Vec::from_iter(done.into_iter().map(Aggregator::finish));
+        let finish = move || Vec::from_iter(done.into_iter().map(Aggregator::finish));
+        // The last of held values can fill many buckets.
+        let devices = if hold.is_some() { queries.compute(finish).await? } else { finish() };
         let all = devices.iter().flat_map(DeviceSeries::values);
         if budget.is_exceeded() {
             self.size = ids.len().div_ceil(8);
             let longest = all.max_by_key(|series| series.len()).into_iter().flatten();
-            return Ok(Err(TooLarge::among(longest.map(|(start, _)| *start), room)));
+            return Ok(Err(TooLarge::among(longest.map(|(start, one)| (start, one)), room)));
         }
-        let (buckets, values) = all.flatten().fold((1, 1), |(buckets, values), (_, one)| {
-            (buckets + 1, values + (one.count + one.skipped) as usize)
-        });
+        let values = all.flatten().map(|(_, one)| (one.count + one.skipped) as usize);
+        let (buckets, values) = (1 + room - budget.left(), 1 + values.sum::<usize>());
         let by_values = (ids.len() * BATCH_VALUES_MAX / values).max(BATCH_DEVICES.start);
         let most = (8 * self.size).min(by_values).min(BATCH_DEVICES.end);
         self.size = (ids.len() * room * 3 / 4 / buckets).clamp(1, most);
@@ -100,9 +122,22 @@ impl Batches {
 }
 
 impl TooLarge {
-    fn among(starts: impl Iterator<Item = i64>, room: usize) -> Self {
-        Self { halfway: starts.take(room / 2).last().unwrap_or(i64::MAX) }
+    fn among<'a>(buckets: impl Iterator<Item = (&'a i64, &'a Summary)>, room: usize) -> Self {
+        let (mut buckets, mut halfway) = (buckets, None);
+        let mut weight = buckets.next().map_or(0, |(_, first)| first.weight());
+        for (start, summary) in buckets {
+            (halfway, weight) = (Some(*start), weight + summary.weight());
+            if weight >= room / 2 {
+                break;
+            }
+        }
+        Self { halfway }
     }
+}
+
+/// The memory that `series` takes, in plain buckets.
+pub fn weight(series: &Series) -> usize {
+    series.iter().map(|(_, summary)| summary.weight()).sum()
 }
 
 /// The buckets of several devices together.
@@ -110,6 +145,7 @@ impl TooLarge {
 pub struct Joined {
     /// For each metric, how many devices have it, and its buckets.
     series: BTreeMap<Arc<str>, (usize, BTreeMap<i64, Summary>)>,
+    /// By their weight.
     pub buckets: usize,
 }
 
@@ -119,17 +155,18 @@ impl Joined {
         for (metric, series) in device {
             let (devices, buckets) = self.series.entry(metric).or_default();
             *devices += 1;
-            self.buckets -= buckets.len();
             for (start, summary) in series {
-                buckets.entry(start).or_default().join(summary);
+                let joined = buckets.entry(start).and_modify(|old| self.buckets -= old.weight());
+                let joined = joined.or_default();
+                joined.join(summary);
+                self.buckets += joined.weight();
             }
-            self.buckets += buckets.len();
         }
     }
 
     pub fn check(&self, room: usize) -> Result<(), TooLarge> {
-        let starts = self.series.values().flat_map(|(_, buckets)| buckets.keys().copied());
-        if self.buckets > room { Err(TooLarge::among(starts, room)) } else { Ok(()) }
+        let buckets = self.series.values().flat_map(|(_, buckets)| buckets);
+        if self.buckets > room { Err(TooLarge::among(buckets, room)) } else { Ok(()) }
     }
 
     /// Each metric, with how many devices have it.

@@ -1,5 +1,6 @@
 //! Aggregates: plan the devices, compute them a step at a time, join them into groups, and fill the gaps.
 
+mod around;
 mod buckets;
 mod compute;
 mod function;
@@ -12,6 +13,6 @@ mod tests;
 
 pub use self::buckets::{Buckets, Every};
 pub use self::function::{Function, resets};
-pub use self::question::{Aggregate, Subject};
+pub use self::question::{Aggregate, Holding, Subject};
 pub use self::rows::{Fill, Part, Rows};
 pub use self::run::SeriesSink;

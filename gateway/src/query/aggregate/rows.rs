@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use clap::ValueEnum;
-use saltline_engine::aggregate::{Series, Summary};
+use saltline_engine::aggregate::{Series, StandIn, Summary};
 
 use super::{Aggregate, Buckets, Subject};
 use crate::base::limits::FILLED_BUCKETS_MAX;
@@ -15,6 +15,8 @@ use crate::query::QueryError;
 pub enum Fill {
     None,
     Null,
+    Previous,
+    Linear,
 }
 
 /// One metric of a device or a group. A long series comes in several parts, oldest first.
@@ -36,6 +38,8 @@ pub struct Rows {
     end: i64,
     /// The part's next bucket.
     index: usize,
+    /// The buckets of the series so far.
+    count: u64,
 }
 
 impl Fill {
@@ -49,13 +53,31 @@ impl Fill {
         match self {
             Self::None => Ok(None),
             // It starts where the data does, which is not known yet.
-            Self::Null if span.start == 0 => Ok(Some(span)),
-            Self::Null => check_fill(buckets, &span).map(|()| Some(span)),
+            _ if span.start == 0 => Ok(Some(span)),
+            _ => check_fill(buckets, &span).map(|()| Some(span)),
+        }
+    }
+
+    pub fn stand_in(self) -> Option<StandIn> {
+        match self {
+            Self::None | Self::Null => None,
+            Self::Previous => Some(StandIn::Previous),
+            Self::Linear => Some(StandIn::Linear),
         }
     }
 }
 
 impl Aggregate {
+    /// One held value can fill any number of buckets, so they have the limit of a fill.
+    pub(super) fn check_held_buckets(&self) -> Result<(), QueryError> {
+        let times = self.times.start..self.times.end.min(self.holding.now);
+        if self.needs_hold() && times.start > 0 {
+            check_fill(&self.buckets, &times)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Whole series. With a fill, one of `metrics` that was asked for by name is listed even if it is empty.
     pub(super) fn parts(
         &self,
@@ -80,6 +102,10 @@ impl Rows {
     /// Moves on to the next part.
     pub fn begin(&mut self, query: &Aggregate, part: &Part) -> Result<(), QueryError> {
         self.index = 0;
+        self.count = if part.is_first { 0 } else { self.count } + part.buckets.len() as u64;
+        if query.needs_hold() && self.count > FILLED_BUCKETS_MAX {
+            return Err(QueryError::TooMuchToFill(self.count));
+        }
         let Some(fill) = &query.fill else { return Ok(()) };
         if part.is_first {
             // `from=0` stands for the beginning of the data.

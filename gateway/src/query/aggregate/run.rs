@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use saltline_engine::aggregate::Series;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::compute::{BUCKET_BYTES, Batches, Joined, STEP_BUCKETS, Slice, TooLarge, join};
+use super::compute::{BUCKET_BYTES, Batches, Joined, STEP_BUCKETS, Slice, TooLarge, join, weight};
 use super::plan::{Plan, Target, Walk};
 use super::{Aggregate, Part, Subject};
 use crate::base::budget::Held;
@@ -57,8 +57,10 @@ impl Queries {
     pub async fn aggregate(self: Arc<Self>, query: Arc<Aggregate>) -> Result<Run, QueryError> {
         let slot = self.open_aggregates.clone().try_acquire_owned();
         let _slot = slot.map_err(|_| QueryError::TooManyAggregates)?;
-        // An increase also reads around its range, by when it is too late to mark CSV.
-        let reads_around = query.partial.is_some() && query.needs_increase();
+        query.check_held_buckets()?;
+        // Some functions also read around the range, by when it is too late to mark CSV.
+        let reads_around =
+            query.partial.is_some() && (query.needs_increase() || query.needs_hold());
         let times = if reads_around { &(0..i64::MAX) } else { &query.times };
         self.check_losses(&query.selection, times, query.partial.as_ref()).await?;
         let plan = Plan::new(&self, &query).await?;
@@ -149,7 +151,10 @@ impl Run {
                     self.width = width.div_ceil(8);
                     continue;
                 }
-                Err(TooLarge { halfway }) => self.long(target, slice, halfway, sink).await?,
+                Err(too_large) => {
+                    let end = halfway(too_large, &slice)?;
+                    self.long(target, slice, end, sink).await?
+                }
             };
             last = names.drain(..width).next_back().unwrap_or_default();
         }
@@ -170,15 +175,15 @@ impl Run {
             let (mut series, step) =
                 match self.joined(target, &slice, Some(&mut has_metric)).await? {
                     Ok(computed) => computed,
-                    Err(TooLarge { halfway }) => {
-                        end = halfway;
+                    Err(too_large) => {
+                        end = halfway(too_large, &slice)?;
                         continue;
                     }
                 };
             let buckets = series.pop().map(|(_, _, buckets)| buckets).unwrap_or_default();
             // The next span is as long as would have given the same number of buckets, or twice that.
             let span = buckets.first().map_or(i64::MAX, |(first, _)| slice.times.end - first);
-            let span = span.saturating_mul(if buckets.len() < STEP_BUCKETS / 5 { 2 } else { 1 });
+            let span = span.saturating_mul(if weight(&buckets) < STEP_BUCKETS / 5 { 2 } else { 1 });
             if is_last || !buckets.is_empty() {
                 let devices = is_last.then(|| has_metric.iter().filter(|has| **has).count());
                 let (subject, metric) = (target.subject.clone(), slice.metrics[0].clone());
@@ -270,13 +275,18 @@ impl Run {
     }
 }
 
+/// Where to cut the one metric of `slice`. Only a percentile's values can make one bucket too large.
+fn halfway(too_large: TooLarge, slice: &Slice) -> Result<i64, QueryError> {
+    too_large.halfway.ok_or_else(|| QueryError::TooManyValues(slice.metrics.concat()))
+}
+
 /// A slow reader keeps only the memory of the parts themselves. Returns how many buckets they had.
 async fn hand_over<S: SeriesSink>(
     parts: Vec<Part>,
     Step { _turn: turn, mut memory }: Step,
     sink: &mut S,
 ) -> Result<usize, S::Error> {
-    let buckets: usize = parts.iter().map(|part| part.buckets.len()).sum();
+    let buckets: usize = parts.iter().map(|part| weight(&part.buckets)).sum();
     memory.resize(buckets * BUCKET_BYTES + size_of_val(&parts[..]) + SINK_BYTES);
     drop(turn);
     sink.take(parts).await.map(|()| buckets)

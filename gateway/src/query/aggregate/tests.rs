@@ -143,5 +143,26 @@ fn an_answer_is_the_same_however_it_is_cut() {
             assert!(found == expected, "{keys:?} every {every} s:\n{found:?}\n{expected:?}");
         }
     }
+
+    // Held values in many buckets add up to those of one, which no step cuts.
+    for keys in [None, Some("few")] {
+        let totals = |every: Option<&str>, functions: &str| {
+            let params = (Params::default().with("from", [START + 101]).with("to", [END - 101]))
+                .with("fn", ["covered,changes,rises,count,max", functions])
+                .with("hold", ["200s"])
+                .with("every", every)
+                .with("group_by", keys);
+            let answer: Value = client.get(&["aggregate"], &params).json().unwrap();
+            let total = |series: &Value| {
+                let buckets = series["buckets"].as_array().unwrap().iter();
+                assert!(every.is_none() || buckets.clone().all(|one| one["p100"] == one["max"]));
+                let sums = ["covered", "changes", "rises", "count"]
+                    .map(|name| buckets.clone().flat_map(|one| one[name].as_i64()).sum::<i64>());
+                (series["metric"].clone(), series["devices"].clone(), sums)
+            };
+            answer["series"].as_array().unwrap().iter().map(total).collect_vec()
+        };
+        assert_eq!(totals(Some("90s"), "p100"), totals(None, ""), "{keys:?}");
+    }
     runtime.block_on(server.stop()).unwrap();
 }

@@ -27,7 +27,7 @@ const SPARSE: u8 = 0x80;
 /// Set on the kind of a column whose summary comes next, with its size before it.
 const SUMMARIZED: u8 = 0x40;
 
-/// From here on, a summary adds under a hundredth of a byte to each value.
+/// From here on, a summary adds about a hundredth of a byte to each value.
 const SUMMARIZED_VALUES_MIN: usize = 2048;
 const ZSTD_BYTES_MIN: usize = 64;
 

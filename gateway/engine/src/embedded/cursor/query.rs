@@ -59,11 +59,14 @@ pub fn aggregate_step(
     aggregator: &mut Aggregator,
     effort: &mut Effort,
 ) -> Result<bool, Error> {
+    let wanted = aggregator.hold().map(|(_, names)| Scan { metrics: names.into(), ..scan.clone() });
+    let scan = wanted.as_ref().unwrap_or(scan);
     while !aggregator.is_over_budget() && effort.allows_more() {
-        let chunk = match cursor.next().transpose()? {
-            None => return Ok(false),
+        let Some(chunk) = cursor.next().transpose()? else { return Ok(false) };
+        tell_times(&chunk, scan, aggregator, effort)?;
+        let chunk = match chunk {
             // The cursor leaves a block encoded only if nothing else touches its times.
-            Some(LazyChunk::Encoded(block)) if has_summaries_for(&block, scan, aggregator) => {
+            LazyChunk::Encoded(block) if has_summaries_for(&block, scan, aggregator) => {
                 let start = aggregator.bucket(block.oldest).start;
                 let mut metrics = Vec::new();
                 for (metric, summary) in block.summaries(scan)? {
@@ -81,12 +84,36 @@ pub fn aggregate_step(
                     block.decode(&Scan { metrics, ..scan.clone() })?
                 }
             }
-            Some(chunk) => chunk.into_chunk(scan)?,
+            chunk => chunk.into_chunk(scan)?,
         };
         aggregator.add_chunk(&chunk);
         effort.add(chunk.bytes());
     }
     Ok(!aggregator.is_over_budget())
+}
+
+/// Held values need the times of all metrics. Of a block too short for a lapse, its ends will do.
+fn tell_times(
+    chunk: &LazyChunk,
+    scan: &Scan,
+    aggregator: &mut Aggregator,
+    effort: &mut Effort,
+) -> Result<(), Error> {
+    let Some((hold, _)) = aggregator.hold() else { return Ok(()) };
+    let ends @ [oldest, newest] = [chunk.oldest(), chunk.newest()];
+    match chunk {
+        _ if newest - oldest <= hold && ends.iter().all(|end| scan.times.contains(end)) => {
+            aggregator.hear(&ends);
+        }
+        LazyChunk::Decoded(chunk) => aggregator.hear(&chunk.times),
+        LazyChunk::Encoded(block) => {
+            let mut times = block.times()?;
+            effort.add(size_of_val(&times[..]));
+            times.retain(|time| scan.times.contains(time));
+            aggregator.hear(&times);
+        }
+    }
+    Ok(())
 }
 
 fn has_summaries_for(block: &Block, scan: &Scan, aggregator: &mut Aggregator) -> bool {

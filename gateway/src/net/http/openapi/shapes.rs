@@ -56,7 +56,7 @@ pub enum NewPoints {
     Many(Vec<BTreeMap<String, serde_json::Value>>),
 }
 
-/// It has the functions that were asked for.
+/// It has the functions that were asked for. A percentile is named as it was, such as `p99.9`.
 #[derive(Serialize, ToSchema)]
 pub struct Bucket {
     /// Its start, with the offset of the `timezone` if there is one.
@@ -72,4 +72,20 @@ pub struct Bucket {
     increase: Option<f64>,
     /// How many falls `increase` takes for resets.
     resets: Option<u64>,
+    /// That of a sample, so it takes two values.
+    stddev: Option<f64>,
+    /// The median, as an example of a percentile.
+    p50: Option<f64>,
+    /// The mean of the held values, weighted by time.
+    time_avg: Option<f64>,
+    /// The held value times hours.
+    integral: Option<f64>,
+    /// The seconds for which the held value passes `where`.
+    duration: Option<f64>,
+    /// The seconds for which any value holds.
+    covered: Option<f64>,
+    /// Steps to another value.
+    changes: Option<u64>,
+    /// Steps upward.
+    rises: Option<u64>,
 }

@@ -119,7 +119,7 @@ impl From<QueryError> for Problem {
         match error {
             UnknownDevice(_) => Self::new(StatusCode::NOT_FOUND, error),
             TooManyQueries | TooManyAggregates | TooManyReaders => Self::unavailable(error),
-            TooMuchToFill(_) | Overflow(_) => Self::bad_request(error),
+            TooMuchToFill(_) | TooManyValues(_) | Overflow(_) => Self::bad_request(error),
             Lost(ref gaps) => Self {
                 gaps: Some(gaps.iter().map(|gap| GapView::new(gap, None)).collect()),
                 ..Self::new(StatusCode::INTERNAL_SERVER_ERROR, &error)

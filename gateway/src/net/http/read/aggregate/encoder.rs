@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use clap::ValueEnum;
 use saltline_engine::Cell;
 use saltline_engine::aggregate::Summary;
 use serde::Serialize;
@@ -44,7 +43,7 @@ struct Series<'a> {
     /// With `group_by`: how many devices the series joins.
     #[serde(skip_serializing_if = "Option::is_none")]
     devices: Option<u64>,
-    /// Text values, which no function covers.
+    /// Text values, which only `duration`, `covered`, `changes` and `rises` cover.
     skipped: u64,
     /// With `increase` or `resets`: how many falls were taken for resets, in all buckets together.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,8 +69,7 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(request: Request) -> Self {
-        let names = request.query.functions.iter().filter_map(ValueEnum::to_possible_value);
-        let names: Vec<String> = names.map(|name| name.get_name().into()).collect();
+        let names = Vec::from_iter(request.query.functions.iter().map(Function::to_string));
         let (out, leads) = if request.is_csv {
             (csv_header(&request, &names), vec![",".into(); names.len()])
         } else {
@@ -95,7 +93,11 @@ impl Encoder {
                 self.skipped += summary.skipped;
                 self.resets += resets(summary);
                 // CSV has no other place to tell of a bucket whose values were all skipped.
-                if summary.count > 0 || self.request.is_csv || query.fill.is_some() {
+                if summary.count > 0
+                    || self.request.is_csv && summary.skipped > 0
+                    || query.fill.is_some()
+                    || query.functions.iter().any(|function| function.has_value(summary))
+                {
                     self.row(&part.metric, start, summary)?;
                 }
             }
@@ -178,7 +180,7 @@ impl Encoder {
         }
         for (function, lead) in query.functions.iter().zip(&self.leads) {
             out.extend_from_slice(lead.as_bytes());
-            if summary.count == 0 {
+            if !function.has_value(summary) {
                 out.extend_from_slice(if *is_csv { b"" } else { b"null" });
             } else if !function.write_json(summary, out) {
                 return Err(QueryError::Overflow(metric.into()));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use clap::ValueEnum;
@@ -9,13 +10,14 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::base::limits::{PAGE_MAX, TAGS_MAX};
-use crate::base::tag;
+use crate::base::limits::{FUNCTIONS_MAX, PAGE_MAX, TAGS_MAX};
+use crate::base::{tag, time};
 use crate::net::http::request::common::{Devices, Epoch, Metrics, Partiality, TimeRange};
-use crate::net::http::request::params::{InvalidCursor, Params, choose, invalid, query_params};
+use crate::net::http::request::params::{InvalidCursor, Params, invalid, query_params};
 use crate::net::http::response::formats::Labels;
 use crate::net::http::response::problem::Problem;
-use crate::query::aggregate::{Aggregate, Buckets, Every, Fill, Function, Subject};
+use crate::query::Condition;
+use crate::query::aggregate::{Aggregate, Buckets, Every, Fill, Function, Holding, Subject};
 use crate::store::access::Rights;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, utoipa::ToSchema)]
@@ -27,13 +29,21 @@ pub enum FormatWord {
 
 query_params! {
     pub struct Aggregation {
-        /// Separated by commas: `count`, `sum`, `min`, `max`, `avg` (the default), `first`, `last`, `increase`, `resets`.
-        #[param(value_type = String, example = "count,sum,min,max,avg,first,last,increase,resets")]
+        /// Separated by commas: `count`, `sum`, `min`, `max`, `avg` (the default), `first`, `last`, `increase`, `resets`,
+        /// `stddev`, and percentiles such as `p50` or `p99.9`. Of held values: `time_avg`, `integral`, `duration`,
+        /// `covered`, `changes`, `rises`.
+        #[param(value_type = String, example = "count,sum,min,max,avg,first,last,increase,resets,stddev,p50,time_avg,integral,covered,changes,rises")]
         r#fn: Vec<String> = all(),
+        /// What `duration` asks of the held value. Several must name one metric, and must all pass.
+        #[param(value_type = Vec<String>, example = json!(["temp>-15"]))]
+        r#where: Vec<Condition> = each(str::parse),
+        /// How long a device may send nothing before its values lapse. The default is `24h`.
+        #[param(value_type = String, example = "15m")]
+        hold: Option<Duration> = parsed(time::parse_duration),
         /// The length of a bucket, such as `500ms`, `1h30m`, `7d`, `1mo` or `1y`. Without it the range is one bucket.
         #[param(value_type = String, example = "1m")]
         every: Option<Every> = parsed(str::parse),
-        /// `null` lists empty buckets too.
+        /// Lists empty buckets too: with `null`, with the held value (`previous`), or interpolated (`linear`).
         #[param(value_type = String, example = "null")]
         fill: Option<Fill> = choice(),
         /// Tag keys, separated by commas: a series for each combination of their values. Empty joins all devices.
@@ -73,10 +83,23 @@ impl Request {
         let (times, after) =
             asked.cursor.map_or((times, None), |(times, after)| (times, Some(after)));
         let buckets = Buckets::new(asked.every, zone.clone(), times.start);
+        let (fill, conditions) = (asked.fill.unwrap_or(Fill::None), asked.r#where);
+        let functions = functions(&asked.r#fn, &conditions)?;
+        let metrics = metrics(metric, &conditions)?;
+        let mut holding = Holding {
+            conditions: conditions.into(),
+            stand_in: fill.stand_in(),
+            ..Holding::default()
+        };
+        holding.length = asked.hold.map_or(holding.length, time::nanos);
+        if holding.length == 0 {
+            return Err(invalid("hold", "a value cannot hold for no time"));
+        }
         let query = Aggregate {
-            fill: asked.fill.unwrap_or(Fill::None).span(&times, &buckets)?,
-            functions: functions(&asked.r#fn)?,
-            metrics: metric.into_iter().map(Arc::from).sorted().dedup().collect(),
+            fill: fill.span(&times, &buckets)?,
+            functions,
+            metrics,
+            holding,
             selection: params.take::<Devices>()?.within(rights)?,
             group_by: (!asked.group_by.is_empty())
                 .then(|| group_by(&asked.group_by))
@@ -120,15 +143,38 @@ fn items(lists: &[String]) -> impl Iterator<Item = &str> {
     items.filter(|item| !item.is_empty()).unique()
 }
 
-fn functions(lists: &[String]) -> Result<Vec<Function>, Problem> {
-    let mut functions = Vec::new();
-    for word in items(lists) {
-        let function = choose("fn", word)?;
-        if !functions.contains(&function) {
-            functions.push(function);
-        }
+fn functions(lists: &[String], conditions: &[Condition]) -> Result<Vec<Function>, Problem> {
+    let parsed: Result<Vec<Function>, _> = items(lists).map(str::parse).collect();
+    let mut functions =
+        parsed.map_err(|error| invalid("fn", error))?.into_iter().unique().collect_vec();
+    if functions.is_empty() {
+        functions.push(if conditions.is_empty() { Function::Avg } else { Function::Duration });
     }
-    Ok(if functions.is_empty() { vec![Function::Avg] } else { functions })
+    match (functions.contains(&Function::Duration), conditions.len()) {
+        (_, count) if count.max(functions.len()) > FUNCTIONS_MAX => Err(Problem::bad_request(
+            format!("an aggregate takes at most {FUNCTIONS_MAX} functions, and as many conditions"),
+        )),
+        (true, 0) => Err(invalid("fn", "duration needs a condition, such as where=temp>-15")),
+        (false, 1..) => {
+            Err(invalid("where", "it filters no values, and only fn=duration takes it"))
+        }
+        _ => Ok(functions),
+    }
+}
+
+/// Those that are named, or else that of the conditions.
+fn metrics(mut named: Vec<String>, conditions: &[Condition]) -> Result<Vec<Arc<str>>, Problem> {
+    match conditions.iter().map(Condition::metric).all_equal_value() {
+        Err(None) => {}
+        Err(Some((one, other))) => {
+            let fault = format!("the conditions must name one metric, not {one:?} and {other:?}");
+            return Err(invalid("where", fault));
+        }
+        Ok(tested) if named.is_empty() => named.push(tested.into()),
+        Ok(tested) if named.iter().any(|name| name == tested) => {}
+        Ok(tested) => return Err(invalid("where", format!("{tested:?} is not among the metrics"))),
+    }
+    Ok(named.into_iter().map(Arc::from).sorted().dedup().collect())
 }
 
 fn group_by(lists: &[String]) -> Result<Vec<String>, Problem> {

@@ -1,0 +1,94 @@
+//! What the functions of time need to know of the values that held in a bucket.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use super::number::Number;
+use super::sum::Sum;
+use crate::model::{Column, Values};
+
+const HOUR_NANOS: f64 = 3_600e9;
+
+/// Lengths of time are nanoseconds. Those of several devices add up, so they can pass 64 bits.
+#[derive(Clone, Debug, Default)]
+pub struct Held {
+    /// Each number times how long it held.
+    pub(super) area: Sum,
+    /// How long numbers held.
+    pub numeric: u128,
+    /// How long any value held.
+    pub covered: u128,
+    /// How long the held value passed the test, if its metric has one.
+    pub passing: Option<u128>,
+    /// Steps to another value, if they were asked for.
+    pub changes: u64,
+    pub rises: u64,
+    /// The number that held, if there was just one. Its mean is then not rounded.
+    pub(super) steady: Option<Number>,
+}
+
+impl Held {
+    /// Of numbers within `min..=max` that make `area` in `length`.
+    pub(super) fn of_numbers(area: Sum, length: i64, [min, max]: [Number; 2]) -> Self {
+        let (length, steady) = (length.max(0) as u128, (min == max).then_some(min));
+        Self { area, numeric: length, covered: length, steady, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, number: Option<Number>, passes: Option<bool>, length: i64) {
+        self.covered += length as u128;
+        if let Some(passes) = passes {
+            *self.passing.get_or_insert(0) += length as u128 * u128::from(passes);
+        }
+        if let Some(number) = number {
+            self.area.add_times(number, length);
+            self.lengthen(length as u128, Some(number));
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.area.merge(&other.area);
+        self.lengthen(other.numeric, other.steady);
+        self.covered += other.covered;
+        self.passing = self.passing.into_iter().chain(other.passing).reduce(|sum, one| sum + one);
+        self.changes += other.changes;
+        self.rises += other.rises;
+    }
+
+    fn lengthen(&mut self, length: u128, steady: Option<Number>) {
+        if length > 0 {
+            self.steady = steady.filter(|_| self.numeric == 0 || self.steady == steady);
+            self.numeric += length;
+        }
+    }
+
+    /// Weighted by time. Only while `numeric` is above 0.
+    pub fn mean(&self) -> Number {
+        self.steady.unwrap_or_else(|| self.area.mean_over(self.numeric as f64))
+    }
+
+    /// Value times hours. Infinite if that is beyond every float.
+    pub fn integral(&self) -> f64 {
+        self.area.divided_by(HOUR_NANOS)
+    }
+}
+
+/// Each of the numbers at `indexes`, but the last, times the time until the next.
+pub(super) fn area(column: &Column, indexes: Range<usize>, times: &[i64]) -> Sum {
+    let times = indexes.clone().map(|index| times[column.rows.of(index) as usize]);
+    let lengths = times.tuple_windows().map(|(time, next)| next - time);
+    let mut area = Sum::default();
+    match &column.values {
+        Values::Decimals { scale, mantissas } => {
+            // The lengths add up to less than 2^63, so this cannot overflow.
+            let terms = lengths.zip(&mantissas[indexes]);
+            let total = terms.map(|(length, &value)| i128::from(length) * i128::from(value)).sum();
+            area.add_decimal(total, *scale);
+        }
+        Values::Cells(cells) => {
+            let numbers = cells[indexes].iter().filter_map(Number::of);
+            numbers.zip(lengths).for_each(|(number, length)| area.add_times(number, length));
+        }
+    }
+    area
+}
