@@ -8,6 +8,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use itertools::EitherOrBoth::Both;
+use itertools::Itertools;
 
 use super::{Experiment, Runner};
 use crate::base::figure::count;
@@ -19,10 +21,11 @@ use crate::report::Bound::AtMost;
 use crate::report::Row;
 use crate::servers::database::fill;
 use crate::servers::gateway::{Gateway, SALTLINE};
-use crate::workload::{MEASUREMENT, METRICS, MINUTE, SECOND, Workload};
+use crate::workload::{MEASUREMENT, METRICS, MINUTE, SECOND, Timing, Workload};
 
 pub const EXPERIMENTS: &[Experiment] = &[
     Experiment { rows: &["month-means"], run: month },
+    Experiment { rows: &["year-time-avg"], run: year },
     Experiment { rows: &["fleet-means"], run: fleet },
     Experiment { rows: &["latest-page"], run: latest },
     Experiment { rows: &["export-csv", "export-parquet"], run: export },
@@ -39,6 +42,44 @@ fn month(runner: &mut Runner) -> Result<()> {
     let work = format!("Hourly means of one device's {} values", count(workload.values()));
     let row = timed(config, Row::new("month-means", work, "ms"), 50.0, |_| url.clone())?;
     check_means(&url, &workload, &[0], HOUR)?;
+    runner.add([row]);
+    Ok(())
+}
+
+/// With jitter, so that a mean by time cannot follow from the sum.
+fn year(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
+    let rounds = config.count(365 * 86_400, 8000);
+    let workload = Workload { timing: Timing::Jittered, ..Workload::new(1, rounds) };
+    let (gateway, device) = (loaded(config, &workload)?, workload.device_id(0));
+    let [from, to] = [workload.start, workload.range().end].map(|time| (time / SECOND).to_string());
+    let query = [("device", &*device), ("from", &from), ("to", &to), ("every", "1h")];
+    let url =
+        |function| gateway.endpoint.url("aggregate", &[&query[..], &[("fn", function)]].concat());
+    let work = format!("Hourly means by time of one device's {} values", count(workload.values()));
+    let mut row = Row::new("year-time-avg", work, "ms");
+    for function in ["avg", "time_avg"] {
+        let mut latency = Latency::default();
+        for _ in 0..config.pick(20, 2) {
+            latency.time(|| http::get(&url(function)))?;
+        }
+        row.record(function, latency.millis(0.5));
+    }
+    row.compare("time_avg", AtMost(2.0), "avg");
+
+    // Jitter of a hundredth of the interval moves a mean by far less than one step of the walk.
+    let answer = http::get_json(&url("time_avg"))?;
+    let first = items(&answer["series"]).filter(|one| one["metric"] == metric(METRICS[0]));
+    let found =
+        first.flat_map(|one| items(&one["buckets"])).flat_map(|one| one["time_avg"].as_f64());
+    let hours = workload.readings(0).chunk_by(|point| point.time / HOUR);
+    let means = hours.into_iter().map(|(_, points)| {
+        let values = Vec::from_iter(points.map(|point| f64::from(point.hundredths[0]) / 100.0));
+        values.iter().sum::<f64>() / values.len() as f64
+    });
+    let is_near =
+        |pair| matches!(pair, Both::<f64, f64>(ours, mean) if (ours - mean).abs() < 0.005);
+    ensure!(found.zip_longest(means).all(is_near), "time_avg is not that of what was sent");
     runner.add([row]);
     Ok(())
 }
