@@ -36,6 +36,8 @@ impl Source {
 type Label = [(&'static str, &'static str); 1];
 type ByRoute<M, const LABELS: usize> = Family<[(&'static str, String); LABELS], M>;
 
+pub type ByCause = Family<Label, Counter>;
+
 /// By `protocol` and `cause`.
 pub type RefusalCounts = Family<[(&'static str, &'static str); 2], Counter>;
 
@@ -57,6 +59,7 @@ pub struct Metrics {
     pub live_readers: Gauge,
     pub evictions: Counter,
     pub refused_logins: RefusalCounts,
+    pub broker_warnings: ByCause,
     pub damage: Gauge,
     pub open_losses: Gauge,
     pub segments: Gauge,
@@ -93,6 +96,7 @@ impl Default for Metrics {
             query_seconds,
             requests: all.add("http_requests", "HTTP requests answered"),
             refused_logins: all.add("refused_logins", "Clients that were not let in"),
+            broker_warnings: all.add("broker_warnings", "Signs that a broker loses messages"),
             mqtt_connections,
             http_connections,
             live_readers: all.add("live_readers", "Open live streams"),

@@ -10,3 +10,4 @@ pub mod secret;
 pub mod shards;
 pub mod tag;
 pub mod time;
+pub mod topic;

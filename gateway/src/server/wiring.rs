@@ -94,6 +94,7 @@ pub async fn start(
         folder: &settings.data,
         allow_plaintext: settings.allow_plaintext,
         max_message_bytes,
+        warnings: metrics.broker_warnings.clone(),
     };
     let brokers = broker::start(options, &ingest, &engine, tasks, stopping).await?;
     let receiving = Arc::new(ReceiveBudget::new(pools.incoming, settings.max_stall));

@@ -24,3 +24,17 @@ pub async fn earlier_filters(
     }
     Ok(known.into_iter().filter(|filter| !filters.contains(filter)).collect())
 }
+
+/// Records that `broker` has a session for this client, and returns whether it had one before.
+pub async fn note_session(
+    engine: &dyn Catalog,
+    broker: &str,
+    client_id: &str,
+) -> Result<bool, Error> {
+    let key = keys::subscriptions(&format!("{client_id}\0{broker}"));
+    let is_known = engine.catalog_get(&key).await?.is_some();
+    if !is_known {
+        engine.catalog_write(vec![FORMAT.put_json(key, &[""; 0])]).await?;
+    }
+    Ok(is_known)
+}

@@ -11,6 +11,7 @@ mod access;
 mod aggregates;
 mod arrivals;
 mod broker;
+mod broker_quirks;
 mod cli;
 mod console;
 mod deleting_rejects;

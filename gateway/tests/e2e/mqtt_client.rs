@@ -19,6 +19,10 @@ pub struct MqttClient {
 }
 
 impl MqttClient {
+    pub fn over(stream: TcpStream) -> Self {
+        Self { stream, input: BytesMut::new() }
+    }
+
     pub fn connect(address: &str, client_id: &str) -> Self {
         Self::connect_with(address, client_id, 0, None)
     }
@@ -51,8 +55,7 @@ impl MqttClient {
         will: Option<(&str, &str)>,
         login: Option<Login>,
     ) -> (Self, ConnectReturnCode) {
-        let mut client =
-            Self { stream: TcpStream::connect(address).unwrap(), input: BytesMut::new() };
+        let mut client = Self::over(TcpStream::connect(address).unwrap());
         client.stream.set_nodelay(true).unwrap();
         let connect = Connect {
             keep_alive,

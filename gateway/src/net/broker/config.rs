@@ -9,7 +9,9 @@ use reqwest::Url;
 use saltline_sdk::{Tls, is_loopback_host};
 use serde::Deserialize;
 
+use super::filters::QUEUE;
 use crate::base::entries::{Entry, one_or_many};
+use crate::base::topic::any_overlaps;
 use crate::net::mqtt::is_valid_filter;
 
 const DEFAULT_PORT: u16 = 1883;
@@ -81,6 +83,8 @@ pub enum InvalidBroker {
     FilesWithoutTls,
     #[error("a shared subscription is set with the key group, not with $share/ in a topic")]
     SharedTopic,
+    #[error("a $queue/ topic cannot be in a group, or overlap a topic without $queue/")]
+    QueueTopic,
     #[error("a group or client_id cannot be empty, or hold /, + or #")]
     Name,
 }
@@ -123,6 +127,8 @@ impl TryFrom<Written> for Broker {
         let username = written.username.unwrap_or_else(|| decoded(url.username()));
         let password = written.password.or(url.password().map(decoded));
         let is_name = |name: &String| saltline_sdk::wire::is_client_id(name);
+        let clashes =
+            |queued: &str| written.group.is_some() || any_overlaps(&written.topics, queued);
         if let Some(topic) = written.topics.iter().find(|topic| !is_valid_filter(topic)) {
             Err(InvalidBroker::Topic(topic.clone()))
         } else if username.is_empty() && password.is_some() {
@@ -131,6 +137,8 @@ impl TryFrom<Written> for Broker {
             Err(InvalidBroker::FilesWithoutTls)
         } else if written.topics.iter().any(|topic| topic.starts_with("$share/")) {
             Err(InvalidBroker::SharedTopic)
+        } else if written.topics.iter().filter_map(|topic| topic.strip_prefix(QUEUE)).any(clashes) {
+            Err(InvalidBroker::QueueTopic)
         } else if !written.group.iter().chain(&written.client_id).all(is_name) {
             Err(InvalidBroker::Name)
         } else {

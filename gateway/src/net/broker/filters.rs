@@ -1,5 +1,16 @@
 //! Subscribing so that no message matches twice: a broker may send a copy for each filter that it matches.
 
+use crate::base::topic::overlap;
+
+/// EMQX's shared subscription without a group.
+pub const QUEUE: &str = "$queue/";
+
+/// What a subscription matches, without the prefix that shares it.
+pub fn unshared(filter: &str) -> &str {
+    let in_group = || Some(filter.strip_prefix("$share/")?.split_once('/')?.1);
+    filter.strip_prefix(QUEUE).or_else(in_group).unwrap_or(filter)
+}
+
 /// Filters that match everything that `topics` do, and of which no two match the same topic.
 pub fn without_overlap(topics: &[String]) -> Vec<String> {
     let mut filters: Vec<String> = Vec::new();
@@ -11,21 +22,6 @@ pub fn without_overlap(topics: &[String]) -> Vec<String> {
         filters.push(filter);
     }
     filters
-}
-
-fn overlap(left: &str, right: &str) -> bool {
-    // A filter that starts with a wildcard does not match a topic that starts with `$`.
-    if left.starts_with('$') != right.starts_with('$') {
-        return false;
-    }
-    let (mut left, mut right) = (left.split('/'), right.split('/'));
-    loop {
-        match (left.next(), right.next()) {
-            (Some("#"), _) | (_, Some("#")) | (None, None) => return true,
-            (Some(left), Some(right)) if left == right || left == "+" || right == "+" => {}
-            _ => return false,
-        }
-    }
 }
 
 /// The narrowest filter that matches all that two overlapping ones do.

@@ -5,17 +5,18 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use rumqttc::v5::mqttbytes::v5 as packets5;
 use rumqttc::{self as v3, NetworkOptions, TlsConfiguration, Transport, v5};
 
 use super::config::{Broker, Version};
-use crate::ingest::Delivery;
+use super::events::{Events, Source};
+use super::fault::Fault;
+use super::filters::unshared;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 const CONNECT_SECS_MAX: u64 = 10;
 /// How long the broker keeps messages for a gateway that is down.
-const SESSION_EXPIRY_SECS: u32 = 7 * 86_400;
+pub const SESSION_EXPIRY_SECS: u32 = 7 * 86_400;
 /// Messages that may await one sync. With the broker's queue, they must fit in its 65,535 packet ids.
 const RECEIVE_MAX: u16 = 30_000;
 /// The protocol's own limit. With a lower one, a larger message would vanish or come again for ever.
@@ -25,59 +26,24 @@ const REQUESTS_MAX: usize = 2 << 16;
 /// The fixed header, topic length and property length of a PUBLISH.
 const PUBLISH_OVERHEAD_BYTES: usize = 8;
 
-/// Why a connection ended.
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    #[error("{0:#}")]
-    Tls(anyhow::Error),
-    #[error(transparent)]
-    V3(#[from] v3::ConnectionError),
-    #[error(transparent)]
-    V5(#[from] v5::ConnectionError),
-    #[error(transparent)]
-    Catalog(saltline_engine::Error),
-    #[error("its messages wait, since {0}")]
-    Write(saltline_engine::Error),
-    #[error("its topics could not be subscribed to")]
-    Subscribe,
-    #[error("it refuses the topics {0:?}")]
-    Refused(Vec<String>),
-    #[error("it does not take acknowledgements")]
-    Acknowledge,
-    #[error("its connection was closed")]
-    Closed,
+/// What the broker has said of the session.
+pub struct Session {
+    pub is_resumed: bool,
+    /// For how many seconds it keeps it, if it says so.
+    pub expiry_secs: Option<u32>,
 }
 
-pub struct Message {
-    pub topic: Bytes,
-    pub payload: Bytes,
-    /// Whether it is an old retained message, sent because we subscribed.
-    pub is_replayed: bool,
-    pub delivery: Delivery,
-    /// `None` at QoS 0.
-    pub packet_id: Option<u16>,
-}
-
-pub enum Event {
-    Message(Message),
-    /// For each filter, whether it was granted.
-    Subscribed(Vec<bool>),
-    Other,
-}
-
+#[derive(Clone)]
 pub enum Requests {
     V3(v3::AsyncClient),
     /// With the largest packet that the broker takes.
     V5(v5::AsyncClient, usize),
 }
 
-pub enum Events {
-    V3(Box<v3::EventLoop>),
-    V5(Box<v5::EventLoop>),
-}
+pub type Link = (Requests, Events, Session);
 
 /// Tries MQTT 5 and then 3.1.1, unless the version is set.
-pub async fn connect(broker: &Broker, client_id: &str) -> Result<(Requests, Events), Fault> {
+pub async fn connect(broker: &Broker, client_id: &str) -> Result<Link, Fault> {
     use packets5::ConnectReturnCode::{RefusedProtocolVersion, UnsupportedProtocolVersion};
     use v5::ConnectionError::{ConnectionRefused, MqttState};
 
@@ -114,7 +80,7 @@ async fn connect_v5(
     broker: &Broker,
     client_id: &str,
     transport: Transport,
-) -> Result<(Requests, Events), v5::ConnectionError> {
+) -> Result<Link, v5::ConnectionError> {
     let mut options = v5::MqttOptions::new(client_id, host(broker), broker.port);
     options
         .set_transport(transport)
@@ -131,21 +97,28 @@ async fn connect_v5(
         options.set_credentials(user, password);
     }
     let (client, mut events) = v5::AsyncClient::new(options, REQUESTS_MAX);
-    let limit = match events.poll().await? {
+    let (is_resumed, properties) = match events.poll().await? {
         v5::Event::Incoming(packets5::Packet::ConnAck(ack)) => {
-            ack.properties.and_then(|properties| properties.max_packet_size)
+            (ack.session_present, ack.properties)
         }
-        _ => None,
+        _ => (false, None),
     };
-    let packet_bytes_max = limit.unwrap_or(PACKET_BYTES_MAX) as usize;
-    Ok((Requests::V5(client, packet_bytes_max), Events::V5(Box::new(events))))
+    // A broker says 0 to ask for no pings, and rumqttc would send them without a pause.
+    if events.options.keep_alive().is_zero() {
+        events.options.set_keep_alive(KEEP_ALIVE);
+    }
+    let limit = properties.as_ref().and_then(|properties| properties.max_packet_size);
+    let expiry_secs = properties.and_then(|properties| properties.session_expiry_interval);
+    let requests = Requests::V5(client, limit.unwrap_or(PACKET_BYTES_MAX) as usize);
+    let events = Events::new(Source::V5(Box::new(events)));
+    Ok((requests, events, Session { is_resumed, expiry_secs }))
 }
 
 async fn connect_v3(
     broker: &Broker,
     client_id: &str,
     transport: Transport,
-) -> Result<(Requests, Events), v3::ConnectionError> {
+) -> Result<Link, v3::ConnectionError> {
     let packet_bytes_max = PACKET_BYTES_MAX as usize;
     let mut options = v3::MqttOptions::new(client_id, host(broker), broker.port);
     options
@@ -158,47 +131,12 @@ async fn connect_v3(
         options.set_credentials(user, password);
     }
     let (client, mut events) = v3::AsyncClient::new(options, REQUESTS_MAX);
-    events.set_network_options(network_options()).poll().await?;
-    Ok((Requests::V3(client), Events::V3(Box::new(events))))
-}
-
-impl Events {
-    /// After an error the connection is over, and this must not be called again.
-    pub async fn next(&mut self) -> Result<Event, Fault> {
-        Ok(match self {
-            Self::V3(events) => match events.poll().await? {
-                v3::Event::Incoming(v3::Packet::Publish(publish)) => Event::Message(Message {
-                    packet_id: (publish.qos != v3::QoS::AtMostOnce).then_some(publish.pkid),
-                    topic: publish.topic.into(),
-                    payload: publish.payload,
-                    is_replayed: publish.retain,
-                    delivery: if publish.dup { Delivery::Resent } else { Delivery::Direct },
-                }),
-                v3::Event::Incoming(v3::Packet::SubAck(ack)) => {
-                    let granted = |code| matches!(code, v3::SubscribeReasonCode::Success(_));
-                    Event::Subscribed(ack.return_codes.into_iter().map(granted).collect())
-                }
-                _ => Event::Other,
-            },
-            Self::V5(events) => match events.poll().await? {
-                v5::Event::Incoming(packets5::Packet::Publish(publish)) => {
-                    Event::Message(Message {
-                        packet_id: (publish.qos != v5::mqttbytes::QoS::AtMostOnce)
-                            .then_some(publish.pkid),
-                        topic: publish.topic,
-                        payload: publish.payload,
-                        is_replayed: publish.retain,
-                        delivery: if publish.dup { Delivery::Resent } else { Delivery::Direct },
-                    })
-                }
-                v5::Event::Incoming(packets5::Packet::SubAck(ack)) => {
-                    let granted = |code| matches!(code, packets5::SubscribeReasonCode::Success(_));
-                    Event::Subscribed(ack.return_codes.into_iter().map(granted).collect())
-                }
-                _ => Event::Other,
-            },
-        })
-    }
+    let is_resumed = matches!(
+        events.set_network_options(network_options()).poll().await?,
+        v3::Event::Incoming(v3::Packet::ConnAck(ack)) if ack.session_present
+    );
+    let events = Events::new(Source::V3(Box::new(events)));
+    Ok((Requests::V3(client), events, Session { is_resumed, expiry_secs: None }))
 }
 
 /// Each method returns whether its request was queued.
@@ -217,7 +155,7 @@ impl Requests {
             Self::V5(client, _) => {
                 let filter = |path: &String| packets5::Filter {
                     // Spares us our own receipts. The protocol forbids it on a shared subscription.
-                    nolocal: !path.starts_with("$share/"),
+                    nolocal: unshared(path) == path,
                     retain_forward_rule: packets5::RetainForwardRule::Never,
                     ..packets5::Filter::new(path, v5::mqttbytes::QoS::AtLeastOnce)
                 };

@@ -1,7 +1,10 @@
 //! Taking messages from brokers that the user already runs.
 
 mod config;
+mod events;
+mod fault;
 mod filters;
+mod health;
 mod identity;
 mod link;
 mod subscriber;
@@ -16,9 +19,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::config::Broker;
+pub use self::health::BrokerHealth;
 use self::identity::Identity;
-pub use self::subscriber::BrokerHealth;
 use self::subscriber::{Shared, Subscriber};
+use crate::base::metrics::ByCause;
 use crate::ingest::Ingest;
 
 pub struct Options<'a> {
@@ -27,6 +31,7 @@ pub struct Options<'a> {
     pub folder: &'a Path,
     pub allow_plaintext: bool,
     pub max_message_bytes: usize,
+    pub warnings: ByCause,
 }
 
 /// Starts a subscriber for each configured broker. A broker that is away does not keep the gateway from starting.
@@ -37,7 +42,7 @@ pub async fn start(
     tasks: &TaskTracker,
     stopping: &CancellationToken,
 ) -> anyhow::Result<Arc<BrokerHealth>> {
-    let Options { brokers, folder, allow_plaintext, max_message_bytes } = options;
+    let Options { brokers, folder, allow_plaintext, max_message_bytes, warnings } = options;
     let identity = if brokers.iter().any(|broker| broker.client_id.is_none()) {
         let folder = folder.to_owned();
         let identity = tokio::task::spawn_blocking(move || Identity::open(&folder)).await?;
@@ -61,7 +66,7 @@ pub async fn start(
         );
         broker.load_tls().await.with_context(|| format!("TLS for {broker}"))?;
     }
-    let health = Arc::<BrokerHealth>::default();
+    let health = Arc::new(BrokerHealth::new(warnings));
     let (ingest, engine) = (ingest.clone(), engine.clone());
     let shared = Shared { ingest, engine, health: health.clone(), max_message_bytes };
     for (index, broker) in brokers.iter().enumerate() {

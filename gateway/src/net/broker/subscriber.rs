@@ -1,10 +1,8 @@
 //! Storing what one broker delivers. One task reads the connection, and another stores and then acknowledges.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use saltline_engine::Engine;
 use saltline_sdk::Backoff;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -12,13 +10,17 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::{self, Event, Events, Fault, Message, Requests};
-use super::{Broker, filters};
+use super::Broker;
+use super::events::{Event, Events, Message};
+use super::fault::{Fault, Refused};
+use super::filters::{self, unshared};
+use super::health::{BrokerHealth, QOS_0, SESSION_LOST, SESSION_SHORT};
+use super::link::{self, Requests};
 use crate::base::limits::OVERSIZED_HEAD_BYTES;
 use crate::base::metrics::Source;
+use crate::base::topic::any_overlaps;
 use crate::decode::{Cause, Code};
 use crate::ingest::{Delivery, Ingest, PendingWrite, Published, Sender};
-use crate::net::mqtt::FilterTree;
 use crate::store::access::Principal;
 use crate::store::subscriptions;
 
@@ -29,19 +31,10 @@ const CLOSE_TIME_MAX: Duration = Duration::from_secs(2);
 /// Messages that are read and not yet decoded. Beyond this the socket is not read.
 const WAITING_BYTES_MAX: usize = 32 << 20;
 const WAITING_MESSAGES_MAX: usize = 32_768;
+/// AWS IoT takes no more.
+const FILTERS_PER_REQUEST: usize = 8;
 
 type Waiting = (Message, OwnedSemaphorePermit);
-
-/// What is wrong with each broker that is not delivering.
-#[derive(Default)]
-pub struct BrokerHealth(Mutex<BTreeMap<usize, String>>);
-
-impl BrokerHealth {
-    pub fn fault(&self) -> Option<String> {
-        let faults: Vec<_> = self.0.lock().values().cloned().collect();
-        (!faults.is_empty()).then(|| faults.join("; "))
-    }
-}
 
 /// What the subscribers of all brokers have in common.
 #[derive(Clone)]
@@ -60,8 +53,9 @@ pub struct Subscriber {
     client_id: String,
     sender: Sender,
     filters: Vec<String>,
-    /// The configured topics. Filters that were merged may match more.
-    wanted: FilterTree<()>,
+    /// The configured topics, and the filters that stand for several of them and may match more.
+    wanted: Vec<String>,
+    merged: Vec<String>,
 }
 
 impl Subscriber {
@@ -69,15 +63,18 @@ impl Subscriber {
         let share =
             broker.group.as_ref().map(|group| format!("$share/{group}/")).unwrap_or_default();
         let filters = filters::without_overlap(&broker.topics);
-        let filters = filters.iter().map(|filter| format!("{share}{filter}")).collect();
-        let mut wanted = FilterTree::default();
-        broker.topics.iter().for_each(|topic| wanted.insert(topic, 0, ()));
+        let merged = filters.iter().filter(|filter| !broker.topics.contains(filter));
+        let merged = merged.map(|filter| unshared(filter).into()).collect();
+        let wanted = broker.topics.iter().map(|topic| unshared(topic).into()).collect();
+        let filters: Vec<_> = filters.iter().map(|filter| format!("{share}{filter}")).collect();
+        let is_shared = filters.iter().any(|filter| unshared(filter) != filter);
         let sender = Sender {
-            is_divided: broker.group.is_some() && shared.engine.is_shared(),
+            is_divided: is_shared && shared.engine.is_shared(),
             ..Sender::new(broker.to_string(), Source::Broker, Principal::open())
         };
-        shared.health.0.lock().insert(index, format!("the broker {broker} has not answered yet"));
-        Self { shared, index, broker, client_id, sender, filters, wanted }
+        let silence = format!("the broker {broker} has not answered yet");
+        shared.health.faults.lock().insert(index, silence);
+        Self { shared, index, broker, client_id, sender, filters, wanted, merged }
     }
 
     /// Keeps a connection until `stopping`.
@@ -98,22 +95,25 @@ impl Subscriber {
 
     /// One connection, until it fails or the gateway stops.
     async fn serve(self: &Arc<Self>, stopping: &CancellationToken) -> Result<(), Fault> {
-        let Some(link) = stopping.run_until_cancelled(self.subscribe()).await else {
+        let Some(link) = stopping.run_until_cancelled(self.connect()).await else {
             return Ok(());
         };
         let (requests, events) = link?;
         let (sender, mut receiver) = mpsc::channel(WAITING_MESSAGES_MAX);
-        let reader = self.clone().read(events, sender, requests.version());
+        let reader = self.clone().read(requests.clone(), events, sender);
         let reader = AbortOnDropHandle::new(tokio::spawn(reader));
-        let mut messages = Vec::new();
+        let (mut messages, mut can_answer) = (Vec::new(), true);
         // What arrives during one sync shares the next. All that was read is stored, even once the broker is gone.
         loop {
             tokio::select! {
                 count = receiver.recv_many(&mut messages, WAITING_MESSAGES_MAX) => match count {
                     0 => break,
-                    _ => self.store(&mut messages, &requests, || !reader.is_finished()).await?,
+                    _ => self.store(&mut messages, &requests, &mut can_answer).await?,
                 },
                 () = stopping.cancelled(), if !receiver.is_closed() => receiver.close(),
+            }
+            if !can_answer {
+                receiver.close();
             }
         }
         requests.disconnect();
@@ -121,34 +121,44 @@ impl Subscriber {
         Err(fault.ok().and_then(Result::ok).unwrap_or(Fault::Closed))
     }
 
-    async fn subscribe(&self) -> Result<(Requests, Events), Fault> {
-        let earlier =
-            subscriptions::earlier_filters(&*self.shared.engine, &self.client_id, &self.filters);
+    async fn connect(&self) -> Result<(Requests, Events), Fault> {
+        let (Self { broker, client_id, .. }, Shared { engine, health, .. }) = (self, &self.shared);
+        let earlier = subscriptions::earlier_filters(&**engine, client_id, &self.filters);
         let earlier = earlier.await.map_err(Fault::Catalog)?;
-        let (requests, events) = link::connect(&self.broker, &self.client_id).await?;
-        // On every connection, since a broker may have kept the session and lost its subscriptions, or the reverse.
-        let queued = earlier.iter().all(|filter| requests.unsubscribe(filter));
-        if queued && requests.subscribe(&self.filters) {
-            Ok((requests, events))
-        } else {
-            Err(Fault::Subscribe)
+        let (requests, events, session) = link::connect(broker, client_id).await?;
+        let had_session = subscriptions::note_session(&**engine, &self.sender.name, client_id);
+        if had_session.await.map_err(Fault::Catalog)? && !session.is_resumed {
+            let words = "has lost the gateway's session, and what was published while it was away";
+            health.warn(broker, SESSION_LOST, words);
         }
+        if let Some(secs) = session.expiry_secs.filter(|&secs| secs < link::SESSION_EXPIRY_SECS) {
+            let words = format!(
+                "sets the session expiry to {secs} s, and keeps no messages for a gateway that is away for longer"
+            );
+            health.warn(broker, SESSION_SHORT, &words);
+        }
+        let is_queued = earlier.iter().all(|filter| requests.unsubscribe(filter));
+        is_queued.then_some((requests, events)).ok_or(Fault::Subscribe)
     }
 
-    /// Passes messages on, and sends what is queued. Returns why the connection ended.
+    /// Subscribes, passes messages on, and sends what is queued. Returns why the connection ended.
     async fn read(
         self: Arc<Self>,
+        requests: Requests,
         mut events: Events,
         messages: mpsc::Sender<Waiting>,
-        version: &'static str,
     ) -> Fault {
         let room = Arc::new(Semaphore::new(WAITING_BYTES_MAX));
-        let mut is_subscribed = false;
+        // On every connection, since a broker may have kept the session and lost its subscriptions, or the reverse.
+        let (mut parts, mut granted) = (self.filters.chunks(FILTERS_PER_REQUEST), Vec::new());
+        if !parts.next().is_some_and(|part| requests.subscribe(part)) {
+            return Fault::Subscribe;
+        }
         loop {
             match events.next().await {
                 Ok(Event::Message(mut message)) => {
                     // A broker sends what waited for us before it confirms the subscription.
-                    if !is_subscribed && message.delivery == Delivery::Direct {
+                    if granted.is_empty() && message.delivery == Delivery::Direct {
                         message.delivery = Delivery::Queued;
                     }
                     let bytes = WAITING_BYTES_MAX.min(message.topic.len() + message.payload.len());
@@ -157,21 +167,17 @@ impl Subscriber {
                         let _ = messages.send((message, permit)).await;
                     }
                 }
-                Ok(Event::Subscribed(granted)) => {
-                    is_subscribed = true;
-                    let refused = self.filters.iter().zip(granted).filter(|(_, granted)| !granted);
-                    let refused: Vec<_> = refused.map(|(filter, _)| filter.clone()).collect();
-                    if refused.len() == self.filters.len() {
-                        return Fault::Refused(refused);
+                Ok(Event::Subscribed(part)) => {
+                    granted.extend(part);
+                    let outcome = match parts.next() {
+                        Some(part) => {
+                            requests.subscribe(part).then_some(()).ok_or(Fault::Subscribe)
+                        }
+                        None => self.check_grants(&granted, requests.version()),
+                    };
+                    if let Err(fault) = outcome {
+                        return fault;
                     }
-                    tracing::info!(
-                        "subscribed to {} as {}, with MQTT {version}",
-                        self.broker,
-                        self.client_id
-                    );
-                    self.report(
-                        (!refused.is_empty()).then(|| format!("refuses the topics {refused:?}")),
-                    );
                 }
                 Ok(Event::Other) => {}
                 Err(error) => return error,
@@ -179,12 +185,32 @@ impl Subscriber {
         }
     }
 
-    /// Stores the messages, and only then acknowledges them, in order.
+    /// `granted` has the QoS of each filter.
+    fn check_grants(&self, granted: &[Option<u8>], version: &str) -> Result<(), Fault> {
+        let [refused, at_most_once] = [None, Some(0)].map(|qos| {
+            let filters = self.filters.iter().zip(granted).filter(|(_, granted)| **granted == qos);
+            filters.map(|(filter, _)| filter.clone()).collect::<Vec<_>>()
+        });
+        if refused.len() == self.filters.len() {
+            return Err(Fault::Refused(Refused(refused)));
+        }
+        tracing::info!("subscribed to {} as {}, with MQTT {version}", self.broker, self.client_id);
+        if !at_most_once.is_empty() {
+            let words = format!(
+                "grants only QoS 0 for {at_most_once:?}, so it sends nothing again that a lost connection or a crash costs"
+            );
+            self.shared.health.warn(&self.broker, QOS_0, &words);
+        }
+        self.report((!refused.is_empty()).then(|| Refused(refused).to_string()));
+        Ok(())
+    }
+
+    /// Stores the messages, and only then acknowledges them, in order and for as long as that works.
     async fn store(
         &self,
         messages: &mut Vec<Waiting>,
         requests: &Requests,
-        is_connected: impl Fn() -> bool,
+        can_answer: &mut bool,
     ) -> Result<(), Fault> {
         let mut messages = messages.drain(..).peekable();
         while messages.peek().is_some() {
@@ -194,12 +220,10 @@ impl Subscriber {
             }
             write.store().await.map_err(Fault::Write)?;
             for (packet_id, receipt) in answers {
-                let is_queued = packet_id.is_none_or(|packet_id| requests.acknowledge(packet_id))
-                    && receipt.is_none_or(|(topic, receipt)| requests.publish(topic, receipt));
                 // Acknowledgements keep their order, so none may follow one that was left out.
-                if !is_queued && is_connected() {
-                    return Err(Fault::Acknowledge);
-                }
+                *can_answer = *can_answer
+                    && packet_id.is_none_or(|packet_id| requests.acknowledge(packet_id))
+                    && receipt.is_none_or(|(topic, receipt)| requests.publish(topic, receipt));
             }
         }
         Ok(())
@@ -207,8 +231,8 @@ impl Subscriber {
 
     async fn take(&self, message: &Message, write: &mut PendingWrite<'_>) -> Published {
         let (topic, payload) = (String::from_utf8_lossy(&message.topic), &message.payload);
-        let mut is_wanted = false;
-        self.wanted.matches(&topic, &mut |_, ()| is_wanted = true);
+        // A topic that matches no filter at all is kept: the broker reads the filters in its own way.
+        let is_wanted = !any_overlaps(&self.merged, &topic) || any_overlaps(&self.wanted, &topic);
         let limit = self.shared.max_message_bytes;
         if message.is_replayed || !is_wanted {
             Published::default()
@@ -228,11 +252,6 @@ impl Subscriber {
     }
 
     fn report(&self, fault: Option<String>) {
-        let faults = &self.shared.health.0;
-        let Some(fault) = fault else { return drop(faults.lock().remove(&self.index)) };
-        let fault = format!("the broker {} {fault}", self.broker);
-        if faults.lock().insert(self.index, fault.clone()).as_ref() != Some(&fault) {
-            tracing::warn!("{fault}");
-        }
+        self.shared.health.report(self.index, &self.broker, fault);
     }
 }

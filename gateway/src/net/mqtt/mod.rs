@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::hub::Hub;
 pub use self::session::Service;
-pub use self::subscriptions::{FilterTree, is_valid_filter};
+pub use self::subscriptions::is_valid_filter;
 use crate::net::acceptor::Acceptor;
 
 /// Accepts clients until `stopping`, then tells them all to finish.
