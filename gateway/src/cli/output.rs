@@ -169,6 +169,7 @@ pub fn plain(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "".into(),
         Value::String(text) => text.into(),
+        Value::Array(items) if items.is_empty() => "".into(),
         Value::Object(members) => {
             members.iter().map(|(key, value)| format!("{key}={}", plain(value))).join(" ").into()
         }

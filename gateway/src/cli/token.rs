@@ -59,8 +59,17 @@ struct Create {
     #[arg(long, group = "rights")]
     read: bool,
     /// It may do anything
-    #[arg(long, group = "rights", conflicts_with_all = ["prefix", "read"])]
+    #[arg(long, group = "rights", conflicts_with_all = ["prefix", "read", "publish", "subscribe"])]
     admin: bool,
+    /// It may publish on these MQTT topics, such as 'zigbee2mqtt/#', and their points are stored. Repeatable
+    #[arg(long, value_name = "FILTER", group = "rights")]
+    publish: Vec<String>,
+    /// It may subscribe to these MQTT topics. Repeatable
+    #[arg(long, value_name = "FILTER", group = "rights")]
+    subscribe: Vec<String>,
+    /// It stops working after this long, such as 90d, or at this time [default: never]
+    #[arg(long, value_name = "DURATION|TIME")]
+    expires: Option<String>,
     /// A note for the list
     #[arg(long)]
     name: Option<String>,
@@ -132,10 +141,14 @@ fn create(client: &Client, new: Create) -> anyhow::Result<()> {
         Create { admin: true, .. } => Kind::Admin,
         Create { read: true, .. } => Kind::Read,
         Create { device: Some(_), .. } => Kind::Device,
-        _ => Kind::Prefix,
+        Create { prefix: Some(_), .. } => Kind::Prefix,
+        _ => Kind::Topics,
     };
     let scope = new.device.or(new.prefix).unwrap_or_default();
-    let body = json!({ "kind": kind, "scope": scope, "name": new.name.unwrap_or_default() });
+    let body = json!({
+        "kind": kind, "scope": scope, "publish": new.publish, "subscribe": new.subscribe,
+        "expires": new.expires, "name": new.name.unwrap_or_default(),
+    });
     let request = client.request(Method::POST, &["tokens"], &Params::default());
     let created: Created = request.body(body.to_string()).json()?;
     Ok(writeln!(std::io::stdout(), "{}", super::output::printable(&created.token))?)
@@ -143,7 +156,8 @@ fn create(client: &Client, new: Create) -> anyhow::Result<()> {
 
 fn list(client: &Client, format: Format) -> anyhow::Result<()> {
     let tokens = Pages::open(client, "tokens", Params::default())?;
-    print_list(format, "tokens", &["id", "kind", "scope", "name", "created"], tokens)
+    let columns = ["id", "kind", "scope", "name", "created", "expires", "publish", "subscribe"];
+    print_list(format, "tokens", &columns, tokens)
 }
 
 fn revoke(client: &Client, given: &str) -> anyhow::Result<()> {

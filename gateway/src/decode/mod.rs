@@ -24,7 +24,7 @@ use saltline_sdk::wire;
 pub use self::cause::{Cause, Code, quoted};
 pub use self::fields::{Fields, too_many_metrics};
 use self::line::LineSettings;
-use self::rules::{BUILT_IN, Rule};
+use self::rules::{BUILT_IN, Owner, Rule};
 pub use self::sink::{Claim, Claims, Copies, Duplicates, Point, PointSink};
 
 const TELEMETRY: &str = "devices/{device}/telemetry";
@@ -109,6 +109,22 @@ impl Decoder {
         let own = || Some(Some(topic.strip_prefix("devices/")?.rsplit_once('/')?.0.to_owned()));
         let built_in = || rules::topic_device(&BUILT_IN, topic).filter(|_| self.built_in_rules);
         rules::topic_device(&self.rules, topic).or_else(own).or_else(built_in).flatten()
+    }
+
+    /// Whose a topic is among tokens. That also covers firmware's commands, presence and discovery.
+    pub fn topic_owner(&self, topic: &str) -> Option<Owner> {
+        let device = |id: Option<String>| id.map(Owner::Device);
+        if topic.starts_with("devices/") {
+            return device(self.topic_device(topic));
+        }
+        match rules::firmware_owner(topic) {
+            None => device(self.topic_device(topic)),
+            Some(owner @ (Owner::Device(_) | Owner::Requests(_))) => {
+                device(rules::topic_device(&self.rules, topic).flatten()).or(Some(owner))
+            }
+            // No rule gives one device what all of them share.
+            shared => shared,
+        }
     }
 
     fn context(&self) -> rules::Context<'_> {

@@ -50,6 +50,14 @@ pub fn token(id: &str) -> Key {
     [TOKEN, id.as_bytes()].concat()
 }
 
+pub fn hardware(address: u64) -> Key {
+    format!("hardware/{address:012x}").into()
+}
+
+pub fn hardware_of(device: &str) -> Key {
+    [b"hardware-of/", device.as_bytes()].concat()
+}
+
 pub fn tag(device: &str, key: &str) -> Key {
     [TAG, device.as_bytes(), &[0], key.as_bytes()].concat()
 }

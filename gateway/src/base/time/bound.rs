@@ -5,6 +5,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::digits::{DateOrEpoch, check_digits};
+use super::duration::{nanos, parse_duration};
 use super::instant::{TimeError, now, parse_time, storable};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,6 +48,25 @@ pub fn parse_bound(text: &str, zone: Option<&TimeZone>) -> Result<i64, BoundErro
             let instant = readings.compatible().ok();
             Ok(storable(instant.and_then(|instant| instant.as_nanosecond().try_into().ok()))?)
         }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExpiryError {
+    #[error("{0:?} is neither a duration such as 15m or 90d, nor a time such as 2030-01-01T00:00Z")]
+    Unreadable(String),
+    #[error("{0:?} is not in the future")]
+    Past(String),
+}
+
+/// Reads when something ends: after a duration from now, or at a time.
+pub fn parse_expiry(text: &str) -> Result<i64, ExpiryError> {
+    let now = now();
+    let after = parse_duration(text).map(|duration| now.saturating_add(nanos(duration)));
+    match after.or_else(|_| parse_bound(text, None)) {
+        Ok(time) if time > now => Ok(time),
+        Ok(_) => Err(ExpiryError::Past(text.into())),
+        Err(_) => Err(ExpiryError::Unreadable(text.into())),
     }
 }
 

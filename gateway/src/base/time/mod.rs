@@ -8,7 +8,7 @@ mod instant;
 mod zone;
 
 pub use self::abbreviation::{AbbreviationError, abbreviated_offset, abbreviation, goes_by};
-pub use self::bound::parse_bound;
+pub use self::bound::{parse_bound, parse_expiry};
 pub use self::digits::{check_digits, read_digits};
 pub use self::duration::{DurationError, nanos, parse_duration};
 pub use self::instant::{

@@ -1,6 +1,7 @@
 //! Rules: which format a topic carries, and where its device, time and metrics are.
 
 mod error;
+mod owners;
 mod pattern;
 mod points;
 mod rule;
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+pub use self::owners::{Owner, firmware_owner};
 use self::points::Points;
 pub use self::rule::{Context, Rule};
 use self::rule::{Format, set_tags};

@@ -15,6 +15,8 @@ pub struct MessageContext<'a> {
     /// The id of its sender's token.
     pub token: &'a str,
     pub rights: &'a Rights,
+    /// Whether the token was given its topic, and so may write any device on it.
+    pub is_granted: bool,
     /// Whether other gateways get some of its sender's messages.
     pub is_divided: bool,
     /// Whether the sender vouches for times before 2000.
@@ -37,6 +39,7 @@ impl<'a> MessageContext<'a> {
             connection: 0,
             token: "",
             rights: Rights::ALL,
+            is_granted: false,
             is_divided: false,
             backfill: false,
             max_future,
@@ -44,6 +47,11 @@ impl<'a> MessageContext<'a> {
             erased_before: 0,
             quotas: None,
         }
+    }
+
+    #[inline]
+    pub fn may_write(&self, device: &str) -> bool {
+        self.is_granted || self.rights.may_write(device)
     }
 
     /// The device that the sender's token names, if it names one.

@@ -130,11 +130,8 @@ impl PointSink for Admission<'_, '_> {
 
     fn lost_claims(&mut self, device: &str, claims: &Arc<Claims>) -> Box<[usize]> {
         // A device's own token leaves no doubt of who it is.
-        let is_settled = claims.measurement.is_empty() && self.context.device().is_some();
-        if is_settled
-            || !self.context.rights.may_write(device)
-            || Cause::check_device(device).is_err()
-        {
+        let is_settled = claims.measurement.is_empty() && self.context.device() == Some(device);
+        if is_settled || !self.context.may_write(device) || Cause::check_device(device).is_err() {
             return Box::default();
         }
         self.draft.claims.lost(&self.draft.memory.owners, device, claims, self.context.arrival)
@@ -264,7 +261,7 @@ impl<'a, 'd> Admission<'a, 'd> {
     #[inline]
     fn check_rights(&mut self, device: &str) -> Result<(), Cause> {
         self.note(device);
-        if self.context.rights.may_write(device) {
+        if self.context.may_write(device) {
             Ok(())
         } else {
             Err(not_authorized(self.context.rights, device))

@@ -25,9 +25,11 @@ pub async fn decode_again<'a>(
     hours: Option<Arc<RepeatedHours>>,
 ) -> Result<Option<Decoded<'a>>, Error> {
     let (Reject { topic, payload, .. }, decoder) = (reject, &ingest.decoder);
+    // Its sender's, never those of the admin who replays it.
+    let rights = reject.rights.as_ref().unwrap_or(Rights::ALL);
     let context = MessageContext {
-        // Its sender's, never those of the admin who replays it.
-        rights: reject.rights.as_ref().unwrap_or(Rights::ALL),
+        rights,
+        is_granted: matches!(reject.origin, Origin::Mqtt) && rights.is_granted(topic),
         backfill: reject.backfill,
         delivery: Delivery::Replayed,
         ..ingest.context(reject.at, time::now())

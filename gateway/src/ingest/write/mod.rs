@@ -114,6 +114,7 @@ impl<'a> PendingWrite<'a> {
     /// Takes an MQTT message.
     #[inline]
     pub async fn publish(&mut self, topic: &str, payload: &[u8]) -> Published {
+        self.context.is_granted = self.context.rights.is_granted(topic);
         let (decoder, device) = (&self.ingest.decoder, self.context.device());
         let decode = |sink: &mut Admission<'_, '_>| decoder.message(topic, payload, device, sink);
         let (outcome, route) = self.take(|| Origin::Mqtt, topic, payload, decode).await;

@@ -93,7 +93,7 @@ impl Hub {
         let mut receivers = Vec::new();
         subscriptions.matches(&message.topic, &mut |receiver, subscriber| {
             if !(subscriber.no_local && receiver == number(publisher))
-                && message.visibility.includes(&subscriber.client.principal)
+                && message.visibility.includes(&subscriber.client.principal, &message.topic)
             {
                 receivers.push(&subscriber.client);
             }

@@ -2,68 +2,130 @@
 //!
 //! A subscription grants nothing: each message is checked against each subscriber's rights as it is delivered.
 
-use std::sync::Arc;
-
 use saltline_sdk::wire::{self, RECEIPT_TOPIC_PREFIX};
 
+use crate::base::topic::any_overlaps;
 use crate::decode::Decoder;
-use crate::store::access::{DeviceSpan, Principal, Rights};
-
-/// Who may get a live message.
-#[derive(Debug)]
-pub enum Visibility {
-    /// Those who read everything, and those whose scope has all the devices that it is about.
-    Devices(DeviceSpan),
-    /// The clients of one token.
-    Token(Arc<Principal>),
-}
+use crate::decode::json::Document;
+use crate::decode::rules::Owner;
+pub use crate::store::access::Visibility;
+use crate::store::access::{Access, DeviceSpan, Kind, Principal, Rights};
 
 impl Visibility {
     /// For a message whose points are of `devices`. `None` if its sender may not send this to subscribers.
-    pub fn of_message(
+    pub async fn of_message(
         decoder: &Decoder,
+        access: &Access,
         sender: &Principal,
         topic: &str,
+        payload: &[u8],
+        is_retained: bool,
         mut devices: DeviceSpan,
     ) -> Option<Self> {
+        let rights = &sender.rights;
         // A receipt frees a device's spool, so only the gateway may send one.
         if topic.starts_with(RECEIPT_TOPIC_PREFIX) {
             return None;
         }
-        if sender.is_open() {
+        // A retained message may still be there once the gateway asks for tokens.
+        if sender.is_open() && !is_retained {
             return Some(Self::Devices(devices));
         }
-        // Subscribers go by the topic, so the sender's own points on another's topic would be a forgery.
-        let named = decoder.topic_device(topic).inspect(|device| devices.add(device));
-        let rights = &sender.rights;
-        let is_own = named.is_some() && rights.writes() && rights.covers(&devices);
-        (is_own || rights.is_admin()).then_some(Self::Devices(devices))
-    }
-
-    pub fn includes(&self, principal: &Principal) -> bool {
-        match self {
-            Self::Devices(devices) => {
-                principal.rights.reads_all() || principal.rights.covers(devices)
+        let is_granted = rights.is_granted(topic);
+        let named = match decoder.topic_owner(topic) {
+            None => None,
+            Some(Owner::Token) => {
+                return (is_granted || rights.writes()).then(|| Self::Token((*sender.id).into()));
             }
-            Self::Token(token) => token.id == principal.id,
-        }
+            Some(Owner::Everyone) => return is_granted.then_some(Self::Everyone),
+            Some(Owner::Fallback(end)) => Some(format!("tasmota_{end}")),
+            Some(Owner::Named(key)) => text_at(payload, key),
+            Some(Owner::Requests(device)) => {
+                let answering = answering_device(payload).filter(|id| rights.may_write(id));
+                answering.or(Some(device))
+            }
+            Some(Owner::Device(device)) => Some(device),
+            Some(Owner::Hardware(address)) => {
+                Box::pin(hardware_holder(access, sender, &address, payload)).await
+            }
+        };
+        // Subscribers go by the topic, so the sender's own points on another's topic would be a forgery.
+        let named = named.inspect(|device| devices.add(device));
+        let is_own = named.is_some() && rights.writes() && rights.covers(&devices);
+        (is_own || is_granted).then_some(Self::Devices(devices))
     }
+}
+
+/// Whether a message that may reach subscribers may also be retained. On a topic that devices share,
+/// it would replace another's.
+#[allow(dead_code)]
+pub fn may_retain(decoder: &Decoder, sender: &Principal, topic: &str) -> bool {
+    let rights = &sender.rights;
+    sender.is_open()
+        || match decoder.topic_owner(topic) {
+            Some(Owner::Token) => false,
+            Some(Owner::Named(_)) => rights.is_granted(topic),
+            Some(Owner::Requests(device)) => rights.is_granted(topic) || rights.may_write(&device),
+            _ => true,
+        }
 }
 
 /// Whether `filter` is meant for what these rights can get.
 pub fn may_subscribe(decoder: &Decoder, rights: &Rights, filter: &str) -> bool {
-    if rights.reads() || filter.strip_prefix(RECEIPT_TOPIC_PREFIX).is_some_and(wire::is_client_id) {
+    if rights.reads()
+        || any_overlaps(&rights.subscribe, filter)
+        || filter.strip_prefix(RECEIPT_TOPIC_PREFIX).is_some_and(wire::is_client_id)
+    {
         return true;
     }
-    // The last level of a device's own topics may be a wildcard.
-    let is_own = |topic: &str| !topic.contains('+') && is_own_topic(decoder, rights, topic);
+    let is_meant = |topic: &str| match decoder.topic_owner(&topic.replace('+', "_")) {
+        Some(Owner::Device(device) | Owner::Requests(device)) => rights.may_write(&device),
+        Some(Owner::Everyone) => true,
+        Some(Owner::Token | Owner::Named(_) | Owner::Fallback(_)) => rights.writes(),
+        Some(Owner::Hardware(_)) | None => false,
+    };
     match filter.strip_suffix(['+', '#']) {
-        Some(start) => ["_", "_/_"].iter().any(|rest| is_own(&[start, rest].concat())),
-        None => is_own(filter),
+        Some(start) => ["_", "_/_", "online"].iter().any(|rest| is_meant(&[start, rest].concat())),
+        None => is_meant(filter),
     }
 }
 
-/// Whether the topic belongs to a device that these rights may write.
-pub fn is_own_topic(decoder: &Decoder, rights: &Rights, topic: &str) -> bool {
-    decoder.topic_device(topic).is_some_and(|device| rights.may_write(&device))
+fn text_at(payload: &[u8], key: &str) -> Option<String> {
+    Some(Document::parse(payload).ok()?.root().at(key)?.scalar()?.into())
+}
+
+/// The Shelly whose answer this is. Without a `method`, no device takes it for a request.
+fn answering_device(payload: &[u8]) -> Option<String> {
+    let document = Document::parse(payload).ok()?;
+    let keys = || document.root().children().map(|member| member.key());
+    let count = |wanted: &[&str]| keys().filter(|key| wanted.contains(key)).count();
+    let is_answer = count(&["method"]) == 0 && count(&["result", "error"]) > 0;
+    // Of two senders, its reader might believe the other.
+    text_at(payload, "src").filter(|_| is_answer && count(&["src"]) == 1)
+}
+
+/// The device that a message of Tasmota's discovery is about. Its `t` is that device's id, or the end of it.
+async fn hardware_holder(
+    access: &Access,
+    sender: &Principal,
+    address: &str,
+    payload: &[u8],
+) -> Option<String> {
+    let number = u64::from_str_radix(address, 16).ok().filter(|_| address.len() == 12)?;
+    let Rights { kind, scope, .. } = &sender.rights;
+    let stated = text_at(payload, "t");
+    let claimant = match (kind, stated.as_deref()) {
+        (Kind::Device, None) => Some(scope.as_str()),
+        (Kind::Device, Some(name)) if format!("/{scope}").ends_with(&format!("/{name}")) => {
+            Some(&**scope)
+        }
+        (Kind::Prefix, Some(name)) if sender.rights.may_write(name) => Some(name),
+        (_, Some(_)) => return stated,
+        (_, None) => None,
+    };
+    if claimant.is_some_and(|device| saltline_sdk::check_device_id(device).is_err()) {
+        return None;
+    }
+    let holder = access.hardware.holder(&access.tokens, number, sender, claimant).await;
+    holder.inspect_err(|error| tracing::warn!("discovery cannot be checked: {error}")).ok()?
 }

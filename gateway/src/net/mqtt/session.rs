@@ -16,7 +16,7 @@ use super::reader::shrink;
 use super::subscriptions::is_valid_filter;
 use crate::base::budget::{ALLOWANCE_BYTES, Held, Pool};
 use crate::base::limits::FILTERS_PER_CLIENT_MAX;
-use crate::decode::{Cause, Code, rules};
+use crate::decode::{Cause, Code};
 use crate::ingest::{Delivery, Ingest, PendingWrite};
 use crate::net::connections::SocketLimits;
 use crate::net::receive::ReceiveBudget;
@@ -89,10 +89,17 @@ impl<'a> Session<'a> {
         let is_wanted = self.service.hub.has_subscribers(topic);
         write.track_devices(is_wanted && !principal.is_open());
         let outcome = write.publish(topic, payload).await;
-        if is_wanted
-            && let Some(visibility) =
-                Visibility::of_message(decoder, principal, topic, write.take_devices())
-        {
+        let is_idle =
+            outcome.admitted == 0 && outcome.rejected.is_none() && outcome.receipt.is_none();
+        let mut visibility = None;
+        if is_wanted || (is_idle && !principal.rights.is_admin()) {
+            let (access, devices) = (&self.service.access, write.take_devices());
+            visibility =
+                Visibility::of_message(decoder, access, principal, topic, payload, false, devices)
+                    .await;
+        }
+        let is_refused = is_idle && visibility.is_none() && !principal.rights.is_admin();
+        if is_wanted && let Some(visibility) = visibility {
             let properties = publish.properties.take();
             // Properties keep the packet alive, and each pair takes more as a struct than it did there.
             let pairs =
@@ -114,14 +121,9 @@ impl<'a> Session<'a> {
                 topic: topic.into(),
                 payload: receipt.into(),
                 properties: None,
-                visibility: Visibility::Token(principal.clone()),
+                visibility: Visibility::Token(principal.id.as_str().into()),
             });
-        } else if outcome.admitted == 0
-            && outcome.rejected.is_none()
-            && !principal.rights.is_admin()
-            && rules::for_token_topic(topic).is_none()
-            && !permissions::is_own_topic(decoder, &principal.rights, topic)
-        {
+        } else if is_refused {
             // Such as a command for another device: it holds nothing to keep, and went nowhere.
             return Some(Cause::new(
                 Code::NotAuthorized,

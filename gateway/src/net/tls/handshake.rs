@@ -96,7 +96,7 @@ pub async fn handshake(
         let certificate = device_of(shown).map_or(Certificate::Nameless, |device| {
             Certificate::Device(Arc::new(Principal {
                 id: format!("certificate:{device}"),
-                rights: Rights { kind: Kind::Device, scope: device },
+                rights: Rights::new(Kind::Device, device),
                 revoked: loaded.trust.child_token(),
             }))
         });

@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ring::hmac;
 use rustix::fs::{Mode, OFlags};
 
-use super::{Rights, Tokens};
+use super::{Denial, Rights, Tokens};
 
 const NAME: &str = "admin-token";
 const BYTES_MAX: u64 = 1024;
@@ -51,12 +51,14 @@ pub fn proof(token: &str, challenge: &str, address: SocketAddr) -> String {
 pub async fn ensure(folder: &Path, tokens: &Tokens) -> anyhow::Result<()> {
     let (owned, shown) = (folder.to_owned(), path(folder).display().to_string());
     let (old, folder) = tokio::task::spawn_blocking(move || (read(&owned), owned)).await?;
-    if let Some(old) = old?
-        && tokens.authenticate(&old).await?.is_some_and(|principal| principal.rights.is_admin())
-    {
-        return Ok(());
+    if let Some(old) = old? {
+        match tokens.authenticate(&old).await {
+            Ok(principal) if principal.rights.is_admin() => return Ok(()),
+            Err(Denial::Unchecked(error)) => return Err(error.into()),
+            _ => {}
+        }
     }
-    let (text, _) = tokens.create(Rights::ALL.clone(), NAME.into()).await?;
+    let (text, _) = tokens.create(Rights::ALL.clone(), NAME.into(), None).await?;
     let written = tokio::task::spawn_blocking(move || write(&folder, &text)).await?;
     written.with_context(|| format!("cannot write {shown}"))?;
     tracing::info!("wrote a new admin token to {shown}");

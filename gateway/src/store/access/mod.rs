@@ -1,6 +1,7 @@
 //! Who may do what. `docs/security.md` is the manual.
 
 pub mod admin_file;
+mod hardware;
 mod policy;
 mod principal;
 
@@ -8,16 +9,19 @@ pub mod refusals;
 mod rights;
 
 mod tokens;
+mod visibility;
 
 use std::sync::Arc;
 
 use saltline_engine::Engine;
 
+use self::hardware::Hardware;
 pub use self::policy::{Auth, Endpoint, Mode, decide};
 pub use self::principal::Principal;
 use self::refusals::{Cause, Refusal, Refusals};
 pub use self::rights::{DeviceSpan, Kind, Rights};
 pub use self::tokens::{Token, Tokens};
+pub use self::visibility::Visibility;
 use crate::base::metrics::RefusalCounts;
 use crate::base::secret;
 
@@ -38,6 +42,8 @@ pub enum Denial {
     Nameless,
     #[error("the token is unknown, or has been revoked")]
     Unknown,
+    #[error("the token has expired")]
+    Expired,
     #[error("the token cannot be checked: {0}")]
     Unchecked(#[from] saltline_engine::Error),
 }
@@ -55,6 +61,7 @@ impl Denial {
                 "its certificate does not have one common name that is a device id",
             ),
             Self::Unknown => Refusal(Cause::BadToken, "its token is unknown, or has been revoked"),
+            Self::Expired => Refusal(Cause::BadToken, "its token has expired"),
             Self::Unchecked(_) => {
                 Refusal(Cause::Unavailable, "its token cannot be checked while storage is away")
             }
@@ -65,6 +72,7 @@ impl Denial {
 pub struct Access {
     pub mode: Mode,
     pub tokens: Tokens,
+    pub hardware: Hardware,
     pub refusals: Arc<Refusals>,
     open: Arc<Principal>,
 }
@@ -72,7 +80,8 @@ pub struct Access {
 impl Access {
     pub fn new(mode: Mode, engine: Arc<dyn Engine>, refused: RefusalCounts) -> Self {
         let refusals = Arc::new(Refusals::new(refused));
-        Self { mode, tokens: Tokens::new(engine), refusals, open: Principal::open() }
+        let (tokens, hardware) = (Tokens::new(engine.clone()), Hardware::new(engine));
+        Self { mode, tokens, hardware, refusals, open: Principal::open() }
     }
 
     /// Lets a client in by the first of `offered` that has a token's form, or else by its certificate.
@@ -97,7 +106,7 @@ impl Access {
     ) -> Result<Arc<Principal>, Denial> {
         let token = offered.iter().map(|text| text.trim()).find(|text| secret::is_token(text));
         match (token, certificate) {
-            (Some(token), _) => self.tokens.authenticate(token).await?.ok_or(Denial::Unknown),
+            (Some(token), _) => self.tokens.authenticate(token).await,
             (None, Some(Certificate::Device(principal))) if !principal.revoked.is_cancelled() => {
                 Ok(principal.clone())
             }

@@ -6,6 +6,8 @@ use saltline_sdk::InvalidName;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::base::topic::any_overlaps;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -17,6 +19,8 @@ pub enum Kind {
     /// Reads the devices whose ids start with its scope.
     Read,
     Admin,
+    /// Has only its topic filters.
+    Topics,
 }
 
 /// The default allows nothing, since no device has an empty id.
@@ -24,10 +28,35 @@ pub enum Kind {
 pub struct Rights {
     pub kind: Kind,
     pub scope: String,
+    /// Filters of further topics that it may publish on, whichever devices their points are of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub publish: Vec<String>,
+    /// Filters of further topics whose messages it may get.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subscribe: Vec<String>,
 }
 
 impl Rights {
-    pub const ALL: &Self = &Self { kind: Kind::Admin, scope: String::new() };
+    pub const ALL: &Self = &Self {
+        kind: Kind::Admin,
+        scope: String::new(),
+        publish: Vec::new(),
+        subscribe: Vec::new(),
+    };
+
+    pub fn new(kind: Kind, scope: impl Into<String>) -> Self {
+        Self { kind, scope: scope.into(), ..Self::default() }
+    }
+
+    /// Whether it may publish anything at all on `topic`.
+    #[inline]
+    pub fn is_granted(&self, topic: &str) -> bool {
+        self.is_admin() || any_overlaps(&self.publish, topic)
+    }
+
+    pub fn has_filters(&self) -> bool {
+        !self.publish.is_empty() || !self.subscribe.is_empty()
+    }
 
     #[inline]
     pub fn is_admin(&self) -> bool {
@@ -35,7 +64,7 @@ impl Rights {
     }
 
     pub fn writes(&self) -> bool {
-        self.kind != Kind::Read
+        !matches!(self.kind, Kind::Read | Kind::Topics)
     }
 
     pub fn reads(&self) -> bool {
@@ -52,7 +81,7 @@ impl Rights {
             Kind::Admin => true,
             Kind::Device => device == self.scope,
             Kind::Prefix => device.starts_with(&self.scope),
-            Kind::Read => false,
+            Kind::Read | Kind::Topics => false,
         }
     }
 
@@ -69,8 +98,11 @@ impl Rights {
     /// Why no token can have these rights, if none can.
     pub fn check(&self) -> Result<(), InvalidScope> {
         match (self.kind, saltline_sdk::check_device_id(&self.scope)) {
-            (Kind::Admin | Kind::Read, _) if self.scope.is_empty() => Ok(()),
+            (Kind::Admin, _) if self.has_filters() => Err(InvalidScope::OfAdmin),
+            (Kind::Topics, _) if !self.has_filters() => Err(InvalidScope::OfTopics),
+            (Kind::Admin | Kind::Read | Kind::Topics, _) if self.scope.is_empty() => Ok(()),
             (Kind::Admin, _) => Err(InvalidScope::OfAdmin),
+            (Kind::Topics, _) => Err(InvalidScope::OfTopics),
             (Kind::Prefix | Kind::Read, Err(InvalidName::Dots)) => Ok(()),
             (_, checked) => checked.map_err(InvalidScope::Name),
         }
@@ -79,8 +111,10 @@ impl Rights {
 
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidScope {
-    #[error("an admin token has no scope")]
+    #[error("an admin token has no scope and no topic filters")]
     OfAdmin,
+    #[error("a token of the kind topics has no scope, and needs filters in publish or subscribe")]
+    OfTopics,
     #[error("the token's device id or prefix {0}")]
     Name(InvalidName),
 }
@@ -88,20 +122,27 @@ pub enum InvalidScope {
 /// Completes "the token may …".
 impl fmt::Display for Rights {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, scope } = self;
+        let Self { kind, scope, publish, subscribe } = self;
         match kind {
             Kind::Admin => write!(formatter, "do anything"),
             Kind::Read if scope.is_empty() => write!(formatter, "only read"),
             Kind::Read => write!(formatter, "only read devices that start with {scope:?}"),
             Kind::Device => write!(formatter, "only write the device {scope:?}"),
             Kind::Prefix => write!(formatter, "only write devices that start with {scope:?}"),
+            Kind::Topics => write!(formatter, "only use MQTT"),
+        }?;
+        for (verb, filters) in [("publish on", publish), ("subscribe to", subscribe)] {
+            if !filters.is_empty() {
+                write!(formatter, ", and {verb} {filters:?}")?;
+            }
         }
+        Ok(())
     }
 }
 
 /// The first and last, in byte order, of some device ids. A scope that has both has all between them.
-#[derive(Clone, Debug, Default)]
-pub struct DeviceSpan(Option<(String, String)>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeviceSpan(pub(super) Option<(String, String)>);
 
 impl DeviceSpan {
     pub fn add(&mut self, device: &str) {
@@ -123,7 +164,7 @@ mod tests {
         let covers = |kind, scope: &str, devices: &[&str]| {
             let mut span = DeviceSpan::default();
             devices.iter().for_each(|device| span.add(device));
-            Rights { kind, scope: scope.into() }.covers(&span)
+            Rights::new(kind, scope).covers(&span)
         };
         assert!(covers(Kind::Read, "n/", &["n/2", "n/1", "n/3"]));
         assert!(!covers(Kind::Read, "n/", &["n/2", "m/1", "n/3"]));

@@ -12,12 +12,14 @@ use saltline_engine::encoding::Malformed;
 use saltline_engine::{Catalog, CatalogChange, CatalogEntry, Error, Order};
 use serde::{Deserialize, Serialize};
 
-use super::{Principal, Rights};
+use super::{Denial, Principal, Rights};
 use crate::base::limits::PAGE_MAX;
 use crate::base::{secret, time};
 use crate::store::{Format, keys};
 
 const TOKEN: Format = Format { version: 1, name: "a token" };
+/// For one that expires or has filters, so that a gateway which would overlook those refuses it.
+const LIMITED_TOKEN: Format = Format { version: 2, ..TOKEN };
 const REVISION: Format = Format { version: 1, name: "the revision of the tokens" };
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// Catches a revocation whose gateway died halfway, and lets go of tokens that no one uses.
@@ -33,16 +35,24 @@ pub struct Token {
     /// The operator's own note.
     pub name: String,
     pub created: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<i64>,
 }
 
 impl Token {
     fn addition(&self) -> CatalogChange {
-        TOKEN.put_json(keys::token(&self.id), self)
+        let is_limited = self.expires.is_some() || self.rights.has_filters();
+        if is_limited { LIMITED_TOKEN } else { TOKEN }.put_json(keys::token(&self.id), self)
     }
 
     fn decode(id: &str, value: &[u8]) -> Result<Self, Error> {
-        Ok(Self { id: id.into(), ..TOKEN.json(value)? })
+        let format = if value.first() == Some(&TOKEN.version) { TOKEN } else { LIMITED_TOKEN };
+        Ok(Self { id: id.into(), ..format.json(value)? })
     }
+}
+
+fn has_passed(expiry: Option<i64>) -> bool {
+    expiry.is_some_and(|time| time <= time::now())
 }
 
 pub struct Tokens {
@@ -52,10 +62,15 @@ pub struct Tokens {
 
 #[derive(Default)]
 struct Cached {
-    /// Each token's hash and principal.
-    by_id: HashMap<String, (String, Arc<Principal>)>,
+    by_id: HashMap<String, InUse>,
     /// Grows when a token may have gone, so that one which was read just before is not kept.
     generation: u64,
+}
+
+struct InUse {
+    sha256: String,
+    expires: Option<i64>,
+    principal: Arc<Principal>,
 }
 
 impl Tokens {
@@ -64,11 +79,16 @@ impl Tokens {
     }
 
     /// Returns the new token's text, which exists nowhere else, and its record.
-    pub async fn create(&self, rights: Rights, name: String) -> Result<(String, Token), Error> {
+    pub async fn create(
+        &self,
+        rights: Rights,
+        name: String,
+        expires: Option<i64>,
+    ) -> Result<(String, Token), Error> {
         let text = secret::generate()
             .ok_or_else(|| Error::Unavailable("the system gives no random numbers".into()))?;
         let (id, sha256) = (secret::id(&text), secret::hash(&text));
-        let token = Token { id, sha256, rights, name, created: time::now() };
+        let token = Token { id, sha256, rights, name, created: time::now(), expires };
         self.engine.catalog_write(vec![token.addition()]).await?;
         tracing::info!(id = token.id, "created a token that may {}", token.rights);
         Ok((text, token))
@@ -84,31 +104,50 @@ impl Tokens {
         self.engine.catalog_scan(range, Order::Ascending, limit).await?.iter().map(decode).collect()
     }
 
-    /// `None` if there is no such token.
-    pub async fn authenticate(&self, text: &str) -> Result<Option<Arc<Principal>>, Error> {
+    /// Whether the token with this id is still there, and has not expired. A certificate is never known to be gone.
+    pub async fn is_valid(&self, id: &str) -> Result<bool, Error> {
+        if !secret::is_id(id) {
+            return Ok(true);
+        }
+        let Some(value) = self.engine.catalog_get(&keys::token(id)).await? else {
+            return Ok(false);
+        };
+        Ok(!has_passed(Token::decode(id, &value)?.expires))
+    }
+
+    pub async fn authenticate(&self, text: &str) -> Result<Arc<Principal>, Denial> {
         let (id, hash) = (secret::id(text), secret::hash(text));
-        let matching = |(known, principal): &(String, Arc<Principal>)| {
-            (*known == hash).then(|| principal.clone())
+        let matching = |known: &InUse| {
+            if known.sha256 != hash {
+                Err(Denial::Unknown)
+            } else if has_passed(known.expires) {
+                Err(Denial::Expired)
+            } else {
+                Ok(known.principal.clone())
+            }
         };
         loop {
             let generation = {
                 let cache = self.cache.lock();
                 if let Some(entry) = cache.by_id.get(&id) {
-                    return Ok(matching(entry));
+                    return matching(entry);
                 }
                 cache.generation
             };
             let Some(value) = self.engine.catalog_get(&keys::token(&id)).await? else {
-                return Ok(None);
+                return Err(Denial::Unknown);
             };
             let token = Token::decode(&id, &value)?;
             let mut cache = self.cache.lock();
             if cache.generation == generation {
+                let Token { sha256, rights, expires, .. } = token;
                 let principal =
-                    Principal { id: token.id, rights: token.rights, ..Principal::default() };
-                return Ok(matching(
-                    cache.by_id.entry(id).or_insert((token.sha256, principal.into())),
-                ));
+                    Arc::new(Principal { id: token.id, rights, ..Principal::default() });
+                return matching(cache.by_id.entry(id).or_insert(InUse {
+                    sha256,
+                    expires,
+                    principal,
+                }));
             }
         }
     }
@@ -130,13 +169,27 @@ impl Tokens {
     fn end(&self, id: &str) {
         let mut cache = self.cache.lock();
         cache.generation += 1;
-        if let Some((_, principal)) = cache.by_id.remove(id) {
-            principal.revoked.cancel();
+        if let Some(token) = cache.by_id.remove(id) {
+            token.principal.revoked.cancel();
         }
     }
 
-    /// Follows revocations for ever. While storage is away, the tokens in memory stay good.
+    /// Ends the use of tokens as they expire or are revoked, for ever.
     pub async fn watch(&self) {
+        tokio::join!(self.watch_expiry(), self.watch_revocations());
+    }
+
+    async fn watch_expiry(&self) {
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let by_id = &mut self.cache.lock().by_id;
+            let expired = by_id.extract_if(|_, token| has_passed(token.expires));
+            expired.for_each(|(_, token)| token.principal.revoked.cancel());
+        }
+    }
+
+    /// While storage is away, the tokens in memory stay good.
+    async fn watch_revocations(&self) {
         let (mut seen, mut swept) = (None, Instant::now());
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
@@ -145,10 +198,7 @@ impl Tokens {
             };
             let is_due = swept.elapsed() >= SWEEP_EVERY;
             if is_due {
-                self.cache
-                    .lock()
-                    .by_id
-                    .retain(|_, (_, principal)| Arc::strong_count(principal) > 1);
+                self.cache.lock().by_id.retain(|_, token| Arc::strong_count(&token.principal) > 1);
                 swept = Instant::now();
             }
             if is_due || revision != seen {
@@ -195,6 +245,10 @@ mod tests {
         let value = [b"\x01", &json[..]].concat();
         let token = Token::decode("a", &value).unwrap();
         assert_eq!(token.addition(), CatalogChange::put("token/a", value));
-        assert!(Token::decode("a", b"\x02").unwrap_err().to_string().contains("version 2"));
+        let json = br##"{"sha256":"ab","rights":{"kind":"topics","scope":"","publish":["#"],"subscribe":["a"]},"name":"","created":7,"expires":8}"##;
+        let value = [b"\x02", &json[..]].concat();
+        let token = Token::decode("a", &value).unwrap();
+        assert_eq!(token.addition(), CatalogChange::put("token/a", value));
+        assert!(Token::decode("a", b"\x03").unwrap_err().to_string().contains("version 3"));
     }
 }

@@ -100,3 +100,26 @@ fn on_hbase_a_revocation_reaches_the_other_gateways() {
     });
     revocation_ends_what_is_under_way(&serving, &revoking);
 }
+
+#[test]
+fn a_token_expires_and_its_connections_end() {
+    let mut gateway = guarded();
+    gateway.write("a", r#"{"v":1}"#);
+    let lasting = create(&gateway, "--read --expires 90d");
+    // A busy machine may need longer to connect than the first tokens last.
+    let use_for = |seconds| {
+        let token = create(&gateway, &format!("--read --expires {seconds}s"));
+        let (client, _) = MqttClient::log_in(&gateway.mqtt.address(), "a", ("u", &token), None);
+        let stream = gateway.request(Method::GET, "/api/v1/devices/a/live").bearer_auth(&token);
+        Some((token, client, stream.send().ok()?.error_for_status().ok()?))
+    };
+    let (token, mut client, mut stream) = [2, 10, 50].into_iter().find_map(use_for).unwrap();
+    assert_eq!(client.disconnect_code(), 0x87);
+    let error = stream.read_to_end(&mut Vec::new()).unwrap_err();
+    assert!(!format!("{error:?}").contains("TimedOut"), "{error:?}");
+    gateway.kill();
+    gateway.run();
+    let (status, answer) = call(&gateway, &token, "GET /api/v1/devices", "");
+    assert!(status == 401 && answer.contains("has expired"), "{answer}");
+    connect(&gateway, "a", &lasting).ping();
+}

@@ -1,5 +1,6 @@
 //! Tokens, rights and TLS.
 
+mod firmware;
 mod lifetime;
 mod open;
 mod refusals;

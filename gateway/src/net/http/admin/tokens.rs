@@ -17,11 +17,12 @@ use crate::net::http::request::body::read_body;
 use crate::net::http::request::common::{DEFAULT_PAGE, Paging};
 use crate::net::http::request::params::{Params, query_params};
 use crate::net::http::response::problem::Problem;
+use crate::net::mqtt::is_valid_filter;
 use crate::net::receive::ReceiveBudget;
 use crate::net::tls::Peer;
 use crate::store::access::{Access, Kind, Rights, Token, admin_file};
 
-const BODY_BYTES_MAX: usize = 4 << 10;
+const BODY_BYTES_MAX: usize = 16 << 10;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +31,14 @@ pub struct NewToken {
     /// The device id, or the prefix of ids.
     #[serde(default)]
     scope: String,
+    /// Filters of further MQTT topics that it may publish on.
+    #[serde(default)]
+    publish: Vec<String>,
+    /// Filters of further MQTT topics that it may subscribe to.
+    #[serde(default)]
+    subscribe: Vec<String>,
+    /// When it stops working: after a duration such as `90d`, or at a time. Never by default.
+    expires: Option<String>,
     /// A note of your own.
     #[serde(default)]
     name: String,
@@ -40,8 +49,11 @@ pub struct TokenView {
     id: String,
     kind: Kind,
     scope: String,
+    publish: Vec<String>,
+    subscribe: Vec<String>,
     name: String,
     created: String,
+    expires: Option<String>,
     /// The token itself, only in the answer that makes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     token: Option<String>,
@@ -63,8 +75,9 @@ pub struct AdminFile {
 
 impl From<Token> for TokenView {
     fn from(token: Token) -> Self {
-        let Token { id, rights: Rights { kind, scope }, name, created, .. } = token;
-        Self { id, kind, scope, name, created: time::rfc3339(created), token: None }
+        let Token { id, rights: Rights { kind, scope, publish, subscribe }, name, .. } = token;
+        let (created, expires) = (time::rfc3339(token.created), token.expires.map(time::rfc3339));
+        Self { id, kind, scope, publish, subscribe, name, created, expires, token: None }
     }
 }
 
@@ -82,15 +95,22 @@ pub async fn create(
     body: Body,
 ) -> Result<Response, Problem> {
     params.finish()?;
-    let NewToken { kind, scope, name } =
+    let NewToken { kind, scope, publish, subscribe, expires, name } =
         serde_json::from_slice(&read_body(&receiving, body, BODY_BYTES_MAX).await?)
             .map_err(|error| Problem::bad_request(format!("the body is no new token: {error}")))?;
     if name.len() > NAME_BYTES_MAX {
         return Err(Problem::bad_request(format!("the name is over {NAME_BYTES_MAX} bytes")));
     }
-    let rights = Rights { kind, scope };
+    if let Some(filter) = publish.iter().chain(&subscribe).find(|filter| !is_valid_filter(filter)) {
+        let detail =
+            format!("{filter:?} is not a topic filter such as zigbee2mqtt/# or cmnd/+/POWER");
+        return Err(Problem::bad_request(detail));
+    }
+    let expires = expires.as_deref().map(time::parse_expiry).transpose();
+    let expires = expires.map_err(|fault| Problem::bad_request(format!("expires: {fault}")))?;
+    let rights = Rights { kind, scope, publish, subscribe };
     rights.check().map_err(Problem::bad_request)?;
-    let (text, token) = access.tokens.create(rights, secret::mask(&name).into()).await?;
+    let (text, token) = access.tokens.create(rights, secret::mask(&name).into(), expires).await?;
     let view = TokenView { token: Some(text), ..token.into() };
     Ok((StatusCode::CREATED, [(header::CACHE_CONTROL, "no-store")], Json(view)).into_response())
 }

@@ -56,7 +56,7 @@ impl ConnectError {
             Self::Denied(denial @ (Denial::Missing | Denial::Nameless)) => {
                 (Reason::NotAuthorized, Some(denial.to_string()))
             }
-            Self::Denied(denial @ (Denial::Malformed | Denial::Unknown)) => {
+            Self::Denied(denial @ (Denial::Malformed | Denial::Unknown | Denial::Expired)) => {
                 (Reason::BadUserNameOrPassword, Some(denial.to_string()))
             }
             Self::Denied(Denial::Unchecked(_)) => (Reason::ServerUnavailable, None),
