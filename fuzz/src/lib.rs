@@ -19,7 +19,7 @@ const fn target(name: &'static str, run: fn(&[u8]), seeds: fn() -> Vec<Vec<u8>>)
     Target { name, run, seeds }
 }
 
-pub const TARGETS: [Target; 14] = [
+pub const TARGETS: [Target; 15] = [
     target("batch", binary::batch, binary::batch_seeds),
     target("receipt", binary::receipt, binary::receipt_seeds),
     target("json", text::json, || text::seeds(text::JSON)),
@@ -28,6 +28,9 @@ pub const TARGETS: [Target; 14] = [
     target("rule", text::rule, || text::seeds(text::RULES)),
     target("time", gateway::times, || text::seeds(text::TIMES)),
     target("import", gateway::file, || text::seeds(text::FILES)),
+    target("websocket", gateway::websocket, || {
+        vec![b"\x02\x82abcdxy\x89\x81abcdp\x80\xfe\0\x01abcdz\x88\x80abcd".into()]
+    }),
     target("log", binary::log, binary::log_seeds),
     target("record", embedded::record, embedded::record_seeds),
     target("page", embedded::page, embedded::page_seeds),

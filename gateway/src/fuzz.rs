@@ -4,12 +4,14 @@ use clap::Parser;
 use jiff::tz::TimeZone;
 use saltline_engine::{Batch, Row};
 use saltline_sdk::check_device_id;
+use tokio::io::ReadBuf;
 
 use crate::Settings;
 use crate::base::time;
 use crate::cli::import;
 use crate::decode::line::{self, LineSettings};
 use crate::ingest::{DeviceMemory, DryRun, MessageContext};
+use crate::net::websocket::Frames;
 
 const ARRIVAL: i64 = 1_800_000_000_000_000_000;
 
@@ -41,6 +43,20 @@ pub fn times(text: &[u8]) {
     if let Ok(parsed @ 0..) = time::parse_time(&text, zone.as_ref()) {
         assert_eq!(time::parse_time(&time::rfc3339(parsed), None).ok(), Some(parsed));
     }
+}
+
+/// A client's frames mean the same however the network cuts them.
+pub fn websocket(input: &[u8]) {
+    let [whole, cut] = [input.len() + 1, 3].map(|bytes| {
+        let (mut frames, mut room) = (Frames::default(), vec![0; input.len() + 1]);
+        let mut payload = ReadBuf::new(&mut room);
+        let end = input.chunks(bytes).try_for_each(|part| {
+            frames.input.extend_from_slice(part);
+            frames.decode(&mut payload)
+        });
+        (payload.filled().to_vec(), frames.ping, end)
+    });
+    assert_eq!(whole, cut);
 }
 
 /// A dry run of an import. The first byte picks the flags.

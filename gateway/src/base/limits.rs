@@ -33,6 +33,8 @@ pub const CONNECT_BYTES_MAX: u32 = 80 << 10;
 pub const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(10);
 /// Longer than the usual clients keep an unused connection, so that it is they who close it.
 pub const HTTP_IDLE_TIME_MAX: Duration = Duration::from_secs(120);
+/// The largest packet that MQTT can express. A frame is never held whole.
+pub const WEBSOCKET_FRAME_BYTES_MAX: u64 = 268_435_460;
 pub const FILTERS_PER_CLIENT_MAX: usize = 1000;
 pub const FILTER_BYTES_MAX: usize = 1024;
 pub const FILTER_LEVELS_MAX: usize = 64;

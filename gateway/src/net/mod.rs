@@ -8,3 +8,4 @@ pub mod listeners;
 pub mod mqtt;
 pub mod receive;
 pub mod tls;
+pub mod websocket;

@@ -129,6 +129,12 @@ pub async fn start(
         max_packet_bytes: max_message_bytes,
     });
     let mqtt_address = mqtt.as_ref().map(TcpListener::local_addr).transpose()?;
+    let web_sockets = http::WebSockets {
+        service: (mqtt.is_some() || mqtts.is_some()).then(|| service.clone()),
+        connections: metrics.mqtt_connections.clone(),
+        tasks: tasks.clone(),
+        stopping: stopping.clone(),
+    };
     for (listener, tls) in [(mqtt, None), (mqtts, certificates.clone())] {
         let Some(listener) = listener else { continue };
         let acceptor = acceptor(listener, Protocol::Mqtt, tls, metrics.mqtt_connections.clone());
@@ -150,7 +156,7 @@ pub async fn start(
         started: Instant::now(),
     };
     let router =
-        http::router(writes, queries, access.clone(), origins, monitor, brokers, stopping.clone());
+        http::router(writes, queries, access.clone(), origins, monitor, brokers, web_sockets);
     for (listener, tls) in [(Some(http), None), (https, certificates.clone())] {
         let Some(listener) = listener else { continue };
         let acceptor = acceptor(listener, Protocol::Http, tls, metrics.http_connections.clone());

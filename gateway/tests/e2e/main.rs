@@ -45,3 +45,4 @@ mod sdk;
 mod sdk_kill;
 mod sdk_slow_link;
 mod silence;
+mod websocket;

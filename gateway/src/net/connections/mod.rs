@@ -1,6 +1,7 @@
 //! Clients' sockets, and the limits on their number.
 
 mod limiter;
+mod shares;
 mod socket;
 
 pub use self::limiter::{ActiveGuard, ConnectionLimiter, LimitReached, Protocol, Slot};

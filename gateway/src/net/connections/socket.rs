@@ -18,7 +18,6 @@ use tokio_util::sync::CancellationToken;
 use super::{ConnectionLimiter, Protocol, Slot};
 use crate::base::budget::{ALLOWANCE_BYTES, Contention, Held, Pool};
 use crate::base::limits::{STALL_BYTES, STALL_WHILE_QUERIES_WAIT_MAX};
-use crate::base::metrics::Counted;
 
 const HTTP_READ_BYTES_MAX: usize = 64 << 10;
 /// How long a stop waits for an HTTP client that takes nothing.
@@ -37,7 +36,6 @@ pub struct SocketLimits {
 pub struct Socket {
     stream: TcpStream,
     limits: Arc<SocketLimits>,
-    pub protocol: Protocol,
     pub slot: Arc<Slot>,
     /// For the CONNECT, or for the HTTP server's buffer, which never shrinks.
     held: Held,
@@ -47,7 +45,6 @@ pub struct Socket {
     stall: Option<BoxFuture<'static, ()>>,
     /// Since when writes have had to wait, and how much the client has taken meanwhile.
     behind: Option<(Instant, usize)>,
-    _counted: Counted,
 }
 
 impl Socket {
@@ -58,16 +55,15 @@ impl Socket {
         limits: &Arc<SocketLimits>,
         connections: &Gauge,
     ) -> Option<Self> {
+        let address = stream.peer_addr().ok()?.ip();
         Some(Self {
             stream,
             limits: limits.clone(),
-            protocol,
-            slot: limits.limiter.register(protocol)?,
+            slot: limits.limiter.register(protocol, address, connections)?,
             held: limits.pool.hold(0),
             http_read_bytes: ALLOWANCE_BYTES,
             stall: None,
             behind: None,
-            _counted: Counted::new(connections),
         })
     }
 
@@ -130,7 +126,7 @@ impl AsyncRead for Socket {
         self.slot.reader.register(context.waker());
         self.check_open()?;
         let before = buffer.filled().len();
-        ready!(match self.protocol {
+        ready!(match self.slot.protocol() {
             Protocol::Mqtt => Pin::new(&mut self.stream).poll_read(context, buffer),
             Protocol::Http => self.poll_read_http(context, buffer),
         })?;
@@ -175,7 +171,7 @@ impl AsyncWrite for Socket {
         }
         this.check_open()?;
         let (behind, _) = *this.behind.get_or_insert_with(|| (Instant::now(), 0));
-        let start = || stall_timeout(this.limits.clone(), this.protocol, behind).boxed();
+        let start = || stall_timeout(this.limits.clone(), this.slot.protocol(), behind).boxed();
         ready!(this.stall.get_or_insert_with(start).poll_unpin(context));
         tracing::debug!("closing a connection: its client has stopped reading");
         this.stall = None;

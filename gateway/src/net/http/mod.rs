@@ -13,6 +13,7 @@ mod status;
 mod write;
 
 pub use self::middleware::origin::Origins;
+pub use self::middleware::upgrade::WebSockets;
 pub use self::response::formats;
 pub use self::routes::router;
 pub use self::server::serve;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
-use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::UtoipaMethodRouter;
 use utoipa_axum::routes;
 
@@ -13,6 +12,7 @@ use super::middleware::auth::{self, Need};
 use super::middleware::limits::{self, OpenRequests};
 use super::middleware::measure;
 use super::middleware::origin::{self, Origins};
+use super::middleware::upgrade::{self, WebSockets};
 use super::read::{aggregate, count, devices, live, points};
 use super::status::monitoring::{self, Monitor};
 use super::status::{health, influx_probes};
@@ -29,8 +29,9 @@ pub fn router(
     origins: Origins,
     monitor: Monitor,
     brokers: Arc<BrokerHealth>,
-    stopping: CancellationToken,
+    web_sockets: WebSockets,
 ) -> Router {
+    let stopping = web_sockets.stopping.clone();
     let (writes, monitor, open) = (Arc::new(writes), Arc::new(monitor), OpenRequests::default());
     let (ingest, engine, log) = (&writes.ingest, &monitor.engine, &monitor.rejects);
     let in_slot = |(need, (schemas, paths, handler)): (Need, UtoipaMethodRouter)| {
@@ -84,6 +85,7 @@ pub fn router(
     ]);
     router
         .layer(from_fn_with_state((access, Arc::new(needs)), auth::guard))
+        .layer(from_fn_with_state(Arc::new(web_sockets), upgrade::accept))
         .layer(from_fn_with_state(Arc::new(origins), origin::guard))
         .layer(from_fn_with_state(open, limits::count_request))
         .layer(from_fn_with_state(monitor.metrics.clone(), measure::measure))

@@ -42,7 +42,7 @@ pub async fn run<W>(stream: &mut Stream, peer: &Peer, service: &Service) -> Opti
                     Ok(principal) => principal,
                     Err(denial) => break (ConnectError::Denied(denial), id_for_log(&connect)),
                 };
-            let active = match peer.slot.activate() {
+            let active = match peer.slot.activate(&principal.id) {
                 Ok(active) => active,
                 Err(LimitReached(limit)) => break (ConnectError::TooManyClients(limit), None),
             };

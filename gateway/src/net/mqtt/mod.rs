@@ -16,6 +16,7 @@ use axum::serve::Listener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::driver::run;
 pub use self::hub::Hub;
 pub use self::session::Service;
 pub use self::subscriptions::is_valid_filter;

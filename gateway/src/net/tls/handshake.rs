@@ -8,9 +8,9 @@ use itertools::Itertools;
 use rustls::pki_types::CertificateDer;
 use rustls::server::Acceptor;
 use rustls::{AlertDescription as Alert, CertificateError as Fault, Error};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
-use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
 use super::Certificates;
@@ -19,8 +19,12 @@ use crate::net::connections::{Protocol, Slot, Socket};
 use crate::store::access::refusals::{Cause, Refusal, Refusals};
 use crate::store::access::{Certificate, Kind, Principal, Rights};
 
-/// An accepted socket, without or with TLS.
-pub type Stream = Either<Socket, Box<TlsStream<Socket>>>;
+/// An accepted socket, bare or under TLS, a WebSocket, or both.
+pub type Stream = Either<Socket, Box<dyn Layered>>;
+
+pub trait Layered: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Layered for S {}
 
 /// What a request knows of its connection.
 #[derive(Clone)]
@@ -29,7 +33,6 @@ pub struct Peer {
     address: SocketAddr,
     /// The address that it has connected to.
     gateway_address: Option<SocketAddr>,
-    protocol: Protocol,
     certificate: Option<Certificate>,
     refusals: Arc<Refusals>,
 }
@@ -40,7 +43,6 @@ impl Peer {
             slot: socket.slot.clone(),
             address: SocketAddr::new(address.ip().to_canonical(), address.port()),
             gateway_address: socket.local_address(),
-            protocol: socket.protocol,
             certificate: None,
             refusals: refusals.clone(),
         }
@@ -48,6 +50,10 @@ impl Peer {
 
     pub fn certificate(&self) -> Option<&Certificate> {
         self.certificate.as_ref()
+    }
+
+    pub fn forget_certificate(&mut self) {
+        self.certificate = None;
     }
 
     /// The address that it has connected to, if it is on this machine.
@@ -58,7 +64,7 @@ impl Peer {
 
     /// Counts and logs that it was not let in. `detail` must hold no secret.
     pub fn note_refusal(&self, refusal: Refusal, detail: Option<&str>) {
-        let protocol = match self.protocol {
+        let protocol = match self.slot.protocol() {
             Protocol::Mqtt => "mqtt",
             Protocol::Http => "http",
         };

@@ -5,6 +5,7 @@ mod lifetime;
 mod open;
 mod refusals;
 mod rights;
+mod shares;
 mod table;
 mod tls;
 

@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use super::{create, device_ids, refused};
 use crate::harness::{Gateway, Port, TIMEOUT, http_client_trusting, saltline, wait_until};
 use crate::mosquitto::Mosquitto;
+use crate::websocket;
 
 /// Its folder has `ca.pem`, and `NAME.pem` and `NAME.key` for the server, the devices `a` and `b`,
 /// one that has `expired`, and one whose common name `..` is no device id.
@@ -315,4 +316,30 @@ fn the_gateway_and_the_sdk_meet_at_a_broker_over_tls() {
         Gateway::stopped(&["--subscribe", &url, "--subscribe-ca", &stranger.path("ca.pem")]);
     wary.run_until("/healthz");
     wait_until("it refuses the broker", || wary.log().contains("certificate"));
+}
+
+#[test]
+#[ignore = "needs python3 with paho-mqtt"]
+fn paho_speaks_mqtt_over_a_secure_websocket() {
+    let Secured { gateway, authority, ports } = &Secured::start();
+    let token = create(gateway, "--prefix MQTT");
+    websocket::run_paho(
+        gateway,
+        &[&ports[1].number.to_string(), &token, &authority.path("ca.pem")],
+    );
+}
+
+#[test]
+fn a_certificate_lets_in_no_websocket_of_another_sites_page() {
+    let secured = Secured::start();
+    let config = secured.authority.identify(secured.authority.trust(), "a").config();
+    for (origin, code) in [(secured.https(), 0), ("https://elsewhere.example".into(), 5)] {
+        let tls = rustls::ClientConnection::new(config.clone(), "127.0.0.1".try_into().unwrap());
+        let address = secured.ports[1].address();
+        let mut stream =
+            rustls::StreamOwned::new(tls.unwrap(), TcpStream::connect(&address).unwrap());
+        let headers = format!("sec-websocket-protocol: mqtt\r\norigin: {origin}\r\n");
+        websocket::upgrade(&mut stream, &address, &headers);
+        assert_eq!(websocket::log_in(&mut stream), code);
+    }
 }

@@ -7,7 +7,7 @@ use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, FromRequestParts, MatchedPath, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -64,7 +64,7 @@ pub async fn guard(
         return Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail).into_response();
     };
     let is_influx = INFLUX_PATHS.contains(&route.as_str());
-    let principal = match authorize(&access, &mut parts, need, is_influx).await {
+    let principal = match authorize(&access, &mut parts, need).await {
         Ok(principal) => principal,
         Err(_) if need == Need::Nothing => return next.run(Request::from_parts(parts, body)).await,
         Err(problem) => return refusal(problem, is_influx),
@@ -85,9 +85,8 @@ async fn authorize(
     access: &Access,
     parts: &mut Parts,
     need: Need,
-    is_influx: bool,
 ) -> Result<Arc<Principal>, Problem> {
-    let offered = offered_secrets(parts, is_influx);
+    let offered = offered_secrets(&parts.headers, &parts.uri);
     let offered: Vec<_> = offered.iter().map(String::as_str).collect();
     let peer = parts.extensions.get::<ConnectInfo<Peer>>();
     // A browser shows its certificate on behalf of any page, and a device sends no Origin.
@@ -124,8 +123,8 @@ async fn authorize(
 }
 
 /// The texts of a request that could be a token.
-fn offered_secrets(parts: &Parts, is_influx: bool) -> Vec<String> {
-    let authorization = parts.headers.get(header::AUTHORIZATION);
+pub fn offered_secrets(headers: &HeaderMap, uri: &Uri) -> Vec<String> {
+    let authorization = headers.get(header::AUTHORIZATION);
     let given = authorization.and_then(|value| value.to_str().ok()?.split_once(' '));
     let text = given.and_then(|(scheme, text)| match scheme.to_ascii_lowercase().as_str() {
         "bearer" | "token" => Some(text.to_owned()),
@@ -135,8 +134,8 @@ fn offered_secrets(parts: &Parts, is_influx: bool) -> Vec<String> {
     // `user:password`, in Basic and in the Token header of InfluxDB 1.8.
     let mut offered: Vec<_> =
         text.iter().flat_map(|text| text.rsplitn(2, ':')).map(String::from).collect();
-    if is_influx {
-        let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    if INFLUX_PATHS.contains(&uri.path()) {
+        let query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
         offered.extend(query.filter(|(name, _)| name == "p").map(|(_, value)| value.into_owned()));
     }
     offered
@@ -179,7 +178,7 @@ fn until_revoked(body: Body, principal: Arc<Principal>) -> Body {
     Body::from_stream(stream::unfold(
         (body.into_data_stream(), principal),
         |(mut parts, principal)| async {
-            let revoked = || Some(Err(axum::Error::new(io::Error::other("the token was revoked"))));
+            let revoked = || Some(Err(axum::Error::new(io::Error::other("the token has ended"))));
             let part = principal
                 .revoked
                 .run_until_cancelled(parts.next())

@@ -13,6 +13,8 @@ use http_body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use saltline_sdk::http::ID_HEADER;
 
+use super::auth::offered_secrets;
+use crate::base::secret;
 use crate::net::connections::LimitReached;
 use crate::net::http::response::problem::Problem;
 use crate::net::tls::Peer;
@@ -48,16 +50,18 @@ pub async fn count_request(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let active = match peer.slot.activate() {
-        Ok(active) => active,
-        // Or the clients that fill the limit would take the gateway for dead.
-        Err(_) if request.uri().path() == "/healthz" => return Ok(next.run(request).await),
-        Err(LimitReached(limit)) => {
-            let detail =
-                format!("{limit} requests are open, which is the limit (max_http_requests)");
-            return Err(Problem::unavailable(detail));
-        }
-    };
+    // Those who fill the limit must not take the gateway for dead, and a probe must not take their place.
+    if request.uri().path() == "/healthz" && peer.slot.is_at_limit() {
+        return Ok(next.run(request).await);
+    }
+    // Not checked yet, but a request with a wrong token is soon over.
+    let offered = offered_secrets(request.headers(), request.uri());
+    let token = offered.iter().map(|text| text.trim()).find(|text| secret::is_token(text));
+    let active = peer.slot.activate(token.unwrap_or_default()).map_err(|LimitReached(limit)| {
+        Problem::unavailable(format!(
+            "{limit} requests are open, which is the limit (max_http_requests)"
+        ))
+    })?;
     let listed = open.list(&request);
     Ok(keeping((active, listed), next.run(request).await))
 }

@@ -4,3 +4,4 @@ pub mod auth;
 pub mod limits;
 pub mod measure;
 pub mod origin;
+pub mod upgrade;

@@ -42,7 +42,7 @@ pub async fn guard(
         );
         return Err(Problem::new(StatusCode::FORBIDDEN, detail));
     }
-    let (host, origin) = (text(&request, header::HOST), text(&request, header::ORIGIN));
+    let (host, origin) = host_and_origin(request.headers());
     check(origins.mode, &origins.allowed_hosts, host, origin)?;
     let mut response = next.run(request).await;
     response
@@ -64,8 +64,20 @@ pub fn proxy_header(headers: &HeaderMap) -> Option<&str> {
     })
 }
 
-fn text(request: &Request, name: HeaderName) -> Option<&str> {
-    request.headers().get(name).map(|value| value.to_str().unwrap_or("?"))
+pub fn is_foreign_page(headers: &HeaderMap) -> bool {
+    let (host, origin) = host_and_origin(headers);
+    is_foreign(host, origin)
+}
+
+fn host_and_origin(headers: &HeaderMap) -> (Option<&str>, Option<&str>) {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
+    (text(header::HOST), text(header::ORIGIN))
+}
+
+fn is_foreign(host: Option<&str>, origin: Option<&str>) -> bool {
+    origin.is_some_and(|origin| {
+        origin.split_once("://").is_none_or(|(_, authority)| Some(authority) != host)
+    })
 }
 
 fn check(
@@ -92,9 +104,7 @@ fn check(
             "without tokens, the Host header must be localhost, the gateway's address or in allowed_hosts",
         );
     }
-    if origin.is_some_and(|origin| {
-        origin.split_once("://").is_none_or(|(_, authority)| Some(authority) != host)
-    }) {
+    if is_foreign(host, origin) {
         return refuse("requests from web pages of another origin are refused");
     }
     Ok(())
