@@ -109,11 +109,10 @@ async fn holds(target: &dyn Engine, device: &Device, chunk: &Chunk) -> Result<bo
         return Ok(false);
     }
 
-    let latest = target.latest(vec![device.id.clone()]).await?.concat();
+    let latest = target.latest_times(&device.id).await?;
     let knows_latest = chunk.columns.iter().all(|column| {
-        let found = latest.binary_search_by(|latest| latest.metric.cmp(&column.name));
-        found.ok().map(|at| latest[at].time)
-            >= column.rows.last().map(|row| chunk.times[row as usize])
+        let found = latest.binary_search_by(|(metric, _)| metric.cmp(&column.name));
+        found.ok().map(|at| latest[at].1) >= column.rows.last().map(|row| chunk.times[row as usize])
     });
     let is_current = |known: Device| known.last_seen >= device.last_seen;
     Ok(knows_latest && target.device(&device.id).await?.is_some_and(is_current))

@@ -23,7 +23,7 @@ const OPERATORS: [(&str, &[Ordering]); 7] = {
 /// Such as `temp>80`.
 #[derive(Debug)]
 pub struct Condition {
-    metric: String,
+    pub(super) metric: String,
     passing: &'static [Ordering],
     value: Cell,
 }

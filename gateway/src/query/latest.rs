@@ -1,16 +1,18 @@
-//! The latest values of a selection.
+//! The latest values of a selection. Those of a device that are too large for a step come in parts.
 
-use saltline_engine::{Cell, Latest, Partial};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use saltline_engine::{Latest, LatestScan, Partial};
 
 use super::condition::Condition;
 use super::selection::Members;
 use super::{Member, Queries, QueryError};
 use crate::base::limits::PAGE_BYTES_MAX;
 
-/// About what a value takes in an answer, besides its name and text.
-const VALUE_BYTES: usize = 96;
-/// The devices that are read at once. It starts with one, and follows their size.
 const STEP_DEVICES_MAX: usize = 256;
+/// So many values fit in a step, whatever they hold.
+const PART_METRICS_MIN: usize = 3;
 
 pub struct LatestQuery {
     /// Empty means all.
@@ -19,66 +21,144 @@ pub struct LatestQuery {
     pub partial: Option<Partial>,
 }
 
-impl Queries {
-    /// The newest value of each of a device's `metrics`, or of all.
-    pub async fn latest_of(
-        &self,
-        device: &str,
-        metrics: &[String],
-        partial: Option<Partial>,
-    ) -> Result<Vec<Latest>, QueryError> {
-        let latest = self.points.latest_with(vec![device.into()], partial.clone()).await?.pop();
-        let is_lost = || partial.is_some_and(|partial| !partial.gaps().is_empty());
-        let latest = latest.filter(|all| !all.is_empty() || is_lost());
-        let mut latest = latest.ok_or_else(|| QueryError::UnknownDevice(device.into()))?;
-        keep_metrics(&mut latest, metrics);
-        Ok(latest)
+/// A device's latest values, by name.
+pub enum Values {
+    Whole(Vec<Latest>),
+    InParts(Parts),
+}
+
+pub enum LatestPage {
+    /// With whether more devices pass.
+    Whole(Vec<(Member, Vec<Latest>)>, bool),
+    /// A device that has a page to itself. Others may follow.
+    InParts(Member, Parts),
+}
+
+/// A place among a device's latest values.
+pub struct Parts {
+    /// Of one device, with all the metrics that are wanted.
+    scan: LatestScan,
+    /// The last name that is done.
+    after: Arc<str>,
+    /// How many are tried next.
+    width: usize,
+}
+
+impl LatestQuery {
+    fn scan(&self, devices: Vec<Arc<str>>) -> LatestScan {
+        let metrics = self.metrics.iter().sorted().dedup().map(|name| name.as_str().into());
+        LatestScan {
+            metrics: metrics.collect(),
+            bytes_max: PAGE_BYTES_MAX,
+            partial: self.partial.clone(),
+            ..LatestScan::new(devices)
+        }
     }
 
-    /// The first devices of `selected` that pass, with their values, and whether more do. Wide ones make a short page.
+    fn parts(&self, device: Arc<str>) -> Parts {
+        Parts { scan: self.scan(vec![device]), after: Arc::default(), width: PART_METRICS_MIN }
+    }
+}
+
+impl Queries {
+    /// Those of one device, whatever the query's conditions.
+    pub async fn latest_of(&self, device: &str, query: &LatestQuery) -> Result<Values, QueryError> {
+        let whole = self.points.read_latest(query.scan(vec![device.into()])).await?.pop();
+        let is_known = whole.as_ref().is_some_and(|values| !values.is_empty())
+            || query.partial.as_ref().is_some_and(|partial| !partial.gaps().is_empty())
+            || !self.points.latest_times(device).await?.is_empty();
+        if !is_known {
+            return Err(QueryError::UnknownDevice(device.into()));
+        }
+        Ok(whole.map_or_else(|| Values::InParts(query.parts(device.into())), Values::Whole))
+    }
+
+    /// The first devices of `selected` that pass, with their values. Wide ones make a short page.
     pub async fn latest(
         &self,
         query: &LatestQuery,
         mut selected: Members,
         limit: usize,
-    ) -> Result<(Vec<(Member, Vec<Latest>)>, bool), QueryError> {
-        let (mut found, mut bytes, mut step) = (Vec::new(), 0, 1);
+    ) -> Result<LatestPage, QueryError> {
+        let (mut found, mut bytes, shown) = (Vec::new(), 0, query.scan(Vec::new()));
+        let mut needed = shown.clone();
+        if !needed.metrics.is_empty() {
+            needed.metrics.extend(query.conditions.iter().map(|one| one.metric.as_str().into()));
+            needed.metrics.sort_unstable();
+        }
+        let mut members = Vec::new().into_iter();
         loop {
-            let mut members = selected.next().await?.into_iter();
             if members.as_slice().is_empty() {
-                return Ok((found, false));
+                members = selected.next().await?.into_iter();
             }
-            while !members.as_slice().is_empty() {
-                let members: Vec<_> = members.by_ref().take(step).collect();
-                let ids = members.iter().map(|member| member.id.clone()).collect();
-                let mut widest = 1;
-                let values = self.points.latest_with(ids, query.partial.clone()).await?;
-                for (member, mut latest) in members.into_iter().zip(values) {
-                    widest = widest.max(bytes_of(&latest));
-                    let passes = query.conditions.iter().all(|condition| condition.holds(&latest));
-                    keep_metrics(&mut latest, &query.metrics);
-                    if passes && (query.metrics.is_empty() || !latest.is_empty()) {
-                        if found.len() == limit || bytes >= PAGE_BYTES_MAX {
-                            return Ok((found, true));
-                        }
-                        latest.shrink_to_fit();
-                        bytes += member.bytes() + bytes_of(&latest);
-                        found.push((member, latest));
-                    }
+            let next = members.as_slice().iter().take(STEP_DEVICES_MAX);
+            let devices = Vec::from_iter(next.map(|member: &Member| member.id.clone()));
+            if devices.is_empty() {
+                return Ok(LatestPage::Whole(found, false));
+            }
+            let values = self.points.read_latest(LatestScan { devices, ..needed.clone() }).await?;
+            if values.is_empty()
+                && let Some(member) = members.next()
+                && self.wide_device_passes(query, &member.id).await?
+            {
+                if !found.is_empty() {
+                    return Ok(LatestPage::Whole(found, true));
                 }
-                step = (PAGE_BYTES_MAX / widest).clamp(1, 16 * step).min(STEP_DEVICES_MAX);
+                let parts = query.parts(member.id.clone());
+                return Ok(LatestPage::InParts(member, parts));
+            }
+            for (mut latest, member) in values.into_iter().zip(members.by_ref()) {
+                let passes = query.conditions.iter().all(|condition| condition.holds(&latest));
+                latest.retain(|one| shown.wants(&one.metric));
+                if passes && (query.metrics.is_empty() || !latest.is_empty()) {
+                    if found.len() == limit || bytes >= PAGE_BYTES_MAX {
+                        return Ok(LatestPage::Whole(found, true));
+                    }
+                    latest.shrink_to_fit();
+                    bytes += member.bytes() + latest.iter().map(Latest::bytes).sum::<usize>();
+                    found.push((member, latest));
+                }
             }
         }
     }
-}
 
-fn bytes_of(latest: &[Latest]) -> usize {
-    let text = |value: &Cell| if let Cell::Text(text) = value { text.len() } else { 0 };
-    latest.iter().map(|one| VALUE_BYTES + one.metric.len() + text(&one.value)).sum()
-}
+    async fn wide_device_passes(
+        &self,
+        query: &LatestQuery,
+        id: &Arc<str>,
+    ) -> Result<bool, QueryError> {
+        let shown = query.scan(vec![id.clone()]);
+        for condition in &query.conditions {
+            let one =
+                LatestScan { metrics: vec![condition.metric.as_str().into()], ..shown.clone() };
+            if !condition.holds(&self.points.read_latest(one).await?.concat()) {
+                return Ok(false);
+            }
+        }
+        let has_any = |all: Vec<(Arc<str>, _)>| all.iter().any(|(name, _)| shown.wants(name));
+        Ok(query.metrics.is_empty() || has_any(self.points.latest_times(id).await?))
+    }
 
-/// Keeps only `metrics`, if any are named.
-fn keep_metrics(latest: &mut Vec<Latest>, metrics: &[String]) {
-    latest
-        .retain(|latest| metrics.is_empty() || metrics.iter().any(|name| *name == *latest.metric));
+    /// The next values, which may be none before the end. It takes the memory of one step.
+    pub async fn next_part(&self, parts: &mut Parts) -> Result<Option<Vec<Latest>>, QueryError> {
+        // Read each time, so that a slow client holds no list of names.
+        let mut names = self.points.metric_names(parts.scan.devices.clone()).await?.concat();
+        names.retain(|name| *name > parts.after && parts.scan.wants(name));
+        loop {
+            names.truncate(parts.width);
+            let Some(last) = names.last() else { return Ok(None) };
+            let mut scan = LatestScan { metrics: names.clone(), ..parts.scan.clone() };
+            if names.len() <= PART_METRICS_MIN {
+                scan.bytes_max = usize::MAX;
+            }
+            let Some(values) = self.points.read_latest(scan).await?.pop() else {
+                parts.width = PART_METRICS_MIN.max(names.len() / 8);
+                continue;
+            };
+            let bytes = 1 + values.iter().map(Latest::bytes).sum::<usize>();
+            let fitting = (names.len() * (PAGE_BYTES_MAX * 3 / 4) / bytes).min(8 * names.len());
+            (parts.after, parts.width) = (last.clone(), fitting.max(PART_METRICS_MIN));
+            return Ok(Some(values));
+        }
+    }
 }

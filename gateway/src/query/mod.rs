@@ -13,6 +13,6 @@ mod service;
 
 pub use self::condition::Condition;
 pub use self::error::QueryError;
-pub use self::latest::LatestQuery;
+pub use self::latest::{LatestPage, LatestQuery, Parts, Values};
 pub use self::selection::{Member, Selection};
 pub use self::service::Queries;

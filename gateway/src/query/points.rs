@@ -76,11 +76,8 @@ impl Queries {
         if !page.scan.metrics.is_empty() {
             return Ok(page.scan.metrics.iter().unique().cloned().collect());
         }
-        let latest = self
-            .points
-            .latest_with(vec![page.scan.device.clone()], Some(Partial::default()))
-            .await?;
-        let latest = latest.into_iter().flatten().map(|latest| latest.metric);
+        let latest = self.points.latest_times(&page.scan.device).await?;
+        let latest = latest.into_iter().map(|(metric, _)| metric);
         let seen =
             page.first.iter().flat_map(|chunk| &chunk.columns).map(|column| column.name.clone());
         Ok(latest.chain(seen).sorted().dedup().collect())

@@ -13,7 +13,7 @@ use saltline::{Server, Settings};
 use saltline_engine::embedded::{Embedded, Options};
 use saltline_engine::{
     Admin, Backup, Catalog, CatalogChange, CatalogEntry, Cell, Chunk, ChunkStream, Column, Commit,
-    Deletion, Device, Engine, Error, Latest, Order, Partial, Points, Scan, Write,
+    Deletion, Device, Engine, Error, Latest, LatestScan, Order, Points, Scan, Write,
 };
 use saltline_sdk::{Aggregate, Reader, Selection};
 use tokio::runtime::Runtime;
@@ -47,12 +47,8 @@ impl Points for Endless {
         self.real.submit(write).await
     }
 
-    async fn latest_with(
-        &self,
-        devices: Vec<Arc<str>>,
-        partial: Option<Partial>,
-    ) -> Result<Vec<Vec<Latest>>, Error> {
-        self.real.latest_with(devices, partial).await
+    async fn read_latest(&self, scan: LatestScan) -> Result<Vec<Vec<Latest>>, Error> {
+        self.real.read_latest(scan).await
     }
 
     async fn metric_names(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Arc<str>>>, Error> {

@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use reqwest::Method;
+use serde_json::Value;
 
 use crate::harness::{Gateway, wait_until};
 
@@ -86,4 +87,44 @@ fn readers_that_trickle_give_way_to_queries_that_wait_for_memory() {
     });
     assert_eq!(gateway.json("/devices/small/latest")["metrics"]["v"]["value"], 1);
     assert!(peak_mib(&gateway) < 512, "{} MiB", peak_mib(&gateway));
+}
+
+#[test]
+fn latest_values_of_any_size_stream_whole_and_in_little_memory() {
+    let mut gateway = Gateway::start();
+    let text = |metric: i64| format!("{metric}{}", "x".repeat(1_000_000));
+    for first in (0..60).step_by(3) {
+        let line =
+            |metric| format!("m,device=wide t{metric}=\"{}\" {}\n", text(metric), START + metric);
+        write(&gateway, (first..first + 3).map(line));
+    }
+    write(
+        &gateway,
+        ["a", "b", "wide", "z"].iter().map(|id| format!("m,device={id} v=1 {START}\n")),
+    );
+    gateway.stop();
+    gateway.run();
+    let before = peak_mib(&gateway);
+    let assert_whole = |metrics: &Value| {
+        assert_eq!(metrics.as_object().unwrap().len(), 61);
+        assert!((0..60).all(|metric| metrics[format!("m.t{metric}")]["value"] == text(metric)));
+    };
+    let ids = |page: &Value| {
+        let devices = page["devices"].as_array().unwrap().iter();
+        Vec::from_iter(devices.map(|device| device["id"].as_str().unwrap().to_owned()))
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert_whole(&gateway.json("/devices/wide/latest")["metrics"]));
+        let page = gateway.json("/latest?cursor=b&where=m.v=1");
+        assert_whole(&page["devices"][0]["metrics"]);
+        assert!(ids(&page) == ["wide"] && page["next"] == "wide");
+    });
+    let first = gateway.json("/latest");
+    assert!(ids(&first) == ["a", "b"] && first["next"] == "b");
+    assert_eq!(ids(&gateway.json("/latest?cursor=wide")), ["z"]);
+    assert_eq!(ids(&gateway.json("/latest?where=m.v=2")), [""; 0]);
+    assert_eq!(ids(&gateway.json("/latest?metric=m.v")), ["a", "b", "wide", "z"]);
+    assert_eq!(ids(&gateway.json("/latest?metric=m.v&where=m.t7!=no")), ["wide"]);
+    // Each of the two took three times its answer.
+    assert!(peak_mib(&gateway) - before < 180, "{before} to {} MiB", peak_mib(&gateway));
 }

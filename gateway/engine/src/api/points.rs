@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::aggregate::Aggregator;
-use crate::model::{ChunkStream, Commit, Device, Error, Latest, Partial, Scan, Write};
+use crate::model::{ChunkStream, Commit, Device, Error, Latest, LatestScan, Partial, Scan, Write};
 
 /// Scans of a store across the network mostly wait.
 const SCANS_IN_FLIGHT: usize = 16;
@@ -27,14 +27,10 @@ pub trait Points: Send + Sync {
     /// are bounded by [`CHUNK_BYTES_MAX`](crate::model::CHUNK_BYTES_MAX).
     fn scan(&self, scan: Scan) -> ChunkStream;
 
-    /// For each id, the newest value of each of its metrics, by name. Empty for an unknown device.
+    /// For each device, the newest value of each of its metrics, by name. Empty for an unknown device.
     ///
-    /// Without `partial`, it fails if a loss may hold one of those values or a newer one.
-    async fn latest_with(
-        &self,
-        devices: Vec<Arc<str>>,
-        partial: Option<Partial>,
-    ) -> Result<Vec<Vec<Latest>>, Error>;
+    /// The answer ends before the first device that would take it past `scan.bytes_max`, so it may have none.
+    async fn read_latest(&self, scan: LatestScan) -> Result<Vec<Vec<Latest>>, Error>;
 
     /// Up to `limit` devices whose ids start with `prefix` and sort after `after`, in byte order.
     async fn devices(
@@ -50,6 +46,22 @@ pub trait Points: Send + Sync {
     /// Stores one write and waits for it.
     async fn write(&self, write: Write) -> Result<(), Error> {
         self.submit(write).await.await
+    }
+
+    /// Like [`read_latest`](Self::read_latest), in unbounded memory.
+    async fn latest_with(
+        &self,
+        devices: Vec<Arc<str>>,
+        partial: Option<Partial>,
+    ) -> Result<Vec<Vec<Latest>>, Error> {
+        self.read_latest(LatestScan { partial, ..LatestScan::new(devices) }).await
+    }
+
+    /// The metrics of which a device has points, sorted, each with its newest time. No loss makes it fail.
+    async fn latest_times(&self, device: &str) -> Result<Vec<(Arc<str>, i64)>, Error> {
+        let (scan, partial) = (LatestScan::new(vec![device.into()]), Some(Partial::default()));
+        let latest = self.read_latest(LatestScan { omits_values: true, partial, ..scan }).await?;
+        Ok(latest.into_iter().flatten().map(|one| (one.metric, one.time)).collect())
     }
 
     /// Like [`latest_with`](Self::latest_with), and never partial.
@@ -110,7 +122,8 @@ pub trait Points: Send + Sync {
             let ids = Vec::from_iter(page.into_iter().map(|device| device.id));
             let Some(last) = ids.last() else { break };
             after = Some(last.clone());
-            let latest = self.latest(ids.clone()).await?;
+            let scan = LatestScan { omits_values: true, ..LatestScan::new(ids.clone()) };
+            let latest = self.read_latest(scan).await?;
             let is_old = |values: &[Latest]| values.iter().all(|value| value.time < before);
             let old = ids.into_iter().zip(latest).filter(|(_, values)| is_old(values));
             found.extend(old.map(|(id, _)| id));

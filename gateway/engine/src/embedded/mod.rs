@@ -45,8 +45,7 @@ use self::workers::Request;
 use crate::aggregate::Aggregator;
 use crate::api::{Admin, Backup, Catalog, Points, Upkeep};
 use crate::model::{
-    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Latest, Loss, Order,
-    Partial, Scan, Write, WriteQueue,
+    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Latest, LatestScan, Loss, Order, Scan, Write, WriteQueue,
 };
 
 const QUEUE_BYTES: u32 = 16 << 20;
@@ -174,12 +173,8 @@ impl Points for Embedded {
         self.readers.aggregate_each(jobs).await
     }
 
-    async fn latest_with(
-        &self,
-        devices: Vec<Arc<str>>,
-        partial: Option<Partial>,
-    ) -> Result<Vec<Vec<Latest>>, Error> {
-        self.for_each_device(devices, move |fleet, id| fleet.latest(id, partial.as_ref())).await
+    async fn read_latest(&self, scan: LatestScan) -> Result<Vec<Vec<Latest>>, Error> {
+        self.repairing(move |store| Fleet::new(store).latest(&scan)).await
     }
 
     async fn metric_names(&self, devices: Vec<Arc<str>>) -> Result<Vec<Vec<Arc<str>>>, Error> {

@@ -24,8 +24,8 @@ pub use self::layout::{Location, LocationError, shell_commands};
 use self::writer::{Writer, deletion};
 use crate::api::{Admin, Backup, Catalog, Points};
 use crate::model::{
-    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Latest, Order,
-    Partial, Scan, Write,
+    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Latest, LatestScan,
+    Order, Scan, Write,
 };
 
 const PROBE_RETRY_TIMEOUT: Duration = Duration::from_secs(1);
@@ -73,12 +73,8 @@ impl Points for HBase {
         plain::stream(&self.tables.points, &scan)
     }
 
-    async fn latest_with(
-        &self,
-        devices: Vec<Arc<str>>,
-        _: Option<Partial>,
-    ) -> Result<Vec<Vec<Latest>>, Error> {
-        catalog::latest::latest(&self.tables, &devices).await
+    async fn read_latest(&self, scan: LatestScan) -> Result<Vec<Vec<Latest>>, Error> {
+        catalog::latest::latest(&self.tables, &scan).await
     }
 
     async fn devices(

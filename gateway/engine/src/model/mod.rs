@@ -23,7 +23,7 @@ pub(crate) use self::commit::{Ack, WriteQueue};
 pub(crate) use self::encoding::{Malformed, Put, Reader};
 pub use self::error::Error;
 pub use self::loss::{Gap, Loss, Partial};
-pub use self::read::{CatalogEntry, ChunkStream, Device, Latest, Order, Scan};
+pub use self::read::{CatalogEntry, ChunkStream, Device, Latest, LatestScan, Order, Scan};
 pub(crate) use self::shape::ShapeTable;
 pub use self::shape::{Shape, ShapeError};
 pub(crate) use self::write::ALL_KEYS;

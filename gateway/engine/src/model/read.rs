@@ -59,6 +59,32 @@ pub enum Order {
 /// Dropping it stops the scan. It ends after its first error.
 pub type ChunkStream = BoxStream<'static, Result<Chunk, Error>>;
 
+/// Which latest values to read.
+#[derive(Clone, Debug)]
+pub struct LatestScan {
+    pub devices: Vec<Arc<str>>,
+    /// Sorted. Empty means all.
+    pub metrics: Vec<Arc<str>>,
+    /// The most [`bytes`](Latest::bytes) in the answer.
+    pub bytes_max: usize,
+    /// Only names and times are wanted, so a value may come as `false` rather than be read.
+    pub omits_values: bool,
+    /// Without it, the read fails if a loss may hold one of a device's latest values, or a newer one.
+    pub partial: Option<Partial>,
+}
+
+impl LatestScan {
+    /// Every value, however large they are together.
+    pub fn new(devices: Vec<Arc<str>>) -> Self {
+        let (metrics, bytes_max) = (Vec::new(), usize::MAX);
+        Self { devices, metrics, bytes_max, omits_values: false, partial: None }
+    }
+
+    pub fn wants(&self, metric: &str) -> bool {
+        self.metrics.is_empty() || self.metrics.binary_search_by(|one| (**one).cmp(metric)).is_ok()
+    }
+}
+
 /// A metric's value at its newest time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Latest {
@@ -68,6 +94,16 @@ pub struct Latest {
 }
 
 impl Latest {
+    /// About what it takes in memory, or in an answer.
+    pub fn bytes(&self) -> usize {
+        96 + self.metric.len() + if let Cell::Text(text) = &self.value { text.len() } else { 0 }
+    }
+
+    /// Stands for a value that is not read.
+    pub(crate) fn omitted(metric: Arc<str>, time: i64) -> Self {
+        Self { metric, time, value: Cell::Bool(false) }
+    }
+
     /// The newest value of each of the chunk's metrics.
     pub(crate) fn of(chunk: &Chunk) -> impl Iterator<Item = Self> {
         chunk.columns.iter().filter_map(|column| {

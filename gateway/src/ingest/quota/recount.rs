@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use saltline_engine::{Error, Partial, Points, Shape, Write};
+use saltline_engine::{Error, Points, Shape, Write};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Names, Quotas, union};
@@ -102,8 +102,7 @@ impl Quotas {
 }
 
 async fn live_metrics(engine: &dyn Points, id: &str) -> Result<Vec<Arc<str>>, Error> {
-    let latest = engine.latest_with(vec![id.into()], Some(Partial::default())).await?;
-    Ok(latest.into_iter().flatten().map(|latest| latest.metric).collect())
+    Ok(engine.latest_times(id).await?.into_iter().map(|(metric, _)| metric).collect())
 }
 
 fn digests(names: &[Arc<str>]) -> Names {

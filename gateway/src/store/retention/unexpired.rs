@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use saltline_engine::aggregate::Aggregator;
-use saltline_engine::{ChunkStream, Commit, Device, Error, Latest, Partial, Points, Scan, Write};
+use saltline_engine::{
+    ChunkStream, Commit, Device, Error, Latest, LatestScan, Points, Scan, Write,
+};
 
 use super::Retention;
 use crate::base::time;
@@ -37,12 +39,8 @@ impl Points for UnexpiredView {
         self.0.engine.aggregate_each(jobs.collect()).await
     }
 
-    async fn latest_with(
-        &self,
-        devices: Vec<Arc<str>>,
-        partial: Option<Partial>,
-    ) -> Result<Vec<Vec<Latest>>, Error> {
-        let mut latest = self.0.engine.latest_with(devices, partial).await?;
+    async fn read_latest(&self, scan: LatestScan) -> Result<Vec<Vec<Latest>>, Error> {
+        let mut latest = self.0.engine.read_latest(scan).await?;
         let oldest_kept = self.0.oldest_kept(time::now());
         latest.iter_mut().for_each(|values| values.retain(|value| value.time >= oldest_kept));
         Ok(latest)

@@ -9,7 +9,9 @@ use crate::model::{Error, Malformed, Put, Reader, Row, ShapeTable};
 const KIND_DEVICES: u8 = 5;
 /// A row with more text than this is stored without its cells, and read from the points when it is
 /// asked for. Otherwise a large value would be written again whenever its device sends a small one.
-const TEXT_BYTES_MAX: usize = 2048;
+pub const TEXT_BYTES_MAX: usize = 2048;
+/// Past this much of one device's rows, so is any row with text, since a page is read whole.
+const DEVICE_BYTES_MAX: usize = 256 << 10;
 const NUMBER_BYTES_MAX: usize = 11;
 
 #[derive(Default)]
@@ -26,7 +28,9 @@ impl DevicePageBuilder {
     pub fn push<'a>(&mut self, id: &[u8], last_seen: i64, rows: impl Iterator<Item = Row<'a>>) {
         self.row_bytes.clear();
         for mut row in rows {
-            if row.cells.len() > TEXT_BYTES_MAX + NUMBER_BYTES_MAX * row.shape.names().len() {
+            let text_bytes =
+                if self.row_bytes.len() < DEVICE_BYTES_MAX { TEXT_BYTES_MAX } else { 0 };
+            if row.cells.len() > text_bytes + NUMBER_BYTES_MAX * row.shape.names().len() {
                 row.cells = &[];
             }
             row.encode(self.shapes.number(row.shape), &mut self.row_bytes);

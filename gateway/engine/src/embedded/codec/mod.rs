@@ -7,5 +7,5 @@ mod page;
 mod small_steps;
 
 pub use self::block::{BLOCK_POINTS_MAX, BLOCK_WEIGHT_MAX, Block, row_weights, weight};
-pub use self::device_page::{DeviceEntry, DevicePage, DevicePageBuilder};
+pub use self::device_page::{DeviceEntry, DevicePage, DevicePageBuilder, TEXT_BYTES_MAX};
 pub use self::page::{Page, PageBuilder, row_key};

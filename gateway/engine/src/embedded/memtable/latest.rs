@@ -23,6 +23,13 @@ impl LatestRow {
         Ok(Row::new(time, &shape, &cells).into())
     }
 
+    pub fn without_cells<'a>(
+        time: i64,
+        names: impl IntoIterator<Item = &'a Arc<str>>,
+    ) -> Result<Self, Malformed> {
+        Ok(Self { time, shape: Shape::new(names).map_err(|_| Malformed)?, cells: Box::default() })
+    }
+
     /// A row for each time among `values`, oldest first.
     pub fn gather(mut values: Vec<Latest>) -> Result<Vec<Self>, Malformed> {
         values.sort_by(|left, right| (left.time, &left.metric).cmp(&(right.time, &right.metric)));
@@ -56,19 +63,13 @@ pub fn rows<'a>(written: impl Iterator<Item = Row<'a>>) -> Box<[LatestRow]> {
         if rows.iter().map(|row| row.shape.names().len()).sum::<usize>() > 4 * seen.len() {
             let trim = |row: &Row<'a>| {
                 let trimmed = if row.cells.is_empty() {
-                    let shape =
-                        Shape::new(row.shape.names().iter().filter(|name| seen.remove(name)));
-                    shape.ok().map(|shape| LatestRow {
-                        time: row.time,
-                        shape,
-                        cells: Box::default(),
-                    })
+                    let names = row.shape.names().iter().filter(|name| seen.remove(name));
+                    LatestRow::without_cells(row.time, names)
                 } else {
                     LatestRow::new(row.time, row.metrics().filter(|(name, _)| seen.remove(name)))
-                        .ok()
                 };
                 // Some of a valid shape's names always make a valid shape.
-                trimmed.unwrap_or_else(|| (*row).into())
+                trimmed.unwrap_or_else(|_| (*row).into())
             };
             let mut trimmed: Box<[_]> = rows.iter().map(trim).collect();
             trimmed.reverse();
@@ -79,17 +80,23 @@ pub fn rows<'a>(written: impl Iterator<Item = Row<'a>>) -> Box<[LatestRow]> {
     rows.into_iter().map(LatestRow::from).collect()
 }
 
-/// Of rows in write order, the newest value of each metric, by name.
+/// Of rows in write order, each metric's newest time, with its value unless that row lacks its cells.
+pub fn newest<'a>(
+    written: impl Iterator<Item = Row<'a>>,
+) -> BTreeMap<&'a Arc<str>, (i64, Option<Cell<&'a str>>)> {
+    let each = |row: Row<'a>| {
+        let mut cells = row.metrics().map(|(_, cell)| cell);
+        row.shape.names().iter().map(move |name| (name, (row.time, cells.next())))
+    };
+    newest_of_each_shape(written).into_iter().flat_map(each).collect()
+}
+
+/// Of whole rows in write order, the newest value of each metric, by name.
 pub fn values<'a>(written: impl Iterator<Item = Row<'a>>) -> Vec<Latest> {
-    let rows = newest_of_each_shape(written);
-    let newest: BTreeMap<_, _> = rows
-        .iter()
-        .flat_map(|row| row.metrics().map(|(name, cell)| (name, (row.time, cell))))
-        .collect();
-    newest
-        .into_iter()
-        .map(|(name, (time, cell))| Latest { metric: name.clone(), time, value: cell.owned() })
-        .collect()
+    let value = |(name, (time, cell)): (&Arc<str>, (_, Option<Cell<&str>>))| {
+        Some(Latest { metric: name.clone(), time, value: cell?.owned() })
+    };
+    newest(written).into_iter().filter_map(value).collect()
 }
 
 /// Sorted by time, then by write order.

@@ -15,6 +15,8 @@ const ROW_HEADER_BYTES_MAX: usize = 16;
 /// A busy device's rows are in pages of this size. One growing buffer would be copied again and
 /// again, and leave the allocator with free memory in every size that it had passed through.
 const PAGE_BYTES: usize = 2048;
+/// A reader copies the last page, so a row this large ends its page at once.
+const LARGE_ROW_BYTES: usize = 256 << 10;
 const LOOK_UPS_AT_ONCE: usize = 128;
 const DELETION_BYTES: usize = 160;
 
@@ -102,6 +104,9 @@ impl Memtable {
         }
         self.oldest = self.oldest.min(row.time);
         row.encode(shape, &mut self.devices[device].last_page);
+        if needed > LARGE_ROW_BYTES {
+            self.end_page(device, 0);
+        }
     }
 
     fn make_room(&mut self, device: DeviceNumber, needed: usize) {
@@ -113,12 +118,17 @@ impl Memtable {
             page.reserve_exact(needed + (page.len() / 4).max(page.len().min(needed)));
             self.bytes += page.capacity() - before;
         } else {
-            let full = self.full.entry(device).or_default();
-            full.bytes += page.len();
-            full.pages.push(std::mem::replace(page, Vec::with_capacity(whole_rows)).into());
-            self.bytes += whole_rows;
-            self.largest_device_bytes = self.largest_device_bytes.max(full.bytes + needed);
+            self.end_page(device, whole_rows);
         }
+    }
+
+    fn end_page(&mut self, device: DeviceNumber, next_bytes: usize) {
+        let (page, full) =
+            (&mut self.devices[device].last_page, self.full.entry(device).or_default());
+        full.bytes += page.len();
+        full.pages.push(std::mem::replace(page, Vec::with_capacity(next_bytes)).into());
+        self.bytes += next_bytes;
+        self.largest_device_bytes = self.largest_device_bytes.max(full.bytes + next_bytes);
     }
 
     pub fn delete(&mut self, deletion: &Deletion) {

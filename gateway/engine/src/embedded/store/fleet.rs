@@ -9,12 +9,12 @@ use super::state::Store;
 use super::view::View;
 use crate::embedded::codec::DeviceEntry;
 use crate::embedded::devices::{DeviceTable, TableReader, id_text};
-use crate::embedded::memtable::{IdList, LatestRow, Memtable, latest};
-use crate::model::{Device, Error, Gap, Latest, Partial, Row};
+use crate::embedded::memtable::{IdList, Memtable};
+use crate::model::{Device, Error};
 
 /// It keeps its place in the table, so ids that ascend cost least.
 pub struct Fleet<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     table: Arc<DeviceTable>,
     reader: TableReader,
 }
@@ -33,7 +33,10 @@ impl<'a> Fleet<'a> {
         Self { store, table: Arc::default(), reader: TableReader::default() }
     }
 
-    fn look_up(&mut self, id: Arc<str>) -> Result<(View, Option<DeviceEntry<'_>>), Error> {
+    pub(super) fn look_up(
+        &mut self,
+        id: Arc<str>,
+    ) -> Result<(View, Option<DeviceEntry<'_>>), Error> {
         let view = self.store.view(id);
         if !Arc::ptr_eq(&self.table, &view.version.devices) {
             self.table = view.version.devices.clone();
@@ -56,38 +59,6 @@ impl<'a> Fleet<'a> {
             }
         }
         Ok(last_seen.map(|last_seen| Device { id: view.id, last_seen }))
-    }
-
-    pub fn latest(
-        &mut self,
-        id: Arc<str>,
-        partial: Option<&Partial>,
-    ) -> Result<Vec<Latest>, Error> {
-        let (view, entry) = self.look_up(id)?;
-        let mut gaps = view.version.gaps(&view.id).collect_vec();
-        if !gaps.is_empty() {
-            let rows = latest_rows(&view, entry)?;
-            let oldest = rows.iter().map(|row| row.row().time).min();
-            gaps.retain(|gap| oldest.is_none_or(|oldest| oldest < gap.times.end));
-        }
-        match (partial, gaps.first()) {
-            (None, Some(gap)) => return Err(Error::Lost(gap.clone())),
-            (None, None) => {}
-            (Some(partial), _) => gaps.iter().cloned().for_each(|gap| partial.note(gap)),
-        }
-        let is_lost =
-            |row: &Row<'_>| gaps.iter().any(|Gap { times, .. }| times.contains(&row.time));
-        let is_in_doubt = |row: &Row<'_>| row.cells.is_empty() || is_lost(row);
-        let stored = entry.map(|entry| view.stored_latest(entry, is_in_doubt)).transpose()?;
-        Ok(latest::values(with_recent(&stored.unwrap_or_default(), &view)))
-    }
-
-    /// Sorted.
-    pub fn metric_names(&mut self, id: Arc<str>) -> Result<Vec<Arc<str>>, Error> {
-        let (view, entry) = self.look_up(id)?;
-        let rows = latest_rows(&view, entry)?;
-        let names = rows.iter().flat_map(|row| row.row().shape.names());
-        Ok(names.sorted_unstable().dedup().cloned().collect())
     }
 
     pub fn list(
@@ -128,7 +99,7 @@ impl<'a> Fleet<'a> {
                 Some(entry) => ids.newest(entry),
                 None => {
                     let (view, entry) = self.look_up(id_text(id))?;
-                    latest_rows(&view, entry)?.iter().map(|row| row.row().time).max()
+                    view.latest_rows(entry)?.iter().map(|row| row.row().time).max()
                 }
             };
             found.extend(newest.filter(|&newest| newest < before).map(|_| id_text(id)));
@@ -223,14 +194,4 @@ impl Ids {
 fn first_id(prefix: &str, after: Option<&str>) -> Vec<u8> {
     let past = after.map(|id| [id.as_bytes(), &[0]].concat());
     past.unwrap_or_default().max(prefix.into())
-}
-
-/// Those of large values may lack their cells.
-fn latest_rows(view: &View, entry: Option<DeviceEntry<'_>>) -> Result<Box<[LatestRow]>, Error> {
-    let stored = entry.map(|entry| view.stored_latest(entry, |_| false)).transpose()?;
-    Ok(latest::rows(with_recent(&stored.unwrap_or_default(), view)))
-}
-
-fn with_recent<'a>(stored: &'a [LatestRow], view: &'a View) -> impl Iterator<Item = Row<'a>> {
-    stored.iter().map(LatestRow::row).chain(view.recent.iter().flat_map(|recent| recent.rows()))
 }

@@ -3,6 +3,7 @@
 pub mod checkpoint;
 mod commit;
 mod fleet;
+mod latest;
 pub mod merge;
 mod options;
 pub mod purge;

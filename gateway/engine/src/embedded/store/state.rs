@@ -41,6 +41,8 @@ pub struct Store {
     pub health: Health,
     /// Held while damage is looked into.
     pub examining: Mutex<()>,
+    /// Held to read latest values from the points, since one point can be many times a query's share.
+    pub(super) reading_large_values: Mutex<()>,
     /// Held for a commit. Its versions' files stay until a later manifest is sure to be on the disk.
     pub(super) superseded: Mutex<Vec<Arc<Version>>>,
     space: Mutex<Space>,
@@ -124,6 +126,7 @@ impl Store {
             damage,
             health: Health::default(),
             examining: Mutex::default(),
+            reading_large_values: Mutex::default(),
             superseded: Mutex::default(),
             space: Mutex::default(),
             merger: Mutex::default(),

@@ -3,14 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::state::Store;
-use crate::embedded::codec::DeviceEntry;
+use crate::embedded::codec::{DeviceEntry, TEXT_BYTES_MAX};
 use crate::embedded::cursor::{Cursor, Deletes, LazyChunk, Source, hidden_times, hiding, merging};
 use crate::embedded::manifest::Version;
-use crate::embedded::memtable::{LatestRow, SharedRows};
-use crate::model::{Error, Latest, Row, Scan};
+use crate::embedded::memtable::{LatestRow, SharedRows, latest};
+use crate::model::{Cell, Error, Latest, Row, Scan};
+
+/// A scan compares each of its names with each of a block's.
+const SCAN_METRICS_MAX: usize = 256;
 
 pub struct View {
     pub id: Arc<str>,
@@ -88,6 +91,17 @@ impl View {
             || !self.stored_latest(entry, |_| false)?.is_empty())
     }
 
+    /// The rows of its latest values. Those of large values may lack their cells.
+    pub fn latest_rows(&self, entry: Option<DeviceEntry<'_>>) -> Result<Box<[LatestRow]>, Error> {
+        let stored = entry.map(|entry| self.stored_latest(entry, |_| false)).transpose()?;
+        Ok(latest::rows(self.with_recent(&stored.unwrap_or_default())))
+    }
+
+    /// `stored` and then the memtables' rows, in write order.
+    pub fn with_recent<'a>(&'a self, stored: &'a [LatestRow]) -> impl Iterator<Item = Row<'a>> {
+        stored.iter().map(LatestRow::row).chain(self.recent.iter().flat_map(Recent::rows))
+    }
+
     /// The rows of the latest values in the segments. Those of `entry` stand, unless they are deleted
     /// or `is_in_doubt`: then the points are searched for their metrics.
     pub fn stored_latest(
@@ -111,6 +125,7 @@ impl View {
     }
 
     /// Reads the segments from the newest of `times` for the latest values of some metrics, or of all.
+    /// The rows come oldest first, and those of large values without their cells.
     pub fn search(
         &self,
         times: Range<i64>,
@@ -118,7 +133,7 @@ impl View {
     ) -> Result<Vec<LatestRow>, Error> {
         let scan = Arc::new(Scan::new(self.id.clone(), times));
         let mut cursor = merging(self.stored(&scan), scan.clone());
-        let (mut found, mut values) = (HashSet::default(), Vec::new());
+        let (mut found, mut values, mut rows) = (HashSet::default(), Vec::new(), Vec::new());
         while wanted.as_ref().is_none_or(|wanted| found.len() < wanted.len())
             && let Some(chunk) = cursor.next().transpose()?
         {
@@ -130,9 +145,43 @@ impl View {
             }
             let chunk = chunk.into_chunk(&scan)?;
             let is_new = |one: &Latest| is_wanted(&one.metric) && found.insert(one.metric.clone());
-            values.extend(Latest::of(&chunk).filter(is_new));
+            for one in Latest::of(&chunk).filter(is_new) {
+                if matches!(&one.value, Cell::Text(text) if text.len() > TEXT_BYTES_MAX) {
+                    rows.push(LatestRow::without_cells(one.time, [&one.metric])?);
+                } else {
+                    values.push(one);
+                }
+            }
         }
-        Ok(LatestRow::gather(values)?)
+        rows.append(&mut LatestRow::gather(values)?);
+        rows.sort_by_key(|row| row.row().time);
+        Ok(rows)
+    }
+
+    /// Shows `keep` the stored value of each metric at its time, or failing that before it, while it wants more.
+    pub fn read_values(
+        &self,
+        mut unread: HashMap<Arc<str>, i64>,
+        mut keep: impl FnMut(Latest) -> bool,
+    ) -> Result<(), Error> {
+        // A seek for each chunk, since years may lie between two of the values.
+        while let Some(newest) = unread.values().max() {
+            let mut scan = Scan::new(self.id.clone(), 0..newest + 1);
+            if unread.len() <= SCAN_METRICS_MAX {
+                scan.metrics.extend(unread.keys().cloned());
+            }
+            let scan = Arc::new(scan);
+            let Some(chunk) = merging(self.stored(&scan), scan.clone()).next() else { break };
+            let chunk = chunk?;
+            let oldest = chunk.oldest();
+            let chunk = chunk.into_chunk(&scan)?;
+            if !Latest::of(&chunk).filter(|one| unread.remove(&one.metric).is_some()).all(&mut keep)
+            {
+                break;
+            }
+            unread.values_mut().for_each(|time| *time = (oldest - 1).min(*time));
+        }
+        Ok(())
     }
 }
 

@@ -8,17 +8,19 @@ use saltline_hbase::Table;
 
 use super::NANOS_PER_MS;
 use crate::hbase::layout::{Tables, plain};
-use crate::model::{Error, Latest, Scan};
+use crate::model::{Error, Latest, LatestScan, Scan};
 
 const SCANS_IN_FLIGHT: usize = 16;
 const ROWS_PER_SCAN_MAX: usize = 1_024;
 
-pub async fn latest(tables: &Tables, devices: &[Arc<str>]) -> Result<Vec<Vec<Latest>>, Error> {
+pub async fn latest(tables: &Tables, wanted: &LatestScan) -> Result<Vec<Vec<Latest>>, Error> {
+    let devices = &wanted.devices;
     let rows = super::device_rows(&tables.catalog, devices.iter().map(|id| &**id)).await?;
     // Metrics with one horizon are found together. Most devices have a single such set.
     let mut searches = BTreeMap::<(usize, i64), Vec<Arc<str>>>::new();
     for (device, row) in rows.iter().enumerate() {
-        for (metric, horizon) in row.iter().flat_map(super::horizons) {
+        let horizons = row.iter().flat_map(super::horizons);
+        for (metric, horizon) in horizons.filter(|(metric, _)| wanted.wants(metric)) {
             searches.entry((device, horizon)).or_default().push(metric.into());
         }
     }
@@ -30,10 +32,16 @@ pub async fn latest(tables: &Tables, devices: &[Arc<str>]) -> Result<Vec<Vec<Lat
                 metrics,
                 ..Scan::new(devices[device].clone(), 0..horizon.saturating_mul(NANOS_PER_MS))
             };
-            Ok::<_, Error>((device, newest(&tables.points, scan).await?))
+            Ok::<_, Error>((device, newest(&tables.points, scan, wanted).await?))
         })
-        .buffer_unordered(SCANS_IN_FLIGHT);
+        .buffered(SCANS_IN_FLIGHT);
+    let mut bytes = 0;
     while let Some((device, values)) = found.try_next().await? {
+        bytes += values.iter().map(Latest::bytes).sum::<usize>();
+        if bytes > wanted.bytes_max {
+            latest.truncate(device);
+            break;
+        }
         latest[device].extend(values);
     }
     latest
@@ -42,15 +50,18 @@ pub async fn latest(tables: &Tables, devices: &[Arc<str>]) -> Result<Vec<Vec<Lat
     Ok(latest)
 }
 
-/// The newest value of each of `scan.metrics`. The newest row usually has them all.
-async fn newest(table: &Table, mut scan: Scan) -> Result<Vec<Latest>, Error> {
-    let mut found = Vec::new();
-    let mut limit = 1;
-    while !scan.metrics.is_empty() {
+/// The newest value of each of `scan.metrics`, or of more than fit. The newest row usually has them all.
+async fn newest(table: &Table, mut scan: Scan, wanted: &LatestScan) -> Result<Vec<Latest>, Error> {
+    let (mut found, mut bytes, mut limit) = (Vec::new(), 0, 1);
+    while !scan.metrics.is_empty() && bytes <= wanted.bytes_max {
         scan.limit = Some(limit);
         let Some(chunk) = plain::stream(table, &scan).try_next().await? else { break };
         scan.metrics.retain(|name| chunk.column(name).is_none());
-        found.extend(Latest::of(&chunk));
+        for one in Latest::of(&chunk) {
+            let one = if wanted.omits_values { Latest::omitted(one.metric, one.time) } else { one };
+            bytes += one.bytes();
+            found.push(one);
+        }
         scan.times.end = chunk.times[0];
         limit = ROWS_PER_SCAN_MAX.min(limit * 4);
     }

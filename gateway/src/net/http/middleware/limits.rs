@@ -93,6 +93,11 @@ fn keeping(guard: impl Send + Sync + 'static, response: Response) -> Response {
     response.map(|body| Body::new(Keeping { inner: body, guard: Arc::new(guard) }))
 }
 
+/// A part of a body, which drops `guard` once it has left.
+pub fn kept_until_sent(part: Vec<u8>, guard: impl Send + Sync + 'static) -> Bytes {
+    Bytes::from_owner(Keeping { inner: Bytes::from(part), guard: Arc::new(guard) })
+}
+
 /// A body or a part of one. The server drops a body once it has the last part, sent or not.
 struct Keeping<T> {
     inner: T,

@@ -1,9 +1,13 @@
 //! Devices, their latest values and their tags.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use saltline_engine::Latest;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -12,6 +16,7 @@ use super::ReadState;
 use crate::base::tag::Tags;
 use crate::base::time::Unit;
 use crate::net::http::middleware::auth::Caller;
+use crate::net::http::middleware::limits::kept_until_sent;
 use crate::net::http::request::common::{
     DEFAULT_PAGE, Devices, Epoch, Metrics, Paging, Partiality,
 };
@@ -19,7 +24,9 @@ use crate::net::http::request::params::{DeviceId, Params, query_params};
 use crate::net::http::response::gaps::{self, GapView};
 use crate::net::http::response::json::{MetricValue, Time};
 use crate::net::http::response::problem::Problem;
-use crate::query::{Condition, LatestQuery, Member};
+use crate::query::{
+    Condition, LatestPage, LatestQuery, Member, Parts, Queries, QueryError, Values,
+};
 
 #[derive(Serialize, ToSchema)]
 pub struct DevicePage {
@@ -109,13 +116,60 @@ pub async fn latest(
     queries: ReadState,
     DeviceId(device): DeviceId,
     mut params: Params,
-) -> Result<Json<DeviceLatest>, Problem> {
+) -> Result<Response, Problem> {
     let (Metrics { metric }, Epoch { epoch }) = (params.take()?, params.take()?);
     let partial = Partiality::take(&mut params)?;
     params.finish()?;
 
-    let metrics = readings(queries.latest_of(&device, &metric, partial.clone()).await?, epoch);
-    Ok(Json(DeviceLatest { device, metrics, partial: gaps::views(partial.as_ref(), epoch) }))
+    let query = LatestQuery { metrics: metric, conditions: Vec::new(), partial };
+    let values = queries.latest_of(&device, &query).await?;
+    let answer = move |latest| DeviceLatest {
+        device: device.clone(),
+        metrics: readings(latest, epoch),
+        partial: gaps::views(query.partial.as_ref(), epoch),
+    };
+    Ok(match values {
+        Values::Whole(latest) => Json(answer(latest)).into_response(),
+        Values::InParts(parts) => in_parts(queries.0, parts, epoch, move || answer(Vec::new())),
+    })
+}
+
+/// Streams a device's values into the one empty `metrics` of what `frame` makes.
+fn in_parts<T: Serialize>(
+    queries: Arc<Queries>,
+    parts: Parts,
+    epoch: Option<Unit>,
+    frame: impl Fn() -> T + Send + 'static,
+) -> Response {
+    // Within a text its quotes would be escaped.
+    const OPENING: &str = r#""metrics":{"#;
+    let halves = move || {
+        let mut head = serde_json::to_string(&frame()).unwrap_or_default();
+        let tail = head.split_off(head.rfind(OPENING).map_or(0, |at| at + OPENING.len()));
+        (Bytes::from(head), Bytes::from(tail))
+    };
+    let members = stream::try_unfold((parts, true), move |(mut parts, is_first)| {
+        let queries = queries.clone();
+        async move {
+            let mut memory = queries.step().await;
+            let Some(latest) = queries.next_part(&mut parts).await? else { return Ok(None) };
+            let (is_empty, object) = (latest.is_empty(), readings(latest, epoch));
+            let encode = move || serde_json::to_vec(&object).unwrap_or_else(|_| b"{}".into());
+            let mut text = queries.compute(encode).await?;
+            text[0] = if is_first || is_empty { b' ' } else { b',' };
+            text.pop();
+            memory.resize(text.capacity());
+            Ok::<_, QueryError>(Some((
+                kept_until_sent(text, memory),
+                (parts, is_first && is_empty),
+            )))
+        }
+    });
+    let head = stream::iter([Ok(halves().0)]);
+    // Made last, when `partial` is complete. An error ends the body without it, which every client reports.
+    let body = head.chain(members).chain(stream::once(async move { Ok(halves().1) }));
+    let body = body.inspect_err(|error| tracing::error!("a query failed halfway: {error}"));
+    ([(header::CONTENT_TYPE, "application/json")], Body::from_stream(body)).into_response()
 }
 
 fn readings(latest: Vec<Latest>, epoch: Option<Unit>) -> BTreeMap<String, Reading> {
@@ -158,7 +212,17 @@ pub async fn list_latest(
     queries.check_vanished(&selection, query.partial.as_ref()).await?;
     // One more than the limit tells whether there is a next page.
     let selected = queries.select(selection, cursor.as_deref(), limit + 1).await?;
-    let (found, has_more) = queries.latest(&query, selected, limit).await?;
+    let (found, has_more) = match queries.latest(&query, selected, limit).await? {
+        LatestPage::Whole(found, has_more) => (found, has_more),
+        LatestPage::InParts(member, parts) => {
+            let frame = move || DevicePage {
+                devices: vec![Device::new(member.clone(), Some(Vec::new()), epoch)],
+                next: Some(member.id.to_string()),
+                partial: gaps::views(query.partial.as_ref(), epoch),
+            };
+            return Ok(in_parts(queries.0, parts, epoch, frame));
+        }
+    };
     let answer = queries.compute(move || {
         let next = found.last().filter(|_| has_more).map(|(member, _)| member.id.to_string());
         let device = |(member, latest)| Device::new(member, Some(latest), epoch);
