@@ -3,12 +3,15 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
 use crate::format::{self, FRAME_BYTES, Frame};
 
 const SECTOR_BYTES: u64 = 512;
+/// So few zeros are common in intact records, and every other value for them can be tried.
+const FEW_ZEROS_MAX: usize = 2;
 
 /// An intact record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +31,7 @@ pub struct Damage {
     pub offset: u64,
     /// How long it is.
     pub bytes: u64,
-    /// Whether its part of some sector is all zeros, as when a power cut kept that sector from the disk.
+    /// Whether zeros to the end of some sector can account for it, as when a power cut kept that sector from the disk.
     pub has_blank_sector: bool,
 }
 
@@ -106,8 +109,8 @@ fn search<E>(
         if next.is_none() && is_unfinished(stretch, offset) {
             recovery.torn_bytes = bytes;
         } else {
-            let (path, has_blank_sector) = (path.to_owned(), has_blank_sector(stretch, offset));
-            recovery.damage.push(Damage { path, offset, bytes, has_blank_sector });
+            let has_blank_sector = has_blank_sector(&rest[at..], stretch.len(), offset);
+            recovery.damage.push(Damage { path: path.to_owned(), offset, bytes, has_blank_sector });
         }
         at += stretch.len();
     }
@@ -148,10 +151,38 @@ fn is_unfinished(tail: &[u8], offset: u64) -> bool {
             .is_some_and(|frame| frame.length as usize > tail.len() - FRAME_BYTES)
 }
 
-fn has_blank_sector(stretch: &[u8], offset: u64) -> bool {
+/// `rest` is the file from `offset` on, and its first `damaged` bytes are in no intact record.
+fn has_blank_sector(rest: &[u8], damaged: usize, offset: u64) -> bool {
     let in_first = (SECTOR_BYTES - offset % SECTOR_BYTES) as usize;
-    let (first, others) = stretch.split_at(in_first.min(stretch.len()));
-    is_blank(first) || others.chunks(SECTOR_BYTES as usize).any(is_blank)
+    let later = (in_first..damaged).step_by(SECTOR_BYTES as usize);
+    std::iter::once(0).chain(later).any(|start| {
+        let end = if start == 0 { in_first } else { start + SECTOR_BYTES as usize };
+        let piece = start..end.min(rest.len());
+        is_blank(&rest[piece.clone()])
+            && (piece.len() > FEW_ZEROS_MAX || can_be_filled(rest, piece, offset))
+    })
+}
+
+/// Whether other bytes in a short `piece` at either end of the first record would satisfy its checksum.
+fn can_be_filled(rest: &[u8], piece: Range<usize>, offset: u64) -> bool {
+    let fillings = |count: usize| (1..1_u32 << (8 * count)).map(u32::to_le_bytes);
+    let Some(mut frame) = rest.first_chunk::<FRAME_BYTES>().copied() else { return true };
+    if piece.start == 0 {
+        return fillings(piece.len()).any(|filling| {
+            frame[piece.clone()].copy_from_slice(&filling[piece.clone()]);
+            Frame::decode(&frame, offset).is_some()
+        });
+    }
+    let Some(known) = rest.get(FRAME_BYTES..piece.start) else { return true };
+    let Some(Frame { length, checksum }) = Frame::decode(&frame, offset) else { return false };
+    let missing = (length as usize).saturating_sub(known.len()).min(piece.len());
+    let mut start = crc32fast::Hasher::new();
+    start.update(known);
+    fillings(missing).any(|filling| {
+        let mut whole = start.clone();
+        whole.update(&filling[..missing]);
+        whole.finalize() == checksum
+    })
 }
 
 fn is_blank(bytes: &[u8]) -> bool {

@@ -81,6 +81,30 @@ fn a_sector_that_never_reached_the_disk_is_told_from_other_damage() {
 }
 
 #[test]
+fn a_records_own_zeros_at_the_edge_of_a_sector_do_not_excuse_a_flipped_bit() {
+    let ending_in = |last: u8, length: usize| [vec![7; length - 2], vec![last; 2]].concat();
+    let is_torn = |payloads: &[&[u8]], damage: &dyn Fn(&mut [u8])| {
+        let folder = tempfile::tempdir().unwrap();
+        let path = segment_of(folder.path(), payloads);
+        let mut bytes = fs::read(&path).unwrap();
+        damage(&mut bytes);
+        fs::write(&path, bytes).unwrap();
+        read_all(&path).unwrap().1.damage[0].has_blank_sector
+    };
+    // The record ends one or two bytes into the second sector.
+    for length in [485, 486] {
+        assert!(!is_torn(&[&ending_in(0, length)], &|bytes| bytes[100] ^= 1));
+        assert!(!is_torn(&[&ending_in(0, length), b"next"], &|bytes| bytes[100] ^= 1));
+        assert!(is_torn(&[&ending_in(9, length)], &|bytes| bytes[512..].fill(0)));
+    }
+    // The second starts in the last byte of the first sector, with the low byte of its length.
+    for at in [515, 600] {
+        assert!(!is_torn(&[&[7; 483], &[7; 256]], &|bytes| bytes[at] ^= 1));
+    }
+    assert!(is_torn(&[&[7; 483], &[7; 257]], &|bytes| bytes[511] = 0));
+}
+
+#[test]
 fn a_newer_version_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     let path = segment_path(folder.path(), 1);

@@ -279,10 +279,25 @@ async fn a_damaged_segment_that_cannot_be_set_aside_stays_where_it_is() {
     assert!(segment.with_added_extension("damaged").exists());
 }
 
+const MARK_BYTES: usize = 13;
+
+/// Takes off the mark that a quiet log ends with, and tells whether it had one.
+fn cut_mark(log: &mut Vec<u8>) -> bool {
+    let start = log.len() - MARK_BYTES;
+    let has_mark = saltline_log::check_record(&log[start..], start as u64).is_some();
+    log.truncate(if has_mark { start } else { log.len() });
+    has_mark
+}
+
 #[tokio::test]
 async fn a_torn_log_tail_is_no_damage() {
     let mut local = Local::with_points(3).await;
-    let tear = |root: &Path| edit(&files(&root.join("log"))[0], |log| log.truncate(log.len() - 3));
+    let tear = |root: &Path| {
+        edit(&files(&root.join("log"))[0], |log| {
+            cut_mark(log);
+            log.truncate(log.len() - 3);
+        })
+    };
     local.stop_and_open(false, tear).await;
     assert_eq!((local.count("a").await, local.engine.damage().len()), (2, 0));
 }
@@ -295,10 +310,74 @@ async fn a_blank_sector_is_a_loss_unless_it_is_in_the_last_sync_of_a_log() {
         if !is_last {
             local.engine.write(noise(1..2, 0..1)).await.unwrap();
         }
-        let blank = |root: &Path| edit(&files(&root.join("log"))[0], |log| log[512..1024].fill(0));
+        let blank = |root: &Path| {
+            edit(&files(&root.join("log"))[0], |log| {
+                log[512..1024].fill(0);
+                cut_mark(log);
+            })
+        };
         local.stop_and_open(false, blank).await;
         assert_eq!((local.engine.losses().len(), local.engine.damage().len()), (losses, 1));
     }
+}
+
+#[tokio::test]
+async fn a_blank_sector_in_the_last_sync_of_a_log_that_has_gone_quiet_is_a_loss() {
+    for has_next in [false, true] {
+        let mut local = Local::with(calm()).await;
+        local.engine.write(noise(0..1, 0..200)).await.unwrap();
+        let log = files(&local.path("log")).remove(0);
+        eventually(async || cut_mark(&mut fs::read(&log).unwrap())).await;
+        let mark = log.metadata().unwrap().len() as usize - MARK_BYTES;
+        let mut blank = 512..1024;
+        if has_next {
+            // The mark is synced only with this, so a power cut may take the one and leave the other.
+            local.engine.write(noise(1..2, 0..200)).await.unwrap();
+            blank = mark..(mark + 1).next_multiple_of(512);
+        }
+        let damage = |_: &Path| {
+            edit(&log, |log| {
+                log[blank].fill(0);
+                if has_next {
+                    cut_mark(log);
+                }
+            })
+        };
+        local.stop_and_open(false, damage).await;
+        assert_eq!(local.engine.losses().len(), usize::from(!has_next));
+    }
+}
+
+/// Reading the start of `/proc/self/mem` gives `EIO`, as a bad sector does.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_read_error_is_a_loss_once_it_lasts_while_the_disk_takes_writes() {
+    let local = Local::with(Options { scrub_pause: Duration::from_millis(20), ..calm() }).await;
+    local.engine.write(noise(0..2, 0..9)).await.unwrap();
+    local.settle().await;
+    let (segment, intact) = (local.segments().remove(0), local.path("intact"));
+    let break_segment = || {
+        std::os::unix::fs::symlink("/proc/self/mem", local.path("unreadable")).unwrap();
+        fs::rename(local.path("unreadable"), &segment).unwrap();
+    };
+    // No manifest can be written either, as when the whole disk is away.
+    fs::create_dir(local.path("manifest.tmp")).unwrap();
+    fs::hard_link(&segment, &intact).unwrap();
+    break_segment();
+    for _ in 0..20 {
+        let [points, ..] = ask(&local.engine, &id(0), None).await;
+        assert!(matches!(points, Err(Error::Unavailable(_))), "{points:?}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    fs::rename(&intact, &segment).unwrap();
+    fs::remove_dir(local.path("manifest.tmp")).unwrap();
+    assert_eq!((local.count(&id(0)).await, local.engine.losses().len()), (9, 0));
+
+    break_segment();
+    local.engine.delete(&id(1), ALL).await.unwrap();
+    eventually(async || !local.engine.losses().is_empty()).await;
+    assert_lost(&local.engine, &id(0), START..START + 8 * SECOND + 1).await;
+    local.settle().await;
 }
 
 #[tokio::test]

@@ -19,11 +19,24 @@ pub struct Scrub {
     left: Vec<Weak<Segment>>,
     pass_bytes: u64,
     pub due: Instant,
+    retried: Instant,
 }
 
 impl Scrub {
     pub fn new(store: &Store) -> Self {
-        Self { left: Vec::new(), pass_bytes: 0, due: Instant::now() + store.options.scrub_pause }
+        let (now, pause) = (Instant::now(), store.options.scrub_pause);
+        Self { left: Vec::new(), pass_bytes: 0, due: now + pause, retried: now }
+    }
+
+    /// Now and then, goes back to the segments that the disk has failed to read.
+    pub fn retry_read_errors(&mut self, store: &Store) -> Result<(), Error> {
+        if self.retried.elapsed() < store.options.scrub_pause {
+            return Ok(());
+        }
+        self.retried = Instant::now();
+        let (version, disk_works) = (store.version(), || store.commit(|_| ()).is_ok());
+        let given_up = version.all_segments().filter(|one| one.retry_after_read_error(disk_works));
+        if given_up.count() > 0 { examine(store).map(drop) } else { Ok(()) }
     }
 
     /// Checks one segment, or at the end of a pass the catalog, and sets when the next is due.

@@ -6,9 +6,10 @@ use std::ops::{Range, RangeInclusive};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
 
 use bytes::Bytes;
+use rustix::io::Errno;
 use saltline_log::{Error as FileError, HEADER_BYTES, Syncer};
 
 use super::cache::Cache;
@@ -22,6 +23,8 @@ const INDEX_CACHE_BYTES: usize = 16 << 20;
 const PAGE_CACHE_BYTES: usize = 4 << 20;
 /// Only a page that many devices share is likely to be read again soon.
 const CACHED_PAGE_BLOCKS_MIN: usize = 16;
+/// A read error that has lasted through this many retries is damage.
+const RETRIES_MAX: u8 = 3;
 
 /// What the segments of one folder share.
 pub struct SegmentFiles {
@@ -75,6 +78,8 @@ pub(super) struct SegmentFile {
     serial: u64,
     is_listed: AtomicBool,
     has_failed: AtomicBool,
+    has_read_error: AtomicBool,
+    failed_retries: AtomicU8,
 }
 
 impl Drop for SegmentFile {
@@ -101,6 +106,8 @@ impl Segment {
             serial: files.last_serial.fetch_add(1, Ordering::Relaxed),
             is_listed: true.into(),
             has_failed: false.into(),
+            has_read_error: false.into(),
+            failed_retries: 0.into(),
         };
         Self { extent, file: Arc::new(file), salvaged_index: None }
     }
@@ -222,13 +229,39 @@ impl Segment {
         Ok(bytes.into())
     }
 
-    /// Only a file that is gone or cut short is damage. A lack of memory or descriptors passes.
+    /// If the disk has failed a read of it, reads it all again. True if that has made the error damage.
+    ///
+    /// A retry counts only if the `disk_works` otherwise, since one that is away comes back whole.
+    pub fn retry_after_read_error(&self, disk_works: impl FnOnce() -> bool) -> bool {
+        let SegmentFile { has_read_error, failed_retries, .. } = &*self.file;
+        if !has_read_error.swap(false, Ordering::Relaxed) {
+            return false;
+        }
+        if self.check().is_err() && has_read_error.load(Ordering::Relaxed) && disk_works() {
+            failed_retries.fetch_add(1, Ordering::Relaxed);
+        } else if !self.is_unreadable() {
+            failed_retries.store(0, Ordering::Relaxed);
+        }
+        self.is_unreadable() && self.check().is_err()
+    }
+
+    pub(super) fn is_unreadable(&self) -> bool {
+        self.file.failed_retries.load(Ordering::Relaxed) >= RETRIES_MAX
+    }
+
+    /// Only a file that is gone, cut short or unreadable for good is damage. A lack of memory or descriptors passes.
     fn classify(&self, cause: io::Error) -> Error {
         let path = self.path().display();
+        // The second is a file system's own checksum.
+        let is_read_error = matches!(Errno::from_io_error(&cause), Some(Errno::IO | Errno::BADMSG));
         match cause.kind() {
             ErrorKind::NotFound => self.fail(format!("{path} is missing")),
             ErrorKind::UnexpectedEof => self.fail(format!("{path} is cut short")),
-            _ => FileError::at(self.path())(cause).into(),
+            _ if is_read_error && self.is_unreadable() => self.fail(format!("{path}: {cause}")),
+            _ => {
+                self.file.has_read_error.fetch_or(is_read_error, Ordering::Relaxed);
+                FileError::at(self.path())(cause).into()
+            }
         }
     }
 

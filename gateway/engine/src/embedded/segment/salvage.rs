@@ -112,7 +112,7 @@ impl Segment {
         let hole_after = |index: &Index, until| {
             self.hole(end_of(index), index.last().map(|(_, key)| key), until)
         };
-        saltline_log::recover(self.path(), |record| {
+        let searched = saltline_log::recover(self.path(), |record| {
             if !Page::is_one(record.payload) {
                 // The index comes right after the pages, and the trailer says where that is.
                 pages_end = Index::decode_trailer(record.payload).ok().or(Some(record.offset));
@@ -127,7 +127,12 @@ impl Segment {
                 index.add_page(record.offset..end, &row_key(&last.device, last.oldest)?);
             }
             Ok::<_, Error>(())
-        })?;
+        });
+        match searched {
+            // What lies past the read error is one hole.
+            Err(Error::Unavailable(_)) if self.is_unreadable() => {}
+            searched => drop(searched?),
+        }
         let last = self.extent.keys.end();
         if pages_end != Some(end_of(&index)) && index.last().is_none_or(|(_, key)| key != last) {
             holes.push(hole_after(&index, Bound::Included(last.clone())));

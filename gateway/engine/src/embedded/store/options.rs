@@ -19,7 +19,7 @@ pub struct Options {
     pub bulk_bytes: u64,
     /// Deletes start a checkpoint, and with it a purge, but no sooner than this after the last one.
     pub purge_pause: Duration,
-    /// The least rest before each pass of the scrub.
+    /// The least rest before each pass of the scrub, and between retries of a read that the disk has failed.
     pub scrub_pause: Duration,
     /// For the log.
     pub syncer: Syncer,

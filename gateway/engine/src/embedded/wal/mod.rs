@@ -10,12 +10,16 @@ pub use self::record::Change;
 use crate::model::Error;
 
 /// The file being written.
-pub struct Wal(SegmentWriter);
+pub struct Wal {
+    records: SegmentWriter,
+    /// Whether a mark has started the next group.
+    is_marked: bool,
+}
 
 impl Wal {
     pub fn create(logs: &Path, number: u64, sync: &Syncer) -> Result<Self, Error> {
         create_folder(logs)?;
-        Ok(Self(SegmentWriter::create(logs, number, sync.clone())?))
+        Ok(Self { records: SegmentWriter::create(logs, number, sync.clone())?, is_marked: false })
     }
 
     /// Returns the bytes that the group took.
@@ -23,12 +27,25 @@ impl Wal {
         &mut self,
         group: impl Iterator<Item = &'a Change>,
     ) -> Result<u64, Error> {
-        let before = self.0.size();
+        let before = self.records.size();
         for (place, change) in group.filter(|change| !change.is_empty()).enumerate() {
-            self.0.append(|out| record::encode(change, place == 0, out))?;
+            let starts_group = place == 0 && !std::mem::take(&mut self.is_marked);
+            self.records.append(|out| record::encode(change, starts_group, out))?;
         }
-        self.0.sync()?;
-        Ok(self.0.size() - before)
+        if self.records.size() > before {
+            self.records.sync()?;
+        }
+        Ok(self.records.size() - before)
+    }
+
+    /// Shows that the last group was synced, as otherwise only the next would. The mark needs no sync of its own.
+    pub fn mark_synced(&mut self) -> Result<(), Error> {
+        if !self.is_marked && self.records.size() > saltline_log::HEADER_BYTES {
+            self.is_marked = true;
+            self.records.append(|out| out.extend(record::SYNC_MARK))?;
+            self.records.write()?;
+        }
+        Ok(())
     }
 }
 
@@ -54,6 +71,10 @@ impl Replayed {
 pub fn replay(path: &Path, mut visit: impl FnMut(&Change, u64)) -> Result<Replayed, Error> {
     let (mut replayed, mut end, mut previous) = (Replayed::default(), 0, None);
     replayed.recovery = saltline_log::recover(path, |intact| {
+        if intact.payload == record::SYNC_MARK {
+            replayed.last_group = intact.offset;
+            return Ok(());
+        }
         let (change, starts_group) = record::decode(intact.payload)?;
         let bytes = saltline_log::RECORD_OVERHEAD_BYTES + intact.payload.len() as u64;
         visit(&change, bytes);

@@ -6,6 +6,8 @@ const KIND_WRITE: u8 = 1;
 const KIND_HISTORY: u8 = 2;
 const KIND_DELETE: u8 = 3;
 const KIND_EXPIRE: u8 = 4;
+/// The whole of a record that only starts a group, and so shows that all before it was synced.
+pub const SYNC_MARK: &[u8] = &[5];
 /// Set on the kind of a record that shares its sync with the one before.
 const SAME_GROUP: u8 = 0x80;
 

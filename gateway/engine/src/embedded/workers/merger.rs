@@ -37,9 +37,8 @@ pub fn run(store: &Store) -> Result<(), Error> {
             is_busy = merges.note(store, store.save().and_then(|()| past_damage(store, step)));
             store.health.merges_are_stuck.store(merges.failed_at.is_some(), Ordering::Relaxed);
         }
-        if scrub.due <= Instant::now()
-            && let Err(error) = scrub.step(store)
-        {
+        let scrubbed = if scrub.due <= Instant::now() { scrub.step(store) } else { Ok(()) };
+        if let Err(error) = scrubbed.and(scrub.retry_read_errors(store)) {
             tracing::warn!("the scrub: {error}");
         }
         if store.spare_bytes().is_some() {

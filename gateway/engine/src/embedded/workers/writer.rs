@@ -94,6 +94,8 @@ impl Writer {
             }
             if !group.is_empty() {
                 self.commit(&mut group);
+            } else if matches!(next, Err(RecvTimeoutError::Timeout)) {
+                self.mark_log_synced();
             }
             match next {
                 Ok(Request::AfterCheckpoint(task)) => self.tasks.push(task),
@@ -189,6 +191,15 @@ impl Writer {
         Ok(())
     }
 
+    /// So that damage to the end of a quiet log does not pass for a power cut.
+    fn mark_log_synced(&mut self) {
+        if self.store.spare_bytes().is_some()
+            && let Some(Err(error)) = self.log.as_mut().map(Wal::mark_synced)
+        {
+            self.fail(&error);
+        }
+    }
+
     fn fail(&mut self, error: &Error) {
         if self.store.health.log_fault.lock().replace(error.clone()).is_none() {
             tracing::error!("nothing is acknowledged until the log works again: {error}");
@@ -273,6 +284,7 @@ impl Writer {
         }
         let next = Memtable::new(self.next_log, state.active.device_count());
         drop(state);
+        self.mark_log_synced();
         self.store.state.write().freeze(next);
         (self.log, self.last_checkpoint, self.grace_bytes) = (None, Some(Instant::now()), 0);
         true
