@@ -5,16 +5,19 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use saltline_engine::Error;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use saltline_engine::{CatalogChange, Error};
 
 use super::Ingest;
 use super::delete::has_reading_within;
 use crate::base::time;
 use crate::decode::Code;
 use crate::store::rejects::Reject;
+use crate::store::tags::kept;
 
 /// So few that the writes behind their removal hardly wait.
 const DEVICES_PER_STEP: usize = 500;
+const READS_IN_FLIGHT: usize = 8;
 /// On a full disk, so many devices are forgotten only once their points have made room for that.
 const PUT_OFF_MAX: usize = 1_000_000;
 const ROOM_WAIT_MAX: Duration = Duration::from_secs(30);
@@ -44,7 +47,7 @@ impl Ingest {
             if is_full && put_off.len() < PUT_OFF_MAX {
                 put_off.extend(ids);
             } else {
-                self.forget_all(&ids).await?;
+                self.forget_expired(&ids, before).await?;
             }
         }
         engine.expire(before).await?;
@@ -57,16 +60,43 @@ impl Ingest {
             let _ = tokio::time::timeout(ROOM_WAIT_MAX, room).await;
         }
         for ids in put_off.chunks(DEVICES_PER_STEP) {
-            let found = ids.iter().zip(engine.devices_by_id(ids.to_vec()).await?);
-            let gone = found.filter(|(_, device)| device.is_none()).map(|(id, _)| id.clone());
-            self.forget_all(&Vec::from_iter(gone)).await?;
+            self.forget_expired(ids, before).await?;
         }
-        Ok(())
+        let _no_tagging = self.tagging.write().await;
+        kept::remove_before(engine, before).await
     }
 
-    async fn forget_all(&self, ids: &[Arc<str>]) -> Result<(), Error> {
-        let ids = Vec::from_iter(ids.iter().map(|id| &**id));
-        self.forget(self.records_of(&ids).await?, ready(Ok(()))).await
+    /// Forgets those of the sorted `ids` that still have no point from `before` on.
+    async fn forget_expired(&self, ids: &[Arc<str>], before: i64) -> Result<(), Error> {
+        let Some((first, last)) = ids.first().zip(ids.last()) else { return Ok(()) };
+        let _no_tagging = self.tagging.write().await;
+        let notes = kept::between(&*self.engine, first, last).await?;
+        let newest = stream::iter(ids.to_vec()).map(|id| async move {
+            let times = self.engine.latest_times(&id).await?;
+            Ok::<_, Error>(times.into_iter().map(|(_, time)| time).max())
+        });
+        let newest: Vec<_> = newest.buffered(READS_IN_FLIGHT).try_collect().await?;
+        let (mut whole, mut retagged) = (Vec::new(), Vec::new());
+        for (id, newest) in ids.iter().zip(newest) {
+            match notes.get(&**id) {
+                _ if newest >= Some(before) => {}
+                Some(&noted) if newest < Some(noted) => retagged.push(&**id),
+                _ => whole.push(&**id),
+            }
+        }
+        self.forget(self.records_of(&whole).await?, ready(Ok(()))).await?;
+        self.forget(self.records_of(&retagged).await?.but_tags(), ready(Ok(()))).await
+    }
+
+    /// For tags that are set now, unless the device has points that they are to expire with.
+    pub(super) async fn note_to_keep_tags(
+        &self,
+        device: &str,
+    ) -> Result<Option<CatalogChange>, Error> {
+        let oldest_kept = self.retention.oldest_kept(time::now());
+        let is_needed = oldest_kept > 0
+            && self.engine.latest_times(device).await?.iter().all(|(_, time)| *time < oldest_kept);
+        Ok(is_needed.then(|| kept::note(device, oldest_kept)))
     }
 
     /// A reject expires by its arrival. But one that seemed to be from the future may have met a gateway

@@ -17,6 +17,11 @@ pub(super) struct Records<'a> {
 }
 
 impl Records<'_> {
+    pub(super) fn but_tags(mut self) -> Self {
+        self.tags.truncate(0);
+        self
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.tags.is_empty() && self.changes.is_empty()
     }

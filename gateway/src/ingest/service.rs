@@ -62,6 +62,8 @@ pub struct Ingest {
     has_started: CancellationToken,
     /// Shared while points are submitted, and held by a replay between looking for values and storing its own.
     pub(super) submitting: RwLock<()>,
+    /// Shared by changes of tags, and held by erasing between choosing tags and removing them.
+    pub(super) tagging: RwLock<()>,
     pub(super) max_future: Duration,
     listeners: Arc<[Arc<dyn WriteListener>]>,
 }
@@ -87,6 +89,7 @@ impl Ingest {
             purging: Mutex::default(),
             has_started: CancellationToken::new(),
             submitting: RwLock::default(),
+            tagging: RwLock::default(),
             max_future: options.max_future,
             listeners: options.listeners.into(),
             engine,
@@ -141,11 +144,12 @@ impl Ingest {
         mut changes: BTreeMap<String, Option<String>>,
         replace: bool,
     ) -> Result<(), Error> {
+        let _no_erasing = self.tagging.read().await;
         let old = tags::of(&*self.engine, device).await?;
         for key in old.keys().filter(|_| replace) {
             changes.entry(key.clone()).or_default();
         }
-        let write = Write::to_catalog(Vec::new());
+        let write = Write::to_catalog(Vec::from_iter(self.note_to_keep_tags(device).await?));
         let mut staged = StagedTags::new(&self.tags, write.arrival);
         for (key, value) in &changes {
             staged.force(device, key, old.get(key).map(String::as_str), value.as_deref());

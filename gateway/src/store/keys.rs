@@ -11,6 +11,7 @@ pub const TOKEN_REVISION: &[u8] = b"token-revision";
 pub const RETENTION: &[u8] = b"retention/nanos";
 pub const RETENTION_CLOCK: &[u8] = b"retention/clock";
 pub const TAG: &[u8] = b"tag/";
+pub const KEPT_TAGS: &[u8] = b"kept-tags/";
 pub const REJECT: &str = "reject/";
 pub const REJECT_INDEX: &str = "reject-index/";
 const REJECT_DEVICE: &str = "reject-device/";
@@ -60,6 +61,10 @@ pub fn hardware_of(device: &str) -> Key {
 
 pub fn tag(device: &str, key: &str) -> Key {
     [TAG, device.as_bytes(), &[0], key.as_bytes()].concat()
+}
+
+pub fn kept_tags(device: &str) -> Key {
+    [KEPT_TAGS, device.as_bytes()].concat()
 }
 
 /// The index of tags, by the digest of a key and its value.

@@ -1,6 +1,7 @@
 //! Nothing stays in the catalog of what has expired or been deleted, on either engine.
 
 use std::fs;
+use std::time::Duration;
 
 use itertools::Itertools;
 use reqwest::Method;
@@ -98,6 +99,37 @@ fn an_expired_device_leaves_nothing_and_one_that_never_wrote_keeps_its_tags() {
 
     assert_eq!([delete(&gateway, "planned"), delete(&gateway, "planned")], [204, 404]);
     assert_eq!(kinds(&keys(&mut gateway), "planned"), [""; 0]);
+}
+
+#[test]
+fn tags_that_are_set_once_a_device_has_expired_outlast_its_points() {
+    let mut gateway = Gateway::start();
+    let point = json!({ "ts": Timestamp::now().as_nanos() - 5 * 3_600_000_000_000, "v": 1 });
+    for device in ["retagged", "untouched"] {
+        gateway.write(device, &point.to_string());
+        gateway.stdout(&["tag", device, "site=north"]);
+    }
+    let restart = |gateway: &mut Gateway, keep: &str| {
+        gateway.stop();
+        gateway.arguments =
+            ["--retention", keep, "--confirm-retention", keep].map(Into::into).into();
+        gateway.run();
+    };
+    // With this one, erasing starts only after a minute.
+    restart(&mut gateway, "1h");
+    gateway.stdout(&["tag", "retagged", "site=south"]);
+    restart(&mut gateway, "1s");
+    wait_until("both are erased", || gateway.json("/devices")["devices"] == json!([]));
+    assert_eq!(gateway.json("/devices/retagged/tags"), json!({ "site": "south" }));
+    let mut left = Vec::new();
+    wait_until("the note has gone", || {
+        left = keys(&mut gateway);
+        gateway.run();
+        std::thread::sleep(Duration::from_secs(3 * kinds(&left, "kept-tags/").len() as u64));
+        kinds(&left, "kept-tags/").is_empty()
+    });
+    assert_eq!(kinds(&left, "retagged"), ["tag", "tagged"]);
+    assert_eq!(kinds(&left, "untouched"), [""; 0]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod entries;
 mod index;
+pub mod kept;
 mod known;
 mod staged;
 
