@@ -45,7 +45,8 @@ use self::workers::Request;
 use crate::aggregate::Aggregator;
 use crate::api::{Admin, Backup, Catalog, Points, Upkeep};
 use crate::model::{
-    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Latest, LatestScan, Loss, Order, Scan, Write, WriteQueue,
+    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Latest, LatestScan,
+    Loss, Order, Scan, Write, WriteQueue,
 };
 
 const QUEUE_BYTES: u32 = 16 << 20;
@@ -223,7 +224,20 @@ impl Catalog for Embedded {
         order: Order,
         limit: usize,
     ) -> Result<Vec<CatalogEntry>, Error> {
-        self.repairing(move |store| store.catalog.scan(keys.clone(), order, limit)).await
+        self.repairing(move |store| store.catalog.scan(keys.clone(), order, limit, usize::MAX))
+            .await
+    }
+
+    async fn catalog_page(
+        &self,
+        keys: Range<Vec<u8>>,
+        limit: usize,
+        bytes: usize,
+    ) -> Result<Vec<CatalogEntry>, Error> {
+        self.repairing(move |store| {
+            store.catalog.scan(keys.clone(), Order::Ascending, limit, bytes)
+        })
+        .await
     }
 
     async fn catalog_scan_each(
@@ -231,7 +245,7 @@ impl Catalog for Embedded {
         ranges: Vec<Range<Vec<u8>>>,
     ) -> Result<Vec<Vec<CatalogEntry>>, Error> {
         self.repairing(move |store| {
-            let scan = |keys| store.catalog.scan(keys, Order::Ascending, usize::MAX);
+            let scan = |keys| store.catalog.scan(keys, Order::Ascending, usize::MAX, usize::MAX);
             ranges.iter().cloned().map(scan).collect()
         })
         .await

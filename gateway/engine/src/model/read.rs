@@ -17,6 +17,12 @@ pub struct CatalogEntry {
     pub value: Vec<u8>,
 }
 
+impl CatalogEntry {
+    pub fn bytes(&self) -> usize {
+        self.key.len() + self.value.len()
+    }
+}
+
 /// Which points to read.
 #[derive(Clone, Debug)]
 pub struct Scan {

@@ -74,6 +74,28 @@ async fn a_capped_log_takes_about_its_size_and_gives_it_back() {
 }
 
 #[tokio::test]
+async fn queues_in_the_main_tree_give_their_space_back_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let engine = open(folder.path()).await;
+    let change = |prefix: &str, numbers: Range<u32>, value: Option<Vec<u8>>| {
+        let key = |number: u32| [prefix.as_bytes(), &number.to_be_bytes()].concat();
+        Vec::from_iter(
+            numbers.map(|number| CatalogChange { key: key(number), value: value.clone() }),
+        )
+    };
+    engine.catalog_write(change("kept/", 0..2000, Some(vec![1; 100]))).await.unwrap();
+    engine.catalog_write(change("queue/", 0..4000, Some(vec![2; 2000]))).await.unwrap();
+    engine.checkpoint().await.unwrap();
+    engine.catalog_write(change("queue/", 0..4000, None)).await.unwrap();
+    // Each checkpoint is followed by a look for space, which the next waits for.
+    for _ in 0..2 {
+        engine.checkpoint().await.unwrap();
+    }
+    assert!(bytes_in(folder.path()) < MIB / 2);
+    assert_eq!(entries(&engine).await.len(), 2000);
+}
+
+#[tokio::test]
 async fn a_flipped_bit_costs_only_its_own_tree_and_is_reported_and_kept() {
     let original = tempfile::tempdir().unwrap();
     let all = fill(open(original.path()).await).await;

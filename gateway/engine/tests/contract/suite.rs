@@ -40,6 +40,7 @@ macro_rules! contract_tests {
             increase_agrees_with_a_plain_model
             a_range_may_begin_or_end_anywhere_in_a_drop_out
             the_catalog_holds_large_values_and_forgets_removed_ones
+            a_page_of_the_catalog_ends_at_its_count_or_its_bytes
             the_ends_of_time_are_storable
             a_closed_engine_acknowledges_nothing
         );
@@ -316,6 +317,20 @@ pub async fn the_catalog_holds_large_values_and_forgets_removed_ones<B: Backend>
         .unwrap();
     backend.restart(false).await;
     assert_eq!(backend.engine().catalog_get(&key).await.unwrap(), None);
+}
+
+pub async fn a_page_of_the_catalog_ends_at_its_count_or_its_bytes<B: Backend>() {
+    let backend = B::create().await;
+    let put = |number: u8| CatalogChange::put([b'p', number], [number; 98]);
+    backend.engine().catalog_write((0..200).map(put).collect()).await.unwrap();
+    let any = usize::MAX;
+    for (limit, bytes, count) in
+        [(any, any, 190), (150, any, 150), (16, any, 16), (any, 5001, 51), (9, 0, 1), (0, 9, 0)]
+    {
+        let page = backend.engine().catalog_page(vec![b'p', 10]..vec![b'q'], limit, bytes).await;
+        let numbers = page.unwrap().into_iter().map(|entry| entry.value[0]);
+        assert!(numbers.eq(10..10 + count), "{limit} {bytes}");
+    }
 }
 
 pub async fn the_ends_of_time_are_storable<B: Backend>() {

@@ -3,6 +3,7 @@
 //! Bulk data has trees of its own, so that its damage and its compactions leave the rest alone. Space
 //! comes back by rewriting a whole tree, so it is spread over shards that are rewritten in turn.
 
+mod changes;
 mod lsm;
 mod manifest;
 mod tree;
@@ -17,19 +18,17 @@ use lsm_tree::KvPair;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use self::lsm::{Lsm, TABLE_BYTES};
+use self::lsm::Lsm;
 pub use self::manifest::open_files;
 use self::tree::Tree;
 use super::folder::{BULK_SHARDS, DamageLog, Folder, list};
 use crate::model::{ALL_KEYS, CatalogChange, CatalogEntry, Error, Order};
 
-/// Small enough that a trickle of new entries does not rewrite a large shard.
-const SHARD_TABLE_BYTES: u64 = TABLE_BYTES / BULK_SHARDS as u64;
-/// A shard is rewritten once this much of it may be stale, unless it is too small to matter.
+/// A tree is rewritten once this much of it may be stale, unless it is too small to matter.
 const STALE_SHARE_MAX: f64 = 0.2;
 const RECLAIMED_BYTES_MIN: u64 = 128 << 10;
 /// Keeps up with checkpoints that each replace a sixteenth of the bulk data.
-const SHARDS_PER_RECLAIM: usize = 2;
+const TREES_PER_RECLAIM: usize = 2;
 /// After a delete, a large catalog waits longer to be rewritten, so that many deletes share that cost.
 const REWRITTEN_BYTES_PER_SECOND: u64 = 256 << 10;
 const REWRITE_PAUSE: RangeInclusive<Duration> = Duration::from_secs(10)..=Duration::from_secs(3600);
@@ -46,7 +45,7 @@ pub struct CatalogStore {
     /// Empty if there are no prefixes, or there was no room to make them.
     shards: Vec<Tree>,
     bulk_prefixes: &'static [&'static str],
-    /// When the trees are rewritten without the entries that went with a delete of points.
+    /// When the trees are rewritten without their removed entries.
     rewrite_due: Mutex<Option<Instant>>,
 }
 
@@ -117,7 +116,7 @@ impl CatalogStore {
             for entry in old.scan(ALL_KEYS, Order::Ascending) {
                 let entry = entry?;
                 match self.shard_of(&entry.0).map(|shard| shard.lsm.read()) {
-                    Some(shard) if shard.contains(&entry) => {}
+                    Some(shard) if shard.has_flushed(&entry) => {}
                     shard => shard.as_deref().unwrap_or(new).copy(entry)?,
                 }
             }
@@ -141,16 +140,17 @@ impl CatalogStore {
             let shard = self.shard_of(key);
             let tree = shard.unwrap_or(&self.main);
             let bytes = tree.lsm.read().set(key, value.as_deref());
-            tree.unflushed_removals.fetch_add(value.is_none().into(), Ordering::Relaxed);
             *if shard.is_some() { &mut added.bulk_bytes } else { &mut added.other_bytes } += bytes;
         }
     }
 
+    /// It ends after `limit` entries, or with the one that brings them to `bytes`.
     pub fn scan(
         &self,
         keys: Range<Vec<u8>>,
         order: Order,
         limit: usize,
+        mut bytes: usize,
     ) -> Result<Vec<CatalogEntry>, Error> {
         if keys.is_empty() {
             return Ok(Vec::new());
@@ -172,42 +172,50 @@ impl CatalogStore {
         };
         let entry =
             |(key, value): KvPair| CatalogEntry { key: key.to_vec(), value: value.to_vec() };
-        scans.kmerge_by(is_before).take(limit).map_ok(entry).collect()
+        let has_room = |entry: &Result<CatalogEntry, Error>| {
+            bytes = bytes.saturating_sub(entry.as_ref().map_or(0, CatalogEntry::bytes));
+            bytes > 0
+        };
+        scans
+            .kmerge_by(is_before)
+            .take(limit)
+            .map_ok(entry)
+            .take_while_inclusive(has_room)
+            .collect()
     }
 
     /// Makes every applied change durable without the log.
     pub fn flush(&self) -> Result<(), Error> {
-        self.trees().try_for_each(Tree::flush)?;
-        for (number, tree) in self.trees().enumerate() {
-            let table_bytes = if number == 0 { TABLE_BYTES } else { SHARD_TABLE_BYTES };
-            // Two steps for each flush keep up with the levels below the first.
-            if let Err(error) = (0..2).try_for_each(|_| tree.lsm.read().compact_step(table_bytes)) {
-                tracing::warn!("the catalog could not be compacted: {error}");
-                tree.note(&error);
-            }
-        }
-        Ok(())
+        self.trees().try_for_each(Tree::flush)
     }
 
-    /// Rewrites the shards that have the most to give back, if a copy fits in `free_bytes`.
-    pub fn reclaim(&self, free_bytes: u64) -> Result<(), Error> {
-        let stale_share = |shard: &Tree| {
-            let lsm = shard.lsm.read();
-            let share = lsm.stale_share(shard.unflushed_removals.load(Ordering::Relaxed));
+    /// Does the rewrites and compactions that are due, and whose copies fit in `free_bytes`.
+    pub fn compact(&self, free_bytes: u64) -> Result<(), Error> {
+        let reclaimed = self.reclaim(free_bytes);
+        self.trees().map(|tree| tree.compact(free_bytes / 2)).fold(reclaimed, Result::and)
+    }
+
+    /// Rewrites the trees that have the most to give back.
+    fn reclaim(&self, free_bytes: u64) -> Result<(), Error> {
+        let stale_share = |(number, tree): (usize, &Tree)| {
+            let lsm = tree.lsm.read();
+            let removed = lsm.removed_share();
+            // The main tree mostly grows, so rewriting it for its new entries would free nothing.
+            let share = if number == 0 { removed } else { removed.max(lsm.replacing_share()) };
             if (RECLAIMED_BYTES_MIN..free_bytes).contains(&lsm.disk_bytes()) { share } else { 0.0 }
         };
-        let shards = self.shards.iter().map(|shard| (stale_share(shard), shard));
-        let due = shards.filter(|(share, _)| *share > STALE_SHARE_MAX);
-        let mut stalest = due.k_largest_by(SHARDS_PER_RECLAIM, |a, b| a.0.total_cmp(&b.0));
-        stalest.try_for_each(|(_, shard)| shard.rewrite())?;
+        let trees = self.trees().enumerate().map(stale_share).zip(self.trees());
+        let due = trees.filter(|(share, _)| *share > STALE_SHARE_MAX);
+        let mut stalest = due.k_largest_by(TREES_PER_RECLAIM, |a, b| a.0.total_cmp(&b.0));
+        stalest.try_for_each(|(_, tree)| tree.rewrite())?;
 
+        // A few removals may stand for most of the bytes.
+        if self.trees().any(Tree::has_removals) {
+            self.rewrite_within(*REWRITE_PAUSE.end());
+        }
         if self.rewrite_due.lock().take_if(|due| *due <= Instant::now()).is_some() {
             for tree in self.trees() {
-                let lsm = tree.lsm.read();
-                let has_removals =
-                    lsm.has_removals() || tree.unflushed_removals.load(Ordering::Relaxed) > 0;
-                let is_due = has_removals && lsm.disk_bytes() < free_bytes / 2;
-                drop(lsm);
+                let is_due = tree.has_removals() && tree.lsm.read().disk_bytes() < free_bytes / 2;
                 is_due.then(|| tree.rewrite()).transpose()?;
             }
         }
@@ -235,10 +243,13 @@ impl CatalogStore {
 
     /// Has the removed entries leave the files, within a time that grows with the catalog.
     pub fn schedule_rewrite(&self) {
-        self.rewrite_due.lock().get_or_insert_with(|| {
-            let pause = Duration::from_secs(self.disk_bytes() / REWRITTEN_BYTES_PER_SECOND);
-            Instant::now() + pause.clamp(*REWRITE_PAUSE.start(), *REWRITE_PAUSE.end())
-        });
+        let pause = Duration::from_secs(self.disk_bytes() / REWRITTEN_BYTES_PER_SECOND);
+        self.rewrite_within(pause.clamp(*REWRITE_PAUSE.start(), *REWRITE_PAUSE.end()));
+    }
+
+    fn rewrite_within(&self, pause: Duration) {
+        let (mut due, time) = (self.rewrite_due.lock(), Instant::now() + pause);
+        *due = Some(due.map_or(time, |due| due.min(time)));
     }
 
     /// Rewrites the files without what has been removed, if a delete calls for it and `spare` bytes are enough.

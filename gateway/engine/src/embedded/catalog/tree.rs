@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 use saltline_log::{Error as FileError, sync_folder};
@@ -20,7 +20,6 @@ const REPLACED: &str = "replaced";
 pub struct Tree {
     /// Replaced only by a rebuild.
     pub lsm: RwLock<Lsm>,
-    pub unflushed_removals: AtomicU64,
     /// Whether its files may still hold the bytes of entries that went with a delete of points.
     pub holds_deleted: AtomicBool,
     folder: PathBuf,
@@ -41,13 +40,19 @@ impl Tree {
             opened => opened?,
         };
         let (lsm, contents, holds_deleted) = (lsm.into(), contents.into(), true.into());
-        let (unflushed_removals, damaged) = Default::default();
-        Ok(Self { lsm, unflushed_removals, holds_deleted, folder, contents, damaged })
+        Ok(Self { lsm, holds_deleted, folder, contents, damaged: false.into() })
     }
 
     pub fn flush(&self) -> Result<(), Error> {
-        self.unflushed_removals.store(0, Ordering::Relaxed);
         self.lsm.read().flush()
+    }
+
+    pub fn has_removals(&self) -> bool {
+        self.lsm.read().has_removals()
+    }
+
+    pub fn compact(&self, room: u64) -> Result<(), Error> {
+        self.lsm.read().compact(room).inspect_err(|error| self.note(error))
     }
 
     /// Rewrites its tables without the entries that are replaced or removed.

@@ -17,7 +17,7 @@ pub type Task = Box<dyn FnOnce(&Arc<Store>) + Send>;
 
 /// Each job is to write the frozen memtable, if there is one, and then do its tasks. `done` hears of its end.
 pub fn run(store: &Arc<Store>, jobs: &Receiver<Vec<Task>>, done: &Sender<()>) -> Result<(), Error> {
-    let mut may_reclaim = true;
+    let mut may_compact = true;
     loop {
         let job = jobs.recv_timeout(RETRY_PAUSE);
         repair(store);
@@ -29,15 +29,16 @@ pub fn run(store: &Arc<Store>, jobs: &Receiver<Vec<Task>>, done: &Sender<()>) ->
                 store.wake_merger();
                 tasks.into_iter().for_each(|task| task(store));
                 let _ = done.send(());
-                may_reclaim = true;
+                may_compact = true;
             }
         }
-        if may_reclaim
+        // After `done`, so that writes have two memtables to fill before they wait for this.
+        if may_compact
             && !store.is_stopping()
-            && let Err(error) = store.catalog.reclaim(store.free_bytes())
+            && let Err(error) = store.catalog.compact(store.free_bytes())
         {
-            tracing::warn!("the catalog keeps its space until the next checkpoint: {error}");
-            may_reclaim = false;
+            tracing::warn!("the catalog is not compacted until the next checkpoint: {error}");
+            may_compact = false;
         }
     }
 }
