@@ -43,13 +43,22 @@ pub fn get_json(url: &str) -> Result<Value> {
 }
 
 /// For an answer that is too large to keep, and may take long.
-pub fn count_lines(url: &str) -> Result<u64> {
+fn stream(url: &str) -> Result<impl BufRead> {
     let answer = AGENT.get(url).config().timeout_recv_body(Some(10 * TIMEOUT));
     let response = match answer.timeout_recv_response(Some(10 * TIMEOUT)).build().call() {
         Ok(response) if response.status().is_success() => response,
-        failure => return body(url, failure).map(|_| 0),
+        failure => return Err(body(url, failure).err().context("no answer")?),
     };
-    let mut reader = BufReader::with_capacity(64 << 10, response.into_body().into_reader());
+    Ok(BufReader::with_capacity(64 << 10, response.into_body().into_reader()))
+}
+
+pub fn count_bytes(url: &str) -> Result<u64> {
+    std::io::copy(&mut stream(url)?, &mut std::io::sink())
+        .with_context(|| format!("{url} broke off"))
+}
+
+pub fn count_lines(url: &str) -> Result<u64> {
+    let mut reader = stream(url)?;
     let mut lines = 0;
     while reader.skip_until(b'\n').with_context(|| format!("{url} broke off"))? > 0 {
         lines += 1;

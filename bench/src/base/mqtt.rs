@@ -59,8 +59,12 @@ impl Publisher {
     }
 
     pub fn publish(&mut self, device: &str, json: &str) -> io::Result<()> {
+        self.publish_on(&TOPIC.replace("{}", device), json)
+    }
+
+    pub fn publish_on(&mut self, topic: &str, json: &str) -> io::Result<()> {
         let mut packet = Vec::new();
-        append_publish(&TOPIC.replace("{}", device), packet_id(self.sent), &[json], &mut packet);
+        append_publish(topic, packet_id(self.sent), &[json], &mut packet);
         self.sent += 1;
         self.stream.write_all(&packet)
     }

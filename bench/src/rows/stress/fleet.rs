@@ -13,6 +13,7 @@ use saltline_engine::{Admin, Catalog, Order};
 use super::tools::{acknowledgements_during, in_parallel, send, wait_until};
 use crate::base::figure::{count, rounded};
 use crate::base::http::{self, items};
+use crate::base::mqtt::Publisher;
 use crate::base::process::TIMEOUT;
 use crate::config::Config;
 use crate::report::Bound::AtMost;
@@ -89,16 +90,28 @@ pub fn deletes(runner: &mut Runner) -> Result<()> {
 
 pub fn expired(runner: &mut Runner) -> Result<()> {
     let config = runner.config;
-    let retention = config.pick("20s", "2s");
-    let mut gateway = start(config, &["--retention", retention, "--max-rejects", "64KiB"])?;
+    let mut gateway = start(config, &["--max-rejects", "64KiB"])?;
     let (endpoint, devices) = (gateway.endpoint, config.count(300_000, 200));
-    let deleted = devices / 1000 + 1;
+    // While the log has a message that any device may have sent, each delete leaves a note.
+    let mut stranger = Publisher::connect(endpoint.mqtt, "stranger", TIMEOUT)?;
+    stranger.publish_on("no/rule", "1").and_then(|()| stranger.acknowledgement())?;
+    let deleted = config.count(300, 30);
     report(endpoint, 0..deleted, 1)?;
     (0..deleted).try_for_each(|device| delete(endpoint, device))?;
-    report(endpoint, deleted..devices, 1)?;
-    for _ in 0..devices / 100 {
+    for _ in 0..config.count(3000, 200) {
         ensure!(http::post(&endpoint.write_url(), &[b'?'; 1000]).is_err(), "a bad line was stored");
     }
+    let evicted = http::get_json(&endpoint.url("rejects", &[]))?["evicted"].as_u64();
+    gateway.stop()?;
+    let notes = (deleted as usize, "deleted/".into());
+    ensure!(
+        evicted > Some(0) && kinds_of_keys(&gateway)?.contains(&notes),
+        "nothing could pile up"
+    );
+
+    let retention = config.pick("20s", "2s");
+    gateway.restart_with(&["--retention", retention, "--confirm-retention", retention])?;
+    report(endpoint, deleted..devices, 1)?;
     let list = endpoint.url("devices", &[("limit", "1")]);
     let is_empty = |page: serde_json::Value| items(&page["devices"]).count() == 0;
     let (_, gave_up) = wait_until(config, || http::get_json(&list).is_ok_and(is_empty));
@@ -106,6 +119,17 @@ pub fn expired(runner: &mut Runner) -> Result<()> {
     gateway.process.wait_until_idle(TIMEOUT)?;
     let bytes = gateway.stop()?;
 
+    let kinds = kinds_of_keys(&gateway)?;
+    let left: usize = kinds.iter().map(|(keys, _)| keys).sum();
+    let kinds = kinds.iter().map(|(keys, kind)| format!("{keys} {kind}")).join(", ");
+    let note = format!("{kinds}; {} bytes on disk. {gave_up}", count(bytes));
+    let work = format!("In the catalog once {} tagged devices have expired", count(devices));
+    runner.figure(("expired-keys", work), (left as f64, "keys"), AtMost(20.0), note.trim_end());
+    Ok(())
+}
+
+/// How many keys a stopped gateway has under each prefix, but for the reject log's.
+fn kinds_of_keys(gateway: &Gateway) -> Result<Vec<(usize, String)>> {
     let entries = tokio::runtime::Runtime::new()?.block_on(async {
         let options = Options { bulk_prefixes: REJECT_KEYS, ..Options::default() };
         let store = Embedded::open(gateway.data_folder(), options).await?;
@@ -114,14 +138,7 @@ pub fn expired(runner: &mut Runner) -> Result<()> {
     })?;
     let kind = |key: &[u8]| key.split_inclusive(|&byte| byte == b'/').next().map(<[u8]>::to_vec);
     let kinds = entries.iter().filter_map(|entry| String::from_utf8(kind(&entry.key)?).ok());
-    let kinds =
-        kinds.filter(|kind| !REJECT_KEYS.contains(&&**kind)).dedup_with_count().collect_vec();
-    let left: usize = kinds.iter().map(|(keys, _)| keys).sum();
-    let kinds = kinds.iter().map(|(keys, kind)| format!("{keys} {kind}")).join(", ");
-    let note = format!("{kinds}; {} bytes on disk. {gave_up}", count(bytes));
-    let work = format!("In the catalog once {} tagged devices have expired", count(devices));
-    runner.figure(("expired-keys", work), (left as f64, "keys"), AtMost(20.0), note.trim_end());
-    Ok(())
+    Ok(kinds.filter(|kind| !REJECT_KEYS.contains(&&**kind)).dedup_with_count().collect())
 }
 
 fn start(config: &Config, flags: &[&str]) -> Result<Gateway> {

@@ -2,6 +2,7 @@
 
 mod damage;
 mod fleet;
+mod queues;
 mod reads;
 mod space;
 mod texts;
@@ -12,6 +13,7 @@ use super::Experiment;
 pub const EXPERIMENTS: &[Experiment] = &[
     Experiment { rows: &["aggregates-memory", "mix-memory"], run: reads::memory },
     Experiment { rows: &["texts-cpu", "texts-files", "texts-memory"], run: texts::one_device },
+    Experiment { rows: &["latest-memory"], run: texts::latest },
     Experiment { rows: &["damage-answers", "damage-scrub"], run: damage::run },
     Experiment { rows: &["full-delete", "full-start"], run: space::full_then_delete },
     Experiment { rows: &["full-retention"], run: space::full_then_expire },
@@ -21,6 +23,8 @@ pub const EXPERIMENTS: &[Experiment] = &[
     Experiment { rows: &["checkpoint-written", "checkpoint-ack"], run: texts::checkpoint },
     Experiment { rows: &["tagged-memory", "tagged-cpu", "tagged-restart"], run: fleet::tagged },
     Experiment { rows: &["expired-keys"], run: fleet::expired },
+    Experiment { rows: &["queues-cpu", "queues-ack", "queues-disk"], run: queues::run },
+    Experiment { rows: &["queues-drain"], run: queues::drain },
     Experiment { rows: &["reads-ack"], run: reads::beside_writes },
     Experiment { rows: &["wide-aggregate"], run: reads::wide_aggregate },
     Experiment { rows: &["untimed-disk"], run: space::untimed },

@@ -1,12 +1,14 @@
 //! What the disk holds: when it is full, after deletes and retention, and for points without a time.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use memchr::memmem;
 use saltline_sdk::Timestamp;
 use tempfile::TempDir;
 
@@ -27,6 +29,8 @@ const HOUR: i64 = 60 * MINUTE;
 const DEVICES: u32 = 100;
 /// How long ago their first hour was, which is more than any disk here holds.
 const HOURS: u32 = 50_000;
+/// Too short to be compressed.
+const SECRET: &str = "Jv9KpZq7Xw";
 
 /// A small file system in memory.
 struct SmallDisk(TempDir);
@@ -148,25 +152,39 @@ fn shorten_retention(gateway: &mut Gateway, keep: &str) -> Result<()> {
 pub fn delete_hour(runner: &mut Runner) -> Result<()> {
     let config = runner.config;
     let history = config.hours(6);
-    let gateway = filled(config, &history)?;
-    let (size, files) = (disk_bytes(&gateway.data_folder())? as f64, gateway.segments()?);
-    let changed = || Vec::from_iter(files.iter().map(|file| file.metadata().ok()?.modified().ok()));
-    let at_first = changed();
+    let mut gateway = filled(config, &history)?;
     let hour = config.hour().until(history.range().end).earlier(3).range();
     let [from, to] = [hour.start, hour.end].map(|time| time.to_string());
     let path = format!("devices/{}/points", history.device_id(history.devices / 2));
+    let point = format!(r#"{{"ts":{from},"note":"{SECRET}"}}"#);
+    http::post(&gateway.endpoint.url(&path, &[]), point.as_bytes())?;
+    gateway.settle()?;
+    let (folder, segments) = (gateway.data_folder(), gateway.data_folder().join("segments"));
+    ensure!(holds_secret(&folder), "the text cannot be found even before its delete");
+    let size = disk_bytes(&segments)? as f64;
+    // The numbers cannot be searched for, so at least half their share of the bytes must go.
+    let size_after = size - size / f64::from(history.devices * 6) / 2.0;
+    let is_smaller = || disk_bytes(&segments).is_ok_and(|bytes| bytes as f64 <= size_after);
+
     let before = gateway.process.written_bytes()?;
     http::delete(&gateway.endpoint.url(&path, &[("from", &from), ("to", &to)]))?;
-    let (seconds, gave_up) = wait_until(config, || changed() != at_first);
-    let seconds = seconds + gateway.process.wait_until_idle(TIMEOUT)?.as_secs_f64();
+    let (seconds, gave_up) = wait_until(config, || is_smaller() && !holds_secret(&folder));
+    gateway.process.wait_until_idle(TIMEOUT)?;
     let written = (gateway.process.written_bytes()? - before) / MB;
     let left = gateway.endpoint.url(&path, &[("from", "0"), ("format", "csv")]);
     expect_rows(&left, (history.rounds - config.hour().rounds).into())?;
     let work = format!("Writes for deleting one device's hour from {} MB", rounded(size / MB));
     runner.figure(("delete-written", work), (written, "MB"), AtMost(5.0), "");
-    let row = ("delete-gone", "Until its segments are replaced");
+    let row = ("delete-gone", "Until its bytes have left every file");
     runner.figure(row, (seconds, "s"), AtMost(30.0), gave_up);
     Ok(())
+}
+
+fn holds_secret(path: &Path) -> bool {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().any(|entry| holds_secret(&entry.path())),
+        Err(_) => memmem::find(&fs::read(path).unwrap_or_default(), SECRET.as_bytes()).is_some(),
+    }
 }
 
 pub fn retention(runner: &mut Runner) -> Result<()> {

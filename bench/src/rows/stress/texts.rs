@@ -1,10 +1,11 @@
-//! Values of 64 KiB.
+//! Large texts.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::reads::expect_rows;
 use super::tools::{MB, Noise, acknowledgements_during, in_parallel, send};
 use crate::base::figure::{count, rounded};
+use crate::base::http;
 use crate::base::process::TIMEOUT;
 use crate::report::Bound::AtMost;
 use crate::report::Row;
@@ -42,6 +43,34 @@ pub fn one_device(runner: &mut Runner) -> Result<()> {
     in_parallel(2, 2, |_| expect_rows(&url, log.rounds.into()))?;
     let (work, peak) = (format!("Two reads of all {texts} at once"), gateway.process.peak_mib()?);
     runner.figure(("texts-memory", work), (peak, "MiB"), AtMost(512.0), "every row came");
+    Ok(())
+}
+
+pub fn latest(runner: &mut Runner) -> Result<()> {
+    let config = runner.config;
+    let (mut gateway, noise) = (Gateway::start(config)?, Noise::new());
+    let (endpoint, texts) = (gateway.endpoint, config.count(100, 5));
+    let one_time = Workload::new(1, 1).start;
+    send(endpoint, 0..2 * texts, |number| {
+        let text = noise.text(number, 1_000_000);
+        match number.checked_sub(texts) {
+            None => format!("m,device=spread t{number}=\"{text}\""),
+            Some(number) => format!("m,device=at-once t{number}=\"{text}\" {one_time}"),
+        }
+    })?;
+    gateway.settle()?;
+    in_parallel(16, 16, |job| {
+        let device = ["spread", "at-once"][job as usize % 2];
+        let url = match job % 4 {
+            0 | 1 => endpoint.url(&format!("devices/{device}/latest"), &[]),
+            _ => endpoint.url("latest", &[("device", device)]),
+        };
+        let bytes = http::count_bytes(&url)?;
+        ensure!(bytes > u64::from(texts) * 1_000_000, "{url} gave only {bytes} bytes");
+        Ok(())
+    })?;
+    let work = format!("16 reads at once of a device's latest {} texts of 1 MB", count(texts));
+    runner.figure(("latest-memory", work), (gateway.process.peak_mib()?, "MiB"), AtMost(512.0), "");
     Ok(())
 }
 
