@@ -1,7 +1,7 @@
 //! Opening a folder, whatever state the last run left it in. That needs no free space.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -45,6 +45,12 @@ pub fn recover(root: PathBuf, options: Options) -> Result<(Arc<Store>, u64, Fold
     if store.version().lacks_devices {
         upgrade::find_devices(&store, !has_manifest)?;
     }
+    // The last run may have ended before it wrote a damaged segment again.
+    let version = store.version();
+    for segment in version.segments().filter(|one| has_loss(&store.folder, &version, one.path())) {
+        let _ = segment.check();
+    }
+    drop(version);
     examine(&store)?;
     let next_log = replay(&store)?;
     // The last run may have ended between a delete and its rewrite.
@@ -79,9 +85,7 @@ fn remove_leftovers(folder: &Folder, saved: Option<&Version>) -> Result<(), Erro
                 extension => extension == Some("tmp"),
             };
             // It may have been missing, and been put back.
-            let name = report::name_of(folder, &path).to_string();
-            let mut losses = saved.into_iter().flat_map(|version| &version.losses);
-            if is_leftover && losses.any(|loss| loss.cause.starts_with(&name)) {
+            if is_leftover && saved.is_some_and(|version| has_loss(folder, version, &path)) {
                 let _ = DamageLog::open(folder.root()).keep(&path, |from, to| fs::rename(from, to));
             } else if is_leftover {
                 let _ = fs::remove_file(path);
@@ -89,6 +93,13 @@ fn remove_leftovers(folder: &Folder, saved: Option<&Version>) -> Result<(), Erro
         }
     }
     Ok(())
+}
+
+fn has_loss(folder: &Folder, version: &Version, path: &Path) -> bool {
+    version
+        .losses
+        .iter()
+        .any(|loss| loss.cause.starts_with(&report::name_of(folder, path).to_string()))
 }
 
 /// In a folder of format 1 to 3 that is no damage, and a gap between its segments is.
