@@ -13,6 +13,15 @@ pub const JSON_DEPTH_MAX: usize = 32;
 pub const JSON_VALUES_MAX: usize = 1 << 20;
 /// A message's points times its top-level keys, among which each point may look for its device or time.
 pub const RULE_LOOKUPS_MAX: usize = 100_000_000;
+/// Sparkplug templates within templates.
+pub const TEMPLATE_DEPTH_MAX: usize = 32;
+/// The names that a Sparkplug birth declares, and 100 bytes for each. It is kept in one catalog value.
+pub const BIRTH_BYTES_MAX: usize = 8 << 20;
+/// The same, for an edge node and all its devices.
+pub const NODE_BIRTHS_BYTES_MAX: usize = 64 << 20;
+/// Between two requests for one node's births.
+pub const REBIRTH_WAIT_MIN: Duration = Duration::from_secs(5);
+pub const REBIRTH_WAIT_MAX: Duration = Duration::from_secs(300);
 /// How much of a message over the size limit goes to the reject log.
 pub const OVERSIZED_HEAD_BYTES: usize = 1024;
 /// A body of line protocol, before and after gzip.

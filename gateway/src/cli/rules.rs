@@ -3,7 +3,7 @@
 use std::io::{Read, Write as _};
 use std::path::PathBuf;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value, json};
 
@@ -27,6 +27,9 @@ pub struct Test {
     /// The message, or - to read it from standard input
     #[arg(allow_hyphen_values = true)]
     payload: String,
+    /// For Sparkplug data: a file with the payload of its birth
+    #[arg(long, value_name = "FILE")]
+    birth: Option<PathBuf>,
     /// The TOML file with your rules
     #[arg(long, env = "SALTLINE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -54,6 +57,16 @@ fn test(args: Test) -> anyhow::Result<()> {
     }
     let arrival = time::now();
     let (memory, context) = (DeviceMemory::new(false), MessageContext::new(arrival, max_future));
+    if let Some(path) = &args.birth {
+        let birth =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let mut levels = Vec::from_iter(args.topic.split('/').map(String::from));
+        levels.iter_mut().skip(2).take(1).for_each(|kind| *kind = kind.replace("DATA", "BIRTH"));
+        let (birth, _) = DryRun::of_message(&decoder, &memory, &context, &levels.join("/"), &birth);
+        if let Some(cause) = birth.outcome.into_first_cause() {
+            eprintln!("The birth is rejected as {}: {}", cause.code.as_str(), cause.reason);
+        }
+    }
     let (DryRun { points, tags, outcome }, rule) =
         DryRun::of_message(&decoder, &memory, &context, &args.topic, &payload);
     // Nothing tells a reader that a time of just now is not the message's own.

@@ -14,6 +14,9 @@ pub enum Code {
     InvalidLine,
     SecondDatabase,
     InvalidBatch,
+    InvalidSparkplug,
+    /// A Sparkplug alias or datatype for which no birth is known to hold.
+    NoBirth,
     UnknownVersion,
     InvalidDevice,
     InvalidMetric,
@@ -42,6 +45,8 @@ impl Code {
             Self::InvalidLine => "invalid_line",
             Self::SecondDatabase => "second_database",
             Self::InvalidBatch => "invalid_batch",
+            Self::InvalidSparkplug => "invalid_sparkplug",
+            Self::NoBirth => "no_birth",
             Self::UnknownVersion => "unknown_version",
             Self::InvalidDevice => "invalid_device",
             Self::InvalidMetric => "invalid_metric",

@@ -1,5 +1,6 @@
 //! Bytes to points, with no I/O and no state of the gateway. Every way in decodes here, into a [`PointSink`].
 
+pub mod births;
 mod cause;
 pub mod dates;
 mod fields;
@@ -11,6 +12,7 @@ pub mod rules;
 mod sdk_batch;
 mod senml;
 mod sink;
+pub mod sparkplug;
 #[cfg(test)]
 pub mod tests;
 pub mod time;
@@ -28,6 +30,7 @@ use self::rules::{BUILT_IN, Owner, Rule};
 pub use self::sink::{Claim, Claims, Copies, Duplicates, Point, PointSink};
 
 const TELEMETRY: &str = "devices/{device}/telemetry";
+pub const SPARKPLUG: &str = "Sparkplug B";
 const NO_DEVICE_TOKEN: &str =
     "this topic names no device, so it needs a gateway with tokens, and a token for one device";
 const NO_RULE: &str =
@@ -49,6 +52,8 @@ pub enum Route<'a> {
     Rule(&'a str),
     /// An SDK batch, with the topic and payload of its receipt.
     Batch(String, Vec<u8>),
+    /// A Sparkplug message, and about how many bytes it took to read.
+    Sparkplug(usize),
     None,
 }
 
@@ -89,6 +94,12 @@ impl Decoder {
             }
             return Route::Rule(&rule.name);
         }
+        if let Some(topic) = self.sparkplug_topic(topic) {
+            return Route::Sparkplug(sparkplug::decode(&topic, payload, sink));
+        }
+        if self.built_in_rules && topic.starts_with(sparkplug::STATE_PREFIX) {
+            return Route::Rule("Sparkplug B: hosts");
+        }
         if self.built_in_rules
             && let Some(rule) = rules::apply(&BUILT_IN, context, topic, payload, sink)
         {
@@ -104,11 +115,20 @@ impl Decoder {
         rules::plain().read_as(device, self.context(), payload, sink);
     }
 
-    /// The device that a topic belongs to, whatever is sent on it.
+    /// The device that a topic belongs to, whatever is sent on it. A Sparkplug device's topics are its node's.
     pub fn topic_device(&self, topic: &str) -> Option<String> {
         let own = || Some(Some(topic.strip_prefix("devices/")?.rsplit_once('/')?.0.to_owned()));
+        let node = || self.sparkplug_topic(topic).map(|topic| Some(topic.node_id()));
         let built_in = || rules::topic_device(&BUILT_IN, topic).filter(|_| self.built_in_rules);
-        rules::topic_device(&self.rules, topic).or_else(own).or_else(built_in).flatten()
+        rules::topic_device(&self.rules, topic)
+            .or_else(own)
+            .or_else(node)
+            .or_else(built_in)
+            .flatten()
+    }
+
+    fn sparkplug_topic<'t>(&self, topic: &'t str) -> Option<sparkplug::Topic<'t>> {
+        sparkplug::Topic::parse(topic).filter(|_| self.built_in_rules)
     }
 
     /// Whose a topic is among tokens. That also covers firmware's commands, presence and discovery.

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use saltline_engine::{Cells, Shape};
 
+use super::births::{Header, Known};
 use super::cause::Cause;
 use super::time::PointTime;
 
@@ -33,6 +34,9 @@ pub trait PointSink {
 
     /// The places of those of a device's `claims` whose name something else had first.
     fn lost_claims(&mut self, device: &str, claims: &Arc<Claims>) -> Box<[usize]>;
+
+    /// Takes note of a Sparkplug message, and tells what its node's earlier ones have shown.
+    fn sparkplug(&mut self, header: Header<'_>) -> Result<Known, Cause>;
 
     /// Notes that the message's point number `index` cannot be stored. The others are not affected.
     fn fail_point(&mut self, index: usize, device: Option<&str>, cause: Cause);

@@ -5,7 +5,7 @@ use saltline_engine::Batch;
 
 use super::DeviceMemory;
 use super::admission::{Admission, Draft, MessageContext, Outcome};
-use crate::decode::{Decoder, Route};
+use crate::decode::{Decoder, Route, SPARKPLUG};
 use crate::store::tags::{KnownTags, StagedTags};
 
 /// What a message would become.
@@ -31,6 +31,7 @@ impl DryRun {
             rule = match decoder.message(topic, payload, context.device(), admission) {
                 Route::Rule(name) => Some(name.to_owned()),
                 Route::Batch(..) => Some("SDK batches".into()),
+                Route::Sparkplug(_) => Some(SPARKPLUG.into()),
                 Route::None => None,
             };
         });

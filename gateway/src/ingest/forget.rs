@@ -1,11 +1,11 @@
-//! Dropping what is kept of a device besides its points: tags, claims, its clock and its share of the quota.
+//! Dropping what is kept of a device besides its points: tags, claims, its clock, its birth and its share of the quota.
 
 use saltline_engine::{CatalogChange, Error, Write};
 
 use super::Ingest;
 use crate::base::time;
-use crate::store::keys;
 use crate::store::tags::{self, StagedTags};
+use crate::store::{keys, sparkplug};
 
 /// The removal of what the catalog has of some devices.
 pub(super) struct Records<'a> {
@@ -39,7 +39,10 @@ impl Ingest {
         }
         let ranges = |id: &&str| [keys::under(&keys::claims(id)), keys::only(keys::clock(id))];
         let others = engine.catalog_scan_each(devices.iter().flat_map(ranges).collect());
-        let (tags, others) = tokio::try_join!(tags::of_each(engine, devices), others)?;
+        let births = sparkplug::removal(engine, devices);
+        let (tags, others, births) =
+            tokio::try_join!(tags::of_each(engine, devices), others, births)?;
+        records.changes = births;
         for ((device, tags), others) in devices.iter().zip(tags).zip(others.chunks(2)) {
             tags.iter().for_each(|(key, old)| records.tags.force(device, key, Some(old), None));
             records.claimants.extend((!others[0].is_empty()).then_some(device));
@@ -59,6 +62,7 @@ impl Ingest {
         let commit = tags.submit(&*self.engine, Write::to_catalog(changes)).await;
         let (removed, next) = tokio::join!(commit, next);
         devices.iter().for_each(|device| self.memory.clocks.forget(device));
+        devices.iter().for_each(|device| self.memory.nodes.forget(device));
         removed.and(next)?;
         devices.iter().for_each(|device| self.quotas.forget(device));
         Ok(())

@@ -10,6 +10,7 @@ mod memory;
 mod permits;
 mod quota;
 mod replay;
+mod reread;
 mod service;
 #[cfg(test)]
 mod tests;

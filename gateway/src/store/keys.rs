@@ -12,6 +12,7 @@ pub const RETENTION: &[u8] = b"retention/nanos";
 pub const RETENTION_CLOCK: &[u8] = b"retention/clock";
 pub const TAG: &[u8] = b"tag/";
 pub const KEPT_TAGS: &[u8] = b"kept-tags/";
+const BIRTH: &[u8] = b"birth/";
 pub const REJECT: &str = "reject/";
 pub const REJECT_INDEX: &str = "reject-index/";
 const REJECT_DEVICE: &str = "reject-device/";
@@ -80,6 +81,23 @@ pub fn clock(device: &str) -> Key {
     [b"clock/", device.as_bytes()].concat()
 }
 
+pub fn sparkplug_session(node: &str) -> Key {
+    [b"sparkplug/", node.as_bytes()].concat()
+}
+
+pub fn birth(device: &str) -> Key {
+    [BIRTH, device.as_bytes()].concat()
+}
+
+/// That of a Sparkplug node, and those of its devices.
+pub fn births(node: &str) -> [Range<Key>; 2] {
+    [only(birth(node)), under(&birth(&format!("{node}/")))]
+}
+
+pub fn device_of_birth(key: &[u8]) -> String {
+    String::from_utf8_lossy(key.strip_prefix(BIRTH).unwrap_or(key)).into()
+}
+
 /// The digest of what claims the name follows. The empty name stands for the device's id.
 pub fn claim(device: &str, name: &str) -> Key {
     [&claims(device)[..], name.as_bytes(), &[0]].concat()
@@ -112,6 +130,10 @@ mod tests {
         assert_eq!(timed(deletions("d"), 258), b"deleted/d\0\0\0\0\0\0\0\x01\x02");
         assert_eq!(listed_reject(3, 258), b"reject-device/\0\0\0\x03\0\0\0\0\0\0\x01\x02");
         assert_eq!(clock("d"), b"clock/d");
+        assert_eq!(
+            [sparkplug_session("g/n"), birth("g/n/d")],
+            [&b"sparkplug/g/n"[..], b"birth/g/n/d"]
+        );
         assert_eq!(claim("d", "m"), b"origin/d\0m\0");
         assert_eq!(first_database(None), b"line-database/");
         assert_eq!(first_database(Some("n/")), b"line-database-of/n/\0");

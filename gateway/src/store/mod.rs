@@ -6,6 +6,7 @@ mod format;
 pub mod keys;
 pub mod rejects;
 pub mod retention;
+pub mod sparkplug;
 pub mod subscriptions;
 pub mod tags;
 

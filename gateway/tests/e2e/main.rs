@@ -45,4 +45,5 @@ mod sdk;
 mod sdk_kill;
 mod sdk_slow_link;
 mod silence;
+mod sparkplug;
 mod websocket;

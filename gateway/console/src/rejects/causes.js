@@ -15,6 +15,11 @@ const CAUSES = new Map([
     "invalid_batch",
     ["Unreadable batch", "Something other than the SDK publishes on its topics, or a batch was damaged."],
   ],
+  ["invalid_sparkplug", ["Invalid Sparkplug", "Something other than Sparkplug B is published on its topics."]],
+  [
+    "no_birth",
+    ["No Sparkplug birth", "The node is asked for its births. Replay once they have come, to store what they confirm."],
+  ],
   ["unknown_version", ["Newer SDK", "Upgrade the gateway. The devices keep these points and send them again."]],
   ["invalid_device", ["Invalid device id", "An id has 1 to 255 bytes and no control characters."]],
   ["invalid_metric", ["Invalid metric name", "A name has 1 to 255 bytes and no control characters."]],

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use crate::decode::births::Known;
 use crate::ingest::Delivery;
+use crate::ingest::memory::Link;
 use crate::ingest::quota::Quotas;
 use crate::store::access::{Kind, Rights};
 
@@ -19,6 +21,9 @@ pub struct MessageContext<'a> {
     pub is_granted: bool,
     /// Whether other gateways get some of its sender's messages.
     pub is_divided: bool,
+    pub link: Link,
+    /// In a replay, what a Sparkplug message was read with on arrival.
+    pub known: Option<&'a Known>,
     /// Whether the sender vouches for times before 2000.
     pub backfill: bool,
     pub max_future: Duration,
@@ -41,6 +46,8 @@ impl<'a> MessageContext<'a> {
             rights: Rights::ALL,
             is_granted: false,
             is_divided: false,
+            link: Link::Direct,
+            known: None,
             backfill: false,
             max_future,
             oldest_kept: 0,

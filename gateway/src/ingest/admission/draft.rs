@@ -3,7 +3,8 @@
 use saltline_engine::{Batch, Engine, Error, Write};
 
 use super::Outcome;
-use crate::ingest::memory::{ArrivalTimes, Events, StagedClaims, StagedClocks};
+use crate::decode::Code;
+use crate::ingest::memory::{ArrivalTimes, Events, StagedClaims, StagedClocks, StagedNodes};
 use crate::ingest::{Delivery, DeviceMemory};
 use crate::store::access::DeviceSpan;
 use crate::store::tags::StagedTags;
@@ -21,6 +22,7 @@ pub struct Draft<'a> {
     pub(super) events: Events,
     pub(super) claims: StagedClaims,
     pub clocks: StagedClocks,
+    pub nodes: StagedNodes,
 }
 
 impl<'a> Draft<'a> {
@@ -40,6 +42,7 @@ impl<'a> Draft<'a> {
             events: Events::default(),
             claims: StagedClaims::default(),
             clocks: StagedClocks::default(),
+            nodes: StagedNodes::default(),
         }
     }
 
@@ -50,6 +53,12 @@ impl<'a> Draft<'a> {
         self.clocks.commit(&self.memory.clocks, is_stored.then_some(&mut self.write.catalog));
         self.clocks.unplaced.clear();
         self.clocks.hours = None;
+    }
+
+    pub(super) fn settle_node(&mut self, outcome: &mut Outcome) {
+        let lacks_birth = outcome.failures.iter().any(|one| one.cause.code == Code::NoBirth);
+        let (known, wants_births) = self.nodes.settle(outcome.admitted > 0, lacks_birth);
+        (outcome.known, outcome.wants_births) = (known.map(Box::new), wants_births);
     }
 
     /// Gives their final times to the last message's points that have none of their own.
@@ -68,6 +77,7 @@ impl<'a> Draft<'a> {
 
     pub(super) async fn look_up(&mut self) -> Result<(), Error> {
         self.claims.settle(&self.memory.owners, self.engine).await?;
+        self.nodes.load(&self.memory.nodes, self.engine).await?;
         self.clocks.load(self.engine).await
     }
 

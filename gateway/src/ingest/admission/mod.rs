@@ -17,6 +17,7 @@ use super::Delivery;
 use super::memory::{Arrival, COPY_WINDOW_NANOS, RepeatedHours, time_by_values};
 use crate::base::limits::{DECODED_BYTES_MAX, LARGE_MESSAGE_BYTES};
 use crate::base::time::{self, TimeError};
+use crate::decode::births::{Header, Known};
 use crate::decode::time::{PointTime, is_plausible};
 use crate::decode::{Cause, Claims, Code, Point, PointSink, quoted, too_many_metrics};
 use crate::ingest::quota::Quotas;
@@ -27,6 +28,8 @@ pub struct Admission<'a, 'd> {
     context: &'a MessageContext<'a>,
     draft: &'a mut Draft<'d>,
     quotas: Option<&'a Quotas>,
+    /// The Sparkplug node that sent the message. The right to write it covers its devices.
+    node: Option<Box<str>>,
     latest_time: i64,
     /// Where the draft ended before the message.
     points: (usize, usize),
@@ -57,15 +60,17 @@ impl<'a> Draft<'a> {
             } else {
                 decode(&mut admission)
             };
-            let is_lacking =
-                admission.draft.claims.mark() > 0 || admission.draft.clocks.lacks_any();
-            if !is_lacking && admission.draft.clocks.is_empty() {
+            let is_lacking = admission.draft.claims.mark() > 0
+                || admission.draft.clocks.lacks_any()
+                || admission.draft.nodes.lacks_any();
+            if !is_lacking && admission.draft.clocks.is_empty() && admission.draft.nodes.is_idle() {
                 return Ok((admission.finish(), decoded));
             }
             let unplaced = || admission.draft.clocks.unplaced.clone();
             let hours = (!is_lacking && !has_hours).then(unplaced).and_then(RepeatedHours::find);
             if !is_lacking && hours.is_none() {
-                let outcome = admission.finish();
+                let mut outcome = admission.finish();
+                self.settle_node(&mut outcome);
                 self.settle_clocks(context.delivery, outcome.admitted > 0);
                 return Ok((outcome, decoded));
             }
@@ -137,6 +142,18 @@ impl PointSink for Admission<'_, '_> {
         self.draft.claims.lost(&self.draft.memory.owners, device, claims, self.context.arrival)
     }
 
+    fn sparkplug(&mut self, header: Header<'_>) -> Result<Known, Cause> {
+        Cause::check_device(header.device)?;
+        self.node = Some(header.node.into());
+        self.check_rights(header.node)?;
+        let MessageContext { arrival, delivery, connection, link, known, .. } = *self.context;
+        if delivery == Delivery::Replayed {
+            return Ok(known.cloned().unwrap_or_default());
+        }
+        let how = Arrival { at: arrival, delivery, connection };
+        self.draft.nodes.follow(&self.draft.memory.nodes, header, how, link)
+    }
+
     fn fail_point(&mut self, index: usize, device: Option<&str>, cause: Cause) {
         self.fail(Some(index), device, cause);
     }
@@ -154,6 +171,7 @@ impl<'a, 'd> Admission<'a, 'd> {
         Self {
             context,
             quotas: context.quotas,
+            node: None,
             latest_time: context.arrival.saturating_add(time::nanos(context.max_future)),
             points: draft.write.points.mark(),
             events: draft.events.points.mark(),
@@ -261,6 +279,7 @@ impl<'a, 'd> Admission<'a, 'd> {
     #[inline]
     fn check_rights(&mut self, device: &str) -> Result<(), Cause> {
         self.note(device);
+        let device = self.node.as_deref().unwrap_or(device);
         if self.context.may_write(device) {
             Ok(())
         } else {
@@ -271,7 +290,7 @@ impl<'a, 'd> Admission<'a, 'd> {
     #[inline]
     fn note(&mut self, device: &str) {
         if let Some(devices) = &mut self.draft.devices {
-            devices.add(device);
+            devices.add(self.node.as_deref().unwrap_or(device));
         }
     }
 

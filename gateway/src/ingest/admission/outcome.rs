@@ -3,6 +3,7 @@
 use saltline_sdk::NAME_BYTES_MAX;
 
 use crate::decode::Cause;
+use crate::decode::births::Known;
 
 /// How many of a message's failures are spelled out. The rest are counted.
 const FAILURES_LISTED_MAX: usize = 100;
@@ -15,6 +16,10 @@ pub struct Outcome {
     pub failures: Vec<Failure>,
     /// Whether the sender, or the message itself, vouched for times before 2000.
     pub backfill: bool,
+    /// What a Sparkplug message was read with.
+    pub known: Option<Box<Known>>,
+    /// Whether to ask its node for its births.
+    pub wants_births: bool,
 }
 
 #[derive(Debug)]

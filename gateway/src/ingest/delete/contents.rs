@@ -11,6 +11,7 @@ use saltline_sdk::wire;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::lines;
+use crate::decode::births::{Header, Known};
 use crate::decode::json::{self, Document, Node};
 use crate::decode::time::{self, InZone, PointTime};
 use crate::decode::time_keys::Search;
@@ -78,6 +79,7 @@ pub struct Contents<'a> {
     pub lacks_rule: bool,
     /// Whether the text was searched for the device's id.
     pub is_searched: bool,
+    pub is_sparkplug: bool,
     skipped: usize,
 }
 
@@ -130,6 +132,9 @@ impl<'a> Message<'a> {
             return Share::Nothing;
         }
         let contents = self.read(&self.reject.payload, false);
+        if contents.is_sparkplug {
+            return Share::Undecided;
+        }
         let named = contents.readings.iter().filter(|reading| reading.is_own.is_some()).count();
         if named > 0 && named == contents.readings.len() {
             return contents.share();
@@ -171,6 +176,7 @@ impl<'a> Message<'a> {
             with_digests,
             lacks_rule,
             is_searched,
+            is_sparkplug: false,
             skipped,
         };
         let Reject { origin, topic, device, .. } = self.reject;
@@ -185,7 +191,9 @@ impl<'a> Message<'a> {
             (_, Origin::Json(_), Some(device)) => self.decoder.json(device, text, &mut contents),
             _ => contents.add(None, None, None),
         }
-        if let [Reading { is_own, time: None, .. }] = contents.readings[..] {
+        if let [Reading { is_own, time: None, .. }] = contents.readings[..]
+            && !contents.is_sparkplug
+        {
             self.look_closer(text, is_own, &mut contents);
         }
         contents
@@ -325,6 +333,11 @@ impl PointSink for Contents<'_> {
         let is_lost =
             claims.measurement.is_empty() && added.is_some_and(|added| added.starts_with('@'));
         is_lost.then_some(0).into_iter().collect()
+    }
+
+    fn sparkplug(&mut self, _: Header<'_>) -> Result<Known, Cause> {
+        self.is_sparkplug = true;
+        Ok(self.message.reject.sparkplug.clone().unwrap_or_default())
     }
 
     fn fail_point(&mut self, _: usize, device: Option<&str>, _: Cause) {

@@ -9,6 +9,7 @@ use saltline_sdk::wire::{Batch, BatchBuilder};
 use super::contents::{Message, Reading, Share};
 use super::lines;
 use crate::base::limits::JSON_DEPTH_MAX;
+use crate::decode::sparkplug::{self, Cut, Topic};
 use crate::decode::time::PointTime;
 use crate::store::rejects::{Origin, Reject};
 
@@ -34,6 +35,9 @@ pub fn cut(message: &Message<'_>, stored: &HashSet<u64>) -> Rest {
     let budget = payload.len() * READS_PER_BYTE_MAX;
     let mut cutter = Cutter { message, stored, separator: b',', budget, has_cut: false };
     let mut whole = message.read(payload, true);
+    if whole.is_sparkplug {
+        return cut_sparkplug(message);
+    }
     let rest = if let Origin::Lines(_) = message.reject.origin {
         cutter.separator = b'\n';
         cutter.keep(b"", &lines::split(payload, &message.decoder.line, &mut whole), b"", 0)
@@ -79,6 +83,27 @@ fn cut_batch(message: &Message<'_>, batch: &Batch) -> Rest {
         0 => Rest::Nothing,
         kept if kept == batch.len() => Rest::Everything,
         _ => Rest::Part(message.with_payload(rest.encode(0)).into()),
+    }
+}
+
+fn cut_sparkplug(message: &Message<'_>) -> Rest {
+    let (Reject { at, topic, payload, .. }, scope) = (message.reject, message.scope);
+    let is_own = Topic::parse(topic).is_some_and(|topic| topic.device_id() == scope.device);
+    let is_in_range = |time| scope.is_whole_device() || scope.times.contains(&time);
+    let Cut { payload, mut has_removed, mut has_kept } =
+        sparkplug::without_times(payload, *at, &|time| is_own && is_in_range(time));
+    let mut rest = message.with_payload(payload);
+    if let Some(known) = &mut rest.sparkplug {
+        let count = known.presence.len();
+        known.presence.retain(|(device, _)| device != scope.device || !is_in_range(*at));
+        has_removed |= known.presence.len() < count;
+        has_kept |= !known.presence.is_empty();
+    }
+    match (has_removed, has_kept) {
+        _ if is_own && scope.is_whole_device() && !has_kept => Rest::Nothing,
+        (false, _) => Rest::Everything,
+        (true, false) => Rest::Nothing,
+        (true, true) => Rest::Part(rest.into()),
     }
 }
 

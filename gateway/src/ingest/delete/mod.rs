@@ -19,7 +19,7 @@ use self::contents::{Message, Scope, Share};
 use self::cutting::Rest;
 pub(super) use self::index::{has_reading_within, listings};
 use super::Ingest;
-use super::replay::decode::{Decoded, decode_again};
+use super::reread::{Decoded, decode_again};
 use crate::store::rejects::{Origin, Reject};
 use crate::store::retention::UnexpiredView;
 

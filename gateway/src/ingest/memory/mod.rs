@@ -9,6 +9,7 @@ mod databases;
 mod device_clock;
 mod events;
 mod repeated_hour;
+mod sparkplug;
 
 pub use self::arrivals::ArrivalTimes;
 use self::claims::Owners;
@@ -22,12 +23,15 @@ pub use self::device_clock::{Arrival, Delivery};
 use self::events::EventTimes;
 pub use self::events::{Events, time_by_values};
 pub use self::repeated_hour::RepeatedHours;
+use self::sparkplug::Nodes;
+pub use self::sparkplug::{Link, StagedNodes};
 
 pub struct DeviceMemory {
     pub owners: Owners,
     pub clocks: Clocks,
     pub recent: RecentValues,
     pub events: EventTimes,
+    pub nodes: Nodes,
 }
 
 impl DeviceMemory {
@@ -37,6 +41,7 @@ impl DeviceMemory {
             clocks: Clocks::default(),
             recent: RecentValues::default(),
             events: EventTimes::default(),
+            nodes: Nodes::new(store_is_shared),
         }
     }
 }

@@ -3,7 +3,7 @@
 //! The log is read newest first and no stored value is overwritten, so of two kept messages with the same
 //! value's identity the later wins, as it would have on arrival.
 
-pub mod decode;
+mod births;
 
 use std::sync::Arc;
 
@@ -13,9 +13,9 @@ use saltline_engine::{Batch, Cell, Cells, Engine, Error, Row, Scan, Shape, Write
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use self::decode::{Decoded, decode_again, kept_repeated_hours};
 use super::admission::Draft;
 use super::memory::RepeatedHours;
+use super::reread::{Decoded, decode_again, kept_repeated_hours};
 use super::{Ingest, Outcome};
 use crate::base::metrics::Source;
 use crate::base::time;
@@ -76,6 +76,7 @@ impl Ingest {
     pub async fn replay(&self) -> Result<Replayed, Error> {
         let _only_one = self.rewriting.write().await;
         let (mut counts, mut pages) = (Replayed::default(), self.rejects.pages(None));
+        births::attach_births(self).await?;
         let hours = kept_repeated_hours(self).await?;
         while let Some(rejects) = pages.try_next().await? {
             let mut step = Step::default();

@@ -8,11 +8,13 @@ use saltline_engine::{Commit, Error};
 
 use super::admission::{Admission, Draft};
 use super::delete::listings;
+use super::memory::Link;
 use super::{Delivery, Ingest, MessageContext, Outcome};
 use crate::base::limits::LARGE_MESSAGE_BYTES;
 use crate::base::metrics::Source;
 use crate::base::time;
-use crate::decode::{Cause, PointSink, Route, line};
+use crate::decode::births::Known;
+use crate::decode::{Cause, PointSink, Route, SPARKPLUG, line, sparkplug};
 use crate::store::access::{DeviceSpan, Principal};
 use crate::store::rejects::{Origin, Reject};
 
@@ -43,7 +45,7 @@ impl Sender {
 pub struct Published {
     /// Why it, or part of it, went to the reject log.
     pub rejected: Option<Cause>,
-    /// An SDK receipt to publish: topic and payload.
+    /// An SDK receipt or a Sparkplug rebirth request to publish: topic and payload.
     pub receipt: Option<(String, Vec<u8>)>,
     /// How many of its points were admitted.
     pub admitted: usize,
@@ -62,7 +64,7 @@ pub struct PendingWrite<'a> {
     messages: u64,
     /// Why the store could not be asked about a message. The whole write then fails.
     failure: Option<Error>,
-    /// Of SDK batches, which take their time even if nothing comes of them.
+    /// Of SDK batches and Sparkplug messages, which take their time even if nothing comes of them.
     decompressed_bytes: usize,
 }
 
@@ -81,6 +83,11 @@ impl Ingest {
                 rights: &sender.principal.rights,
                 backfill: sender.backfill,
                 is_divided: sender.is_divided,
+                link: match sender.source {
+                    Source::Broker if sender.is_divided => Link::Lossy,
+                    Source::Broker => Link::Broker,
+                    _ => Link::Direct,
+                },
                 erased_before: self.retention.erased_before(),
                 ..self.context(now, now)
             },
@@ -124,6 +131,17 @@ impl<'a> PendingWrite<'a> {
                 self.decompressed_bytes += saltline_sdk::wire::decompressed_bytes(payload);
                 receipt = Some((topic, bytes));
             }
+            Some(Route::Sparkplug(bytes)) => {
+                self.decompressed_bytes += bytes;
+                if outcome.admitted + outcome.failed == 0 {
+                    self.ingest.metrics.count_ignored(SPARKPLUG);
+                }
+                if let Some(topic) = sparkplug::Topic::parse(topic).filter(|_| outcome.wants_births)
+                {
+                    self.ingest.metrics.rebirth_requests.inc();
+                    receipt = Some(sparkplug::rebirth_request(&topic, self.context.arrival));
+                }
+            }
             Some(Route::Rule(name)) if outcome.admitted + outcome.failed == 0 => {
                 self.ingest.metrics.count_ignored(name);
             }
@@ -140,6 +158,9 @@ impl<'a> PendingWrite<'a> {
 
     /// Keeps a message that is not worth decoding, or the start of one. It is never replayed.
     pub fn refuse(&mut self, topic: &str, payload: &[u8], cause: Cause) {
+        if let Some(topic) = sparkplug::Topic::parse(topic) {
+            self.ingest.memory.nodes.interrupt(&topic.node_id());
+        }
         self.keep(Origin::Unread, topic, payload, None, cause);
     }
 
@@ -200,6 +221,7 @@ impl<'a> PendingWrite<'a> {
     fn reject(&mut self, origin: Origin, topic: &str, payload: &[u8], outcome: &Outcome) {
         let Some(first) = outcome.failures.first() else { return };
         self.ingest.metrics.count_reject(first.cause.code.as_str());
+        let narrowed = |known: &Known| sparkplug::narrowed(known.clone(), topic, payload);
         let reject = Reject {
             at: self.context.arrival,
             sender: self.sender.name.to_string(),
@@ -214,6 +236,7 @@ impl<'a> PendingWrite<'a> {
             backfill: outcome.backfill,
             history: self.draft.write.is_history,
             origin,
+            sparkplug: outcome.known.as_deref().map(narrowed),
             stored: outcome.admitted,
             payload: payload.into(),
             listings: Vec::new(),
@@ -248,6 +271,7 @@ impl<'a> PendingWrite<'a> {
         let held = self.ingest.decoding.hold(self.bytes());
         let Self { ingest, sender, mut draft, reject_bytes, messages, mut failure, .. } = self;
         draft.write.observer = (messages > 0).then(|| ingest.observer(sender.source, messages));
+        draft.nodes.save(&mut draft.write);
         async move {
             let _until_queued = held;
             if reject_bytes > 0 {

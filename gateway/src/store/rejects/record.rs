@@ -9,12 +9,16 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Listing, Origin};
+use crate::base::limits::MESSAGE_BYTES_MAX;
 use crate::base::secret;
+use crate::decode::births::Known;
 use crate::store::Format;
 use crate::store::access::Rights;
 use crate::store::keys::{self, Key, REJECT, REJECT_INDEX};
 
 const FORMAT: Format = Format { version: 1, name: "a reject" };
+/// Less than a catalog value holds.
+const RECORD_BYTES_MAX: usize = MESSAGE_BYTES_MAX + (512 << 10);
 /// What the keys and the index entry add to a record.
 const OVERHEAD_BYTES: u64 = 64;
 /// What each listing after the first adds to that.
@@ -42,6 +46,9 @@ pub struct Reject {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub history: bool,
     pub origin: Origin,
+    /// What a Sparkplug message was read with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sparkplug: Option<Known>,
     /// How many of its points are stored.
     pub stored: usize,
     #[serde(skip)]
@@ -117,6 +124,9 @@ impl Reject {
         let mut header = vec![FORMAT.version];
         // A struct of strings always serialises.
         header.put_sized(&serde_json::to_vec(self).unwrap_or_default());
+        if self.sparkplug.is_some() && header.len() + self.payload.len() > RECORD_BYTES_MAX {
+            return Self { sparkplug: None, ..self.clone() }.header();
+        }
         header
     }
 

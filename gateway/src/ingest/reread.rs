@@ -6,12 +6,13 @@ use futures_util::TryStreamExt;
 use saltline_engine::Error;
 
 use crate::base::time;
-use crate::decode::{Code, line};
+use crate::decode::{Code, line, sparkplug};
 use crate::ingest::admission::{Admission, Draft};
 use crate::ingest::memory::RepeatedHours;
 use crate::ingest::{Delivery, Ingest, MessageContext, Outcome};
 use crate::store::access::Rights;
 use crate::store::rejects::{Origin, Reject};
+use crate::store::sparkplug::is_confirmed;
 
 pub struct Decoded<'a> {
     pub draft: Draft<'a>,
@@ -25,9 +26,16 @@ pub async fn decode_again<'a>(
     hours: Option<Arc<RepeatedHours>>,
 ) -> Result<Option<Decoded<'a>>, Error> {
     let (Reject { topic, payload, .. }, decoder) = (reject, &ingest.decoder);
+    let mut known = reject.sparkplug.clone();
+    if let Some(known) = known.as_mut().filter(|known| known.is_doubtful)
+        && let Some(topic) = sparkplug::Topic::parse(topic)
+    {
+        known.is_doubtful = !is_confirmed(&*ingest.engine, &topic.device_id(), reject.at).await?;
+    }
     // Its sender's, never those of the admin who replays it.
     let rights = reject.rights.as_ref().unwrap_or(Rights::ALL);
     let context = MessageContext {
+        known: known.as_ref(),
         rights,
         is_granted: matches!(reject.origin, Origin::Mqtt) && rights.is_granted(topic),
         backfill: reject.backfill,
