@@ -1,6 +1,7 @@
 //! Sparkplug B edge nodes, scripted and real.
 
 mod births;
+mod clients;
 mod payload;
 mod through_a_broker;
 mod values;
