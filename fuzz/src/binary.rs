@@ -33,6 +33,32 @@ pub fn batch_seeds() -> Vec<Vec<u8>> {
     vec![zstd::decode_all(&payload[BATCH_HEADER.len()..]).unwrap(), payload]
 }
 
+/// The first byte is the length of a birth, and data follows that.
+pub fn sparkplug(input: &[u8]) {
+    let Some((&length, rest)) = input.split_first() else { return };
+    let (birth, data) = rest.split_at(rest.len().min(length.into()));
+    saltline::fuzz::sparkplug(&DEFAULTS, birth, data);
+}
+
+pub fn sparkplug_seeds() -> Vec<Vec<u8>> {
+    let sized = |key: &[u8], bytes: &[u8]| [key, &[bytes.len() as u8], bytes].concat();
+    let metric = |parts: &[&[u8]]| sized(b"\x12", &parts.concat());
+    let member = metric(&[b"\x0a\x01r\x10\x01\x20\x01\x50\xe9\x01"]);
+    let values: [(u8, &[u8]); 5] = [
+        (9, b"\x65\x66\x66\xae\x41"),
+        (3, b"\x4a\x0d\x0a\x07Quality\x12\x02\x18\x00\x50\x01"),
+        (32, b"\x82\x01\x05\x02\0\0\0\x40"),
+        (16, b"\x8a\x01\x0b\x12\x01n\x18\x01\x22\x04\x0a\x02\x08\x01"),
+        (19, &sized(b"\x92\x01", &member)),
+    ];
+    let seed = |(datatype, value): (u8, &[u8])| {
+        let birth = metric(&[b"\x0a\x01m\x10\x05\x20", &[datatype], value]);
+        let time = b"\x08\x81\xd0\x95\xff\xbc\x31\x18\x01";
+        [&sized(b"", &birth), &time[..], &metric(&[b"\x10\x05", value])].concat()
+    };
+    values.map(seed).into()
+}
+
 pub fn receipt(input: &[u8]) {
     if let Ok(receipt) = Receipt::decode(input) {
         assert_eq!(Receipt::decode(&receipt.encode()), Ok(receipt));

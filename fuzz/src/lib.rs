@@ -19,9 +19,10 @@ const fn target(name: &'static str, run: fn(&[u8]), seeds: fn() -> Vec<Vec<u8>>)
     Target { name, run, seeds }
 }
 
-pub const TARGETS: [Target; 15] = [
+pub const TARGETS: [Target; 16] = [
     target("batch", binary::batch, binary::batch_seeds),
     target("receipt", binary::receipt, binary::receipt_seeds),
+    target("sparkplug", binary::sparkplug, binary::sparkplug_seeds),
     target("json", text::json, || text::seeds(text::JSON)),
     target("line", gateway::lines, || text::seeds(text::LINES)),
     target("message", text::message, || text::seeds(text::MESSAGES)),

@@ -10,7 +10,8 @@ use crate::Settings;
 use crate::base::time;
 use crate::cli::import;
 use crate::decode::line::{self, LineSettings};
-use crate::ingest::{DeviceMemory, DryRun, MessageContext};
+use crate::decode::sparkplug;
+use crate::ingest::{Delivery, DeviceMemory, DryRun, MessageContext};
 use crate::net::websocket::Frames;
 
 const ARRIVAL: i64 = 1_800_000_000_000_000_000;
@@ -24,6 +25,23 @@ pub fn message(settings: &Settings, topic: &str, payload: &[u8]) {
         (DeviceMemory::new(false), MessageContext::new(ARRIVAL, settings.max_future));
     let (dry_run, _) = DryRun::of_message(&settings.decoder(), &memory, &context, topic, payload);
     check_points(&dry_run.points, dry_run.outcome.admitted);
+}
+
+/// A Sparkplug birth and the data after it, as each is stored, kept as a reject and cut by a delete.
+pub fn sparkplug(settings: &Settings, birth: &[u8], data: &[u8]) {
+    let (memory, context) =
+        (DeviceMemory::new(false), MessageContext::new(ARRIVAL, settings.max_future));
+    for (kind, payload) in [("NBIRTH", birth), ("NDATA", data), ("NDEATH", birth)] {
+        let (decoder, topic) = (settings.decoder(), format!("spBv1.0/g/{kind}/n"));
+        let (live, _) = DryRun::of_message(&decoder, &memory, &context, &topic, payload);
+        check_points(&live.points, live.outcome.admitted);
+        let known = live.outcome.known.map(|known| sparkplug::narrowed(*known, &topic, payload));
+        let replay =
+            MessageContext { delivery: Delivery::Replayed, known: known.as_ref(), ..context };
+        let (again, _) = DryRun::of_message(&decoder, &memory, &replay, &topic, payload);
+        assert_eq!(again.outcome.admitted, live.outcome.admitted);
+        assert!(!sparkplug::without_times(payload, ARRIVAL, &|_| true).has_kept);
+    }
 }
 
 pub fn lines(text: &[u8]) {
