@@ -16,6 +16,7 @@ use crate::base::{entries, time};
 use crate::decode::Decoder;
 use crate::decode::line::LineSettings;
 use crate::decode::rules::Rule;
+use crate::decode::sparkplug::HostId;
 use crate::net::broker::Broker;
 use crate::store::access::Auth;
 use crate::store::retention::Keep;
@@ -72,6 +73,9 @@ pub struct Settings {
     #[arg(long, env = "SALTLINE_TIMEZONE", value_name = "ZONE", value_parser = time::parse_zone, allow_hyphen_values = true)]
     #[serde(deserialize_with = "time::deserialize_zone")]
     pub timezone: Option<TimeZone>,
+    /// Be the primary host with this id, for Sparkplug nodes that wait for one
+    #[arg(long, env = "SALTLINE_SPARKPLUG_HOST", value_name = "ID")]
+    pub sparkplug_host: Option<HostId>,
     /// How far ahead of this clock a point's time may be
     #[arg(long, env = "SALTLINE_MAX_FUTURE", value_name = "DURATION", value_parser = time::parse_duration, default_value = "10m")]
     #[serde(deserialize_with = "duration")]
@@ -172,6 +176,12 @@ impl Settings {
             // The largest body must fit in its share.
             ("max_buffers", "at least 128 MiB", self.max_buffers >= ByteSize::mib(128)),
             ("max_stall", "at least 1s", self.max_stall >= Duration::from_secs(1)),
+            // Nodes would hand their data to a host that does not read it.
+            (
+                "built_in_rules",
+                "true with sparkplug_host",
+                self.built_in_rules || self.sparkplug_host.is_none(),
+            ),
             ("max_devices", "at least 1", self.max_devices > 0),
             ("max_metrics", "at least 1", self.max_metrics > 0),
             ("max_mqtt_connections", "at least 1", self.max_mqtt_connections > 0),

@@ -91,6 +91,7 @@ pub async fn start(
 
     let options = broker::Options {
         brokers: &settings.subscribe,
+        sparkplug_host: settings.sparkplug_host.as_ref(),
         folder: &settings.data,
         allow_plaintext: settings.allow_plaintext,
         max_message_bytes,

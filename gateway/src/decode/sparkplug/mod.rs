@@ -10,6 +10,6 @@ mod values;
 mod wire;
 
 pub use self::cut::{Cut, without_times};
-pub use self::host::rebirth_request;
+pub use self::host::{HostId, State, rebirth_request};
 pub use self::message::{decode, narrowed};
 pub use self::topic::{STATE_PREFIX, Topic};

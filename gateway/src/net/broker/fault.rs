@@ -23,6 +23,10 @@ pub enum Fault {
     Subscribe,
     #[error("it {0}")]
     Refused(Refused),
+    #[error(
+        "another client has set the Sparkplug host offline, which takes a new connection to undo"
+    )]
+    HostOffline,
     #[error("its connection was closed")]
     Closed,
 }

@@ -33,6 +33,12 @@ pub struct Session {
     pub expiry_secs: Option<u32>,
 }
 
+/// Retained, at QoS 1.
+pub struct Will {
+    pub topic: String,
+    pub payload: Vec<u8>,
+}
+
 #[derive(Clone)]
 pub enum Requests {
     V3(v3::AsyncClient),
@@ -43,7 +49,7 @@ pub enum Requests {
 pub type Link = (Requests, Events, Session);
 
 /// Tries MQTT 5 and then 3.1.1, unless the version is set.
-pub async fn connect(broker: &Broker, client_id: &str) -> Result<Link, Fault> {
+pub async fn connect(broker: &Broker, client_id: &str, will: Option<&Will>) -> Result<Link, Fault> {
     use packets5::ConnectReturnCode::{RefusedProtocolVersion, UnsupportedProtocolVersion};
     use v5::ConnectionError::{ConnectionRefused, MqttState};
 
@@ -51,7 +57,7 @@ pub async fn connect(broker: &Broker, client_id: &str) -> Result<Link, Fault> {
     let transport =
         tls.map_or(Transport::Tcp, |tls| Transport::Tls(TlsConfiguration::Rustls(tls.config())));
     if broker.version != Some(Version::V311) {
-        match connect_v5(broker, client_id, transport.clone()).await {
+        match connect_v5(broker, client_id, will, transport.clone()).await {
             Ok(link) => return Ok(link),
             // An older broker hangs up, or answers in a form that MQTT 5 cannot read.
             Err(
@@ -61,7 +67,7 @@ pub async fn connect(broker: &Broker, client_id: &str) -> Result<Link, Fault> {
             Err(error) => return Err(error.into()),
         }
     }
-    Ok(connect_v3(broker, client_id, transport).await?)
+    Ok(connect_v3(broker, client_id, will, transport).await?)
 }
 
 /// A certificate names an IPv6 address without its brackets.
@@ -79,6 +85,7 @@ fn network_options() -> NetworkOptions {
 async fn connect_v5(
     broker: &Broker,
     client_id: &str,
+    will: Option<&Will>,
     transport: Transport,
 ) -> Result<Link, v5::ConnectionError> {
     let mut options = v5::MqttOptions::new(client_id, host(broker), broker.port);
@@ -95,6 +102,10 @@ async fn connect_v5(
         .set_manual_acks(true);
     if let Some((user, password)) = &broker.credentials {
         options.set_credentials(user, password);
+    }
+    if let Some(Will { topic, payload }) = will {
+        let qos = v5::mqttbytes::QoS::AtLeastOnce;
+        options.set_last_will(packets5::LastWill::new(topic, payload.clone(), qos, true, None));
     }
     let (client, mut events) = v5::AsyncClient::new(options, REQUESTS_MAX);
     let (is_resumed, properties) = match events.poll().await? {
@@ -117,6 +128,7 @@ async fn connect_v5(
 async fn connect_v3(
     broker: &Broker,
     client_id: &str,
+    will: Option<&Will>,
     transport: Transport,
 ) -> Result<Link, v3::ConnectionError> {
     let packet_bytes_max = PACKET_BYTES_MAX as usize;
@@ -129,6 +141,14 @@ async fn connect_v3(
         .set_manual_acks(true);
     if let Some((user, password)) = &broker.credentials {
         options.set_credentials(user, password);
+    }
+    if let Some(Will { topic, payload }) = will {
+        options.set_last_will(v3::LastWill::new(
+            topic,
+            payload.clone(),
+            v3::QoS::AtLeastOnce,
+            true,
+        ));
     }
     let (client, mut events) = v3::AsyncClient::new(options, REQUESTS_MAX);
     let is_resumed = matches!(
@@ -197,6 +217,18 @@ impl Requests {
             }
             Self::V5(client, _) => {
                 client.try_publish(topic, v5::mqttbytes::QoS::AtMostOnce, false, payload).is_ok()
+            }
+        }
+    }
+
+    /// At QoS 1.
+    pub fn retain(&self, topic: &str, payload: Vec<u8>) -> bool {
+        match self {
+            Self::V3(client) => {
+                client.try_publish(topic, v3::QoS::AtLeastOnce, true, payload).is_ok()
+            }
+            Self::V5(client, _) => {
+                client.try_publish(topic, v5::mqttbytes::QoS::AtLeastOnce, true, payload).is_ok()
             }
         }
     }

@@ -5,6 +5,7 @@ mod events;
 mod fault;
 mod filters;
 mod health;
+mod host;
 mod identity;
 mod link;
 mod subscriber;
@@ -20,13 +21,16 @@ use tokio_util::task::TaskTracker;
 
 pub use self::config::Broker;
 pub use self::health::BrokerHealth;
+use self::host::Host;
 use self::identity::Identity;
 use self::subscriber::{Shared, Subscriber};
 use crate::base::metrics::ByCause;
+use crate::decode::sparkplug::HostId;
 use crate::ingest::Ingest;
 
 pub struct Options<'a> {
     pub brokers: &'a [Broker],
+    pub sparkplug_host: Option<&'a HostId>,
     /// Where the client ids are kept.
     pub folder: &'a Path,
     pub allow_plaintext: bool,
@@ -42,7 +46,8 @@ pub async fn start(
     tasks: &TaskTracker,
     stopping: &CancellationToken,
 ) -> anyhow::Result<Arc<BrokerHealth>> {
-    let Options { brokers, folder, allow_plaintext, max_message_bytes, warnings } = options;
+    let Options { brokers, sparkplug_host, folder, allow_plaintext, max_message_bytes, warnings } =
+        options;
     let identity = if brokers.iter().any(|broker| broker.client_id.is_none()) {
         let folder = folder.to_owned();
         let identity = tokio::task::spawn_blocking(move || Identity::open(&folder)).await?;
@@ -71,7 +76,8 @@ pub async fn start(
     let shared = Shared { ingest, engine, health: health.clone(), max_message_bytes };
     for (index, broker) in brokers.iter().enumerate() {
         let client_id = client_id(broker).unwrap_or_default();
-        let subscriber = Subscriber::new(shared.clone(), index, broker.clone(), client_id);
+        let host = sparkplug_host.map(Host::new);
+        let subscriber = Subscriber::new(shared.clone(), index, broker.clone(), client_id, host);
         let (stopping, identity) = (stopping.clone(), identity.clone());
         tasks.spawn(async move {
             subscriber.run(stopping).await;

@@ -1,5 +1,6 @@
 //! Storing what one broker delivers. One task reads the connection, and another stores and then acknowledges.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use super::events::{Event, Events, Message};
 use super::fault::{Fault, Refused};
 use super::filters::{self, unshared};
 use super::health::{BrokerHealth, QOS_0, SESSION_LOST, SESSION_SHORT};
+use super::host::Host;
 use super::link::{self, Requests};
 use crate::base::limits::OVERSIZED_HEAD_BYTES;
 use crate::base::metrics::Source;
@@ -56,17 +58,27 @@ pub struct Subscriber {
     /// The configured topics, and the filters that stand for several of them and may match more.
     wanted: Vec<String>,
     merged: Vec<String>,
+    host: Option<Host>,
 }
 
 impl Subscriber {
-    pub fn new(shared: Shared, index: usize, broker: Broker, client_id: String) -> Self {
+    pub fn new(
+        shared: Shared,
+        index: usize,
+        broker: Broker,
+        client_id: String,
+        host: Option<Host>,
+    ) -> Self {
         let share =
             broker.group.as_ref().map(|group| format!("$share/{group}/")).unwrap_or_default();
         let filters = filters::without_overlap(&broker.topics);
         let merged = filters.iter().filter(|filter| !broker.topics.contains(filter));
         let merged = merged.map(|filter| unshared(filter).into()).collect();
         let wanted = broker.topics.iter().map(|topic| unshared(topic).into()).collect();
-        let filters: Vec<_> = filters.iter().map(|filter| format!("{share}{filter}")).collect();
+        let mut filters: Vec<_> = filters.iter().map(|filter| format!("{share}{filter}")).collect();
+        // Never in a group: each gateway must hear it.
+        let state = host.iter().map(|host| host.topic.clone());
+        filters.extend(state.filter(|topic| !any_overlaps(&filters, topic)).collect::<Vec<_>>());
         let is_shared = filters.iter().any(|filter| unshared(filter) != filter);
         let sender = Sender {
             is_divided: is_shared && shared.engine.is_shared(),
@@ -74,7 +86,7 @@ impl Subscriber {
         };
         let silence = format!("the broker {broker} has not answered yet");
         shared.health.faults.lock().insert(index, silence);
-        Self { shared, index, broker, client_id, sender, filters, wanted, merged }
+        Self { shared, index, broker, client_id, sender, filters, wanted, merged, host }
     }
 
     /// Keeps a connection until `stopping`.
@@ -103,6 +115,12 @@ impl Subscriber {
         let reader = self.clone().read(requests.clone(), events, sender);
         let reader = AbortOnDropHandle::new(tokio::spawn(reader));
         let (mut messages, mut can_answer) = (Vec::new(), true);
+        let mut leaving = pin!(async {
+            stopping.cancelled().await;
+            if let Some(host) = &self.host {
+                host.leave(&requests).await;
+            }
+        });
         // What arrives during one sync shares the next. All that was read is stored, even once the broker is gone.
         loop {
             tokio::select! {
@@ -110,12 +128,14 @@ impl Subscriber {
                     0 => break,
                     _ => self.store(&mut messages, &requests, &mut can_answer).await?,
                 },
-                () = stopping.cancelled(), if !receiver.is_closed() => receiver.close(),
+                () = &mut leaving, if !receiver.is_closed() => receiver.close(),
             }
             if !can_answer {
                 receiver.close();
             }
         }
+        // A DISCONNECT discards the will.
+        self.host.iter().for_each(|host| host.announce(&requests, false));
         requests.disconnect();
         let fault = timeout(CLOSE_TIME_MAX, reader).await;
         Err(fault.ok().and_then(Result::ok).unwrap_or(Fault::Closed))
@@ -125,7 +145,12 @@ impl Subscriber {
         let (Self { broker, client_id, .. }, Shared { engine, health, .. }) = (self, &self.shared);
         let earlier = subscriptions::earlier_filters(&**engine, client_id, &self.filters);
         let earlier = earlier.await.map_err(Fault::Catalog)?;
-        let (requests, events, session) = link::connect(broker, client_id).await?;
+        if self.host.is_some() {
+            // Or nodes would hand over what they have kept, at QoS 0, only for it to be refused.
+            engine.ready().await.map_err(Fault::Write)?;
+        }
+        let will = self.host.as_ref().map(Host::next_will);
+        let (requests, events, session) = link::connect(broker, client_id, will.as_ref()).await?;
         let had_session = subscriptions::note_session(&**engine, &self.sender.name, client_id);
         if had_session.await.map_err(Fault::Catalog)? && !session.is_resumed {
             let words = "has lost the gateway's session, and what was published while it was away";
@@ -157,6 +182,11 @@ impl Subscriber {
         loop {
             match events.next().await {
                 Ok(Event::Message(mut message)) => {
+                    if let Some(Err(fault)) =
+                        self.host.as_ref().map(|host| host.hear(&requests, &message))
+                    {
+                        return fault;
+                    }
                     // A broker sends what waited for us before it confirms the subscription.
                     if granted.is_empty() && message.delivery == Delivery::Direct {
                         message.delivery = Delivery::Queued;
@@ -173,7 +203,7 @@ impl Subscriber {
                         Some(part) => {
                             requests.subscribe(part).then_some(()).ok_or(Fault::Subscribe)
                         }
-                        None => self.check_grants(&granted, requests.version()),
+                        None => self.check_grants(&granted, &requests),
                     };
                     if let Err(fault) = outcome {
                         return fault;
@@ -186,7 +216,7 @@ impl Subscriber {
     }
 
     /// `granted` has the QoS of each filter.
-    fn check_grants(&self, granted: &[Option<u8>], version: &str) -> Result<(), Fault> {
+    fn check_grants(&self, granted: &[Option<u8>], requests: &Requests) -> Result<(), Fault> {
         let [refused, at_most_once] = [None, Some(0)].map(|qos| {
             let filters = self.filters.iter().zip(granted).filter(|(_, granted)| **granted == qos);
             filters.map(|(filter, _)| filter.clone()).collect::<Vec<_>>()
@@ -194,6 +224,9 @@ impl Subscriber {
         if refused.len() == self.filters.len() {
             return Err(Fault::Refused(Refused(refused)));
         }
+        // Nodes give up what they have kept as soon as they see this.
+        self.host.iter().for_each(|host| host.announce(requests, refused.is_empty()));
+        let version = requests.version();
         tracing::info!("subscribed to {} as {}, with MQTT {version}", self.broker, self.client_id);
         if !at_most_once.is_empty() {
             let words = format!(

@@ -3,6 +3,7 @@
 mod births;
 mod clients;
 mod payload;
+mod primary_host;
 mod through_a_broker;
 mod values;
 
