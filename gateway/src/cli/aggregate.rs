@@ -10,6 +10,7 @@ use super::connection::Connection;
 use super::losses::{Marks, PartialFlag};
 use super::output::{Format, print_answer};
 use super::selection::{Period, SelectionArgs, device_id};
+use super::unknown;
 use crate::query::aggregate::Function;
 
 /// How much is read to tell whether `avg` may mislead.
@@ -72,6 +73,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         .with("epoch", &args.epoch)
         .with("format", (args.format != Format::Json).then_some("csv"));
     let answer = client.get(&["aggregate"], &args.partial.add_to(params)).call()?;
+    unknown::warn(&client, selection.params.clone(), &args.metrics, &args.conditions);
     let mut marks = Marks::default();
     marks.note(&answer);
     print_answer(answer, args.format, "No values in this range. --from 0 covers all time.")?;

@@ -10,6 +10,7 @@ use super::losses::{Marks, PartialFlag};
 use super::output::{Format, pass_through, print_list, print_list_with};
 use super::pages::Pages;
 use super::selection::{SelectionArgs, device_id};
+use super::unknown;
 
 #[derive(clap::Args)]
 pub struct DevicesArgs {
@@ -72,6 +73,12 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let (client, params) = (args.connection.client()?, args.selection.selection(&[])?.params);
+    unknown::warn(
+        &client,
+        params.clone().with("device", &args.device),
+        &args.metrics,
+        &args.conditions,
+    );
     let params = params.with("metric", &args.metrics).with("where", &args.conditions);
     let (params, mut marks) = (args.partial.add_to(params), Marks::default());
     let columns = ["device", "metric", "value", "ts"];

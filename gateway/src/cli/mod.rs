@@ -23,6 +23,7 @@ mod selection;
 mod serve;
 mod tag;
 mod token;
+mod unknown;
 mod write;
 
 use std::io::{self, ErrorKind, Write};

@@ -8,7 +8,7 @@ use super::connection::Connection;
 use super::losses::{Marks, PartialFlag};
 use super::output::{Format, print_answer, printable};
 use super::selection::{Period, device_id};
-use super::{chunks, follow};
+use super::{chunks, follow, unknown};
 
 const NO_POINTS: &str = "No points in this range. --from 0 shows all of the device's points.";
 
@@ -45,6 +45,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let client = args.connection.client()?;
+    unknown::warn_for_device(&client, &args.device, &args.metrics);
     let params = (args.period.add_to(args.partial.add_to(Params::default())))
         .with("metric", &args.metrics)
         .with("order", &args.order)

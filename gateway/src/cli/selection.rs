@@ -40,7 +40,7 @@ impl SelectionArgs {
 
 #[derive(clap::Args)]
 pub struct Period {
-    /// How far back to look, such as 15m or 7d [default: 1h]
+    /// How far back to look, such as 15m, 7d, 6mo or 1y [default: 1h]
     #[arg(long, value_name = "DURATION", conflicts_with = "from")]
     last: Option<String>,
     /// The earliest time, as RFC 3339 or an epoch number; 0 is the beginning

@@ -10,9 +10,11 @@ mod losses;
 mod points;
 mod selection;
 mod service;
+mod unknown;
 
 pub use self::condition::Condition;
 pub use self::error::QueryError;
 pub use self::latest::{LatestPage, LatestQuery, Parts, Values};
 pub use self::selection::{Member, Selection};
 pub use self::service::Queries;
+pub use self::unknown::UnknownMetric;

@@ -1,5 +1,6 @@
 //! A range of one device's points.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -117,6 +118,18 @@ impl PointPage {
     fn new(queries: &Arc<Queries>, scan: Scan) -> Self {
         let (queries, room) = (queries.clone(), scan.limit.unwrap_or(usize::MAX));
         Self { queries, scan, chunks: None, first: None, memory: None, room, rest: None }
+    }
+
+    /// Those of the metrics that an unread page was asked for which its first chunk lacks.
+    pub fn unseen_metrics(&self) -> BTreeSet<String> {
+        let is_seen =
+            |name: &str| self.first.as_ref().is_some_and(|all| all.column(name).is_some());
+        self.scan
+            .metrics
+            .iter()
+            .filter(|name| !is_seen(name))
+            .map(|name| name.to_string())
+            .collect()
     }
 
     /// Gives back the memory of the last step, but for its chunk and `bytes` of text.

@@ -4,7 +4,10 @@ use std::fs;
 use std::io::Read;
 use std::process::{Command, Stdio};
 
+use itertools::Itertools;
+use parquet::basic::{LogicalType, TimeUnit};
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::Row;
 use serde_json::{Value, json};
 
 use crate::harness::{Gateway, Process, saltline, test_file};
@@ -29,6 +32,7 @@ fn awkward_points() -> Vec<Value> {
             json!({ "=odd": false, "note": "two\nlines, \"quoted\"", "time": 7 }),
         ),
         point("b,\"温\"", "02", json!({ "note": "0042" })),
+        point("c", "00", json!({ "Temp": 70, "Temp:1": 1, "ts_ns": 2 })),
     ]
 }
 
@@ -65,11 +69,13 @@ fn text_formats_are_exact() {
     let mut lines = csv.lines();
     assert_eq!(
         lines.next(),
-        Some("device,ts,'=odd,count,'device,mixed,mixed:text,note,temp,time,'ts,wide")
+        Some(
+            "device,ts,'=odd,Temp:1,'Temp:1,count,'device,mixed,mixed:text,note,temp:2,time,'ts,ts_ns,wide"
+        )
     );
     assert_eq!(
         lines.nth(1).unwrap(),
-        "'0042,2025-03-14T09:00:01.000000001Z,,18446744073709551615,,'=1+1,,,0.30000000000000004,,,18446744073709551615"
+        "'0042,2025-03-14T09:00:01.000000001Z,,,,18446744073709551615,,'=1+1,,,0.30000000000000004,,,,18446744073709551615"
     );
 }
 
@@ -91,7 +97,7 @@ fn parquet_has_a_column_for_each_type_that_a_metric_needs() {
     assert_eq!(rows.len(), awkward_points().len());
     assert_eq!(column("count"), "ULong(1) ULong(18446744073709551615)");
     assert_eq!(
-        column("temp"),
+        column("temp:2"),
         "Double(21.0) Double(0.30000000000000004) Double(1e300) Double(-2.5e-7)"
     );
     assert_eq!(column("mixed"), "Double(1.5) Double(2.0)");
@@ -100,6 +106,76 @@ fn parquet_has_a_column_for_each_type_that_a_metric_needs() {
     assert_eq!(column("wide"), "Long(-1) Long(-9223372036854775808)");
     assert_eq!(column("wide:uint64"), "ULong(18446744073709551615)");
     assert_eq!(column("'ts"), "Long(5)");
+    assert_eq!(
+        [column("'Temp:1"), column("Temp:1"), column("'ts_ns")],
+        ["Long(70)", "Long(1)", "Long(2)"]
+    );
+}
+
+/// Spark refuses a timestamp in nanoseconds, and two columns whose names differ only in letter case.
+#[test]
+fn parquet_has_only_what_spark_reads() {
+    let gateway = awkward_gateway();
+    let file = fs::File::open(export_file(&gateway, "all.parquet")).unwrap();
+    let file = SerializedFileReader::new(file).unwrap();
+    let columns = file.metadata().file_metadata().schema_descr().columns();
+    assert!(columns.iter().map(|column| column.name().to_lowercase()).all_unique());
+    let types = columns.iter().filter_map(|column| column.logical_type_ref());
+    let read = [
+        LogicalType::String,
+        LogicalType::timestamp(true, TimeUnit::MICROS),
+        LogicalType::integer(64, false),
+    ];
+    types.for_each(|found| assert!(read.contains(found), "{found:?}"));
+}
+
+#[test]
+fn tags_can_be_columns() {
+    let gateway = Gateway::start();
+    gateway.write("a", r#"[{"ts":1700000000,"Floor":1},{"ts":1700000001,"Floor":2}]"#);
+    gateway.write("b", r#"{"ts":1700000000,"Floor":3}"#);
+    gateway.stdout(&["tag", "a", "site==north, 2", "floor=top"]);
+    let csv = gateway.stdout(&["export", "--with-tags"]);
+    let lines = Vec::from_iter(csv.lines());
+    assert_eq!(lines[0], "device,ts,tag:floor,site,Floor");
+    assert_eq!(
+        lines[2..],
+        ["a,2023-11-14T22:13:21Z,top,\"'=north, 2\",2", "b,2023-11-14T22:13:20Z,,,3"]
+    );
+    let tags = json_lines(&gateway, &["--tag-column", "floor"])
+        .into_iter()
+        .map(|point| point["tags"].clone());
+    assert_eq!(
+        Value::from_iter(tags),
+        json!([{ "floor": "top" }, { "floor": "top" }, { "floor": null }])
+    );
+    assert!(!gateway.command(&["export", "--tag-column", "stie"]).status.success());
+
+    let path = gateway.folder.path().join("tagged.parquet").to_str().unwrap().to_owned();
+    gateway.stdout(&["export", "--with-tags", "-o", &path]);
+    let file = SerializedFileReader::new(fs::File::open(&path).unwrap()).unwrap();
+    let spell = |row: Row| {
+        row.get_column_iter().skip(2).map(|(name, value)| format!("{name}={value}")).join(" ")
+    };
+    let rows = Vec::from_iter(file.get_row_iter(None).unwrap().flatten().map(spell));
+    assert_eq!(
+        rows[1..],
+        [r#"tag:floor="top" site="=north, 2" Floor=2"#, "tag:floor=null site=null Floor=3"]
+    );
+    let other = Gateway::start();
+    other.stdout(&["import", &path]);
+    assert_eq!(json_lines(&other, &[]), json_lines(&gateway, &[]));
+}
+
+#[test]
+fn names_that_differ_only_in_letter_case_go_back_in() {
+    let gateway = Gateway::start();
+    gateway.write("a", r#"{"Temp":70,"temp":21,"Temp:1":1,"a:1":2,"A:2":3,"ts_ns":4}"#);
+    for name in ["all.csv", "all.parquet"] {
+        let other = Gateway::start();
+        other.stdout(&["import", &export_file(&gateway, name)]);
+        assert_eq!(json_lines(&other, &[]), json_lines(&gateway, &[]), "{name}");
+    }
 }
 
 #[test]
@@ -131,6 +207,11 @@ fn a_selection_narrows_devices_times_and_metrics() {
     assert_eq!(devices(&["a1", "a2", "--tag", "site=north", "--last", "1h"]), "a2");
     assert_eq!(devices(&["--prefix", "a", "--metric", "x"]), "a1 a1 a2 a2");
     assert_eq!(devices(&["a1", "--to", "1700086400", "--last", "1d"]), "a1 a1");
+    assert_eq!(devices(&["a1", "--to", "2023-12-14T22:13:21Z", "--last", "1mo"]), "a1");
+    assert_eq!(
+        [devices(&["a1", "--last", "1mo"]), devices(&["a1", "--last", "99y"])],
+        ["a1", "a1 a1 a1"]
+    );
     assert_eq!(devices(&["--prefix", "c"]), "");
     assert_eq!(
         gateway.stdout(&[

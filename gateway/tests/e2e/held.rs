@@ -135,6 +135,10 @@ fn nothing_holds_into_the_future_or_from_a_point_that_is_gone() {
     gateway.run();
     assert_eq!(figure(&gateway, -3, -2, "time_avg"), None);
     assert_eq!(figure(&gateway, -10, 0, "time_avg"), Some(3.0));
+    gateway.stop();
+    gateway.arguments = ["--retention", "1y"].map(String::from).into();
+    gateway.run();
+    assert!(gateway.log().contains("the retention is now 366d"));
 }
 
 #[test]

@@ -30,6 +30,7 @@ mod limits;
 mod line_protocol;
 mod live;
 mod losses;
+mod mistyped;
 mod monitoring;
 mod mqtt;
 mod one_decoder;

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use saltline_engine::Chunk;
 use tempfile::TempPath;
 
+use super::tags::Tagged;
 use crate::cli::output::printable;
 
 /// An unclosed quote, which readers of CSV and JSON refuse, where Parquet would have its footer.
@@ -23,8 +24,13 @@ pub type Report<'a> = &'a mut dyn FnMut(Arguments<'_>);
 /// One of the formats.
 pub trait Sink {
     /// Takes a chunk, which was parsed from `text`.
-    fn add(&mut self, device: &str, chunk: &Chunk, text: &[u8], to: &mut Destination)
-    -> Result<()>;
+    fn add(
+        &mut self,
+        device: &Tagged,
+        chunk: &Chunk,
+        text: &[u8],
+        to: &mut Destination,
+    ) -> Result<()>;
 
     /// `_losses` has the ids of those that make it partial.
     fn finish(

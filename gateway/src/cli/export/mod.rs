@@ -4,6 +4,7 @@ mod destination;
 mod parquet_file;
 mod parquet_schema;
 mod selection;
+mod tags;
 mod text;
 
 use std::fmt::Arguments;
@@ -16,6 +17,7 @@ use saltline_sdk::http::Client;
 
 use self::destination::{Destination, Sink};
 use self::selection::Selected;
+use self::tags::Tagged;
 use super::chunks;
 use super::connection::Connection;
 use super::losses::Marks;
@@ -91,23 +93,29 @@ fn export(
     let mut report =
         |state: Arguments<'_>| progress.iter_mut().for_each(|progress| progress.show(state));
     let mut sink: Box<dyn Sink> = match format {
-        Format::Csv => Box::new(text::Csv::begin(selection.metrics.clone(), destination)),
-        Format::Jsonl => Box::new(text::JsonLines),
-        Format::Parquet => Box::new(parquet_file::Parquet::new(destination)?),
+        Format::Csv => {
+            Box::new(text::Csv::begin(selection.metrics.clone(), &selection.tags, destination))
+        }
+        Format::Jsonl => Box::new(text::JsonLines { tags: selection.tags.clone() }),
+        Format::Parquet => {
+            Box::new(parquet_file::Parquet::new(selection.tags.clone(), destination)?)
+        }
     };
     let mut totals = Totals::default();
     let count = selection.devices().count();
     for (done, device) in selection.devices().enumerate() {
+        let failed = || format!("the export failed at the device {device:?}");
+        let tagged = Tagged::fetch(client, device, &selection.tags).with_context(failed)?;
         let points_before = totals.points;
         let take = |text: &[u8]| {
             let chunk = chunks::parse(text)?;
             totals.points += chunk.len();
             totals.values += chunk.value_count();
             report(format_args!("device {} of {count}, {} points", done + 1, totals.points));
-            sink.add(device, &chunk, text, destination)
+            sink.add(&tagged, &chunk, text, destination)
         };
         chunks::read(client, device, selection.params.clone(), &mut marks, take)
-            .with_context(|| format!("the export failed at the device {device:?}"))?;
+            .with_context(failed)?;
         totals.devices += usize::from(totals.points > points_before);
     }
     sink.finish(marks.ids(), destination, &mut report)?;

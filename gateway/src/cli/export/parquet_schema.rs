@@ -8,6 +8,9 @@ use parquet::errors::Result;
 use parquet::schema::types::Type;
 use saltline_engine::{Cell, Chunk};
 
+use crate::decode::file::parquet::NANOS_COLUMN;
+use crate::decode::file::twins;
+
 /// A column's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -111,21 +114,24 @@ impl ColumnStats {
         }
     }
 
-    /// The columns after `device` and `ts`.
+    /// No two have one name, in any letter case.
     pub fn columns(&self) -> Vec<MetricColumn> {
-        let mut taken = BTreeSet::from(["device".to_owned(), "ts".to_owned()]);
+        let titles = twins::numbered(&Vec::from_iter(self.0.keys()));
+        let metrics = BTreeSet::from_iter(self.0.keys().map(|name| name.to_lowercase()));
+        let mut taken = BTreeSet::from(["device", "ts", NANOS_COLUMN].map(String::from));
         let mut columns = Vec::new();
-        for (metric, types) in &self.0 {
+        for ((metric, types), title) in self.0.iter().zip(titles) {
             for (rank, kind) in types.kinds().into_iter().enumerate() {
                 let mut name = if rank == 0 {
-                    metric.to_string()
+                    title.clone()
                 } else {
-                    format!("{metric}:{}", kind.describe().0)
+                    format!("{title}:{}", kind.describe().0)
                 };
-                while taken.contains(&name) || (*name != **metric && self.0.contains_key(&*name)) {
+                while (*name != **metric && metrics.contains(&name.to_lowercase()))
+                    || !taken.insert(name.to_lowercase())
+                {
                     name.insert(0, '\'');
                 }
-                taken.insert(name.clone());
                 columns.push(MetricColumn { name, metric: metric.clone(), kind });
             }
         }
@@ -133,16 +139,25 @@ impl ColumnStats {
     }
 }
 
-pub fn schema(columns: &[MetricColumn]) -> Result<Type> {
+/// `ts` is in microseconds, since Spark refuses a file with a finer timestamp.
+pub fn schema(has_nanos: bool, tags: &[String], columns: &[MetricColumn]) -> Result<Type> {
     let field = |name: &str, physical, logical, repetition| {
         let field = Type::primitive_type_builder(name, physical);
         field.with_logical_type(logical).with_repetition(repetition).build().map(Arc::new)
     };
-    let time = LogicalType::timestamp(true, TimeUnit::NANOS);
+    let text =
+        |name, repetition| field(name, Physical::BYTE_ARRAY, Some(LogicalType::String), repetition);
+    let time = LogicalType::timestamp(true, TimeUnit::MICROS);
     let mut fields = vec![
-        field("device", Physical::BYTE_ARRAY, Some(LogicalType::String), Repetition::REQUIRED)?,
+        text("device", Repetition::REQUIRED)?,
         field("ts", Physical::INT64, Some(time), Repetition::REQUIRED)?,
     ];
+    if has_nanos {
+        fields.push(field(NANOS_COLUMN, Physical::INT64, None, Repetition::REQUIRED)?);
+    }
+    for name in tags {
+        fields.push(text(name, Repetition::OPTIONAL)?);
+    }
     for column in columns {
         let (_, physical, logical) = column.kind.describe();
         fields.push(field(&column.name, physical, logical, Repetition::OPTIONAL)?);

@@ -1,16 +1,17 @@
 //! Which devices, times and metrics to export.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
+use itertools::Itertools;
 use saltline_sdk::http::{Client, Params};
 use serde::Deserialize;
 
-use crate::base::time;
+use crate::base::time::{self, Lookback};
 use crate::cli::losses::{Marks, PartialFlag};
 use crate::cli::pages::Pages;
 use crate::cli::selection::{SelectionArgs, device_id};
+use crate::cli::unknown;
 
 /// So many of the longest ids fit in a URL.
 const IDS_PER_REQUEST: usize = 64;
@@ -23,9 +24,9 @@ pub struct Args {
     devices: Vec<String>,
     #[command(flatten)]
     filters: SelectionArgs,
-    /// How far back to go, such as 15m or 7d [default: to the beginning]
-    #[arg(long, value_name = "DURATION", conflicts_with = "from", value_parser = time::parse_duration)]
-    last: Option<Duration>,
+    /// How far back to go, such as 15m, 7d, 6mo or 1y [default: to the beginning]
+    #[arg(long, value_name = "DURATION", conflicts_with = "from")]
+    last: Option<String>,
     /// The earliest time, as RFC 3339 or an epoch number
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
@@ -38,6 +39,12 @@ pub struct Args {
     /// Only this metric; can be repeated
     #[arg(long = "metric", value_name = "NAME")]
     metrics: Vec<String>,
+    /// Add a column with each device's value of this tag; can be repeated
+    #[arg(long = "tag-column", value_name = "KEY")]
+    tag_columns: Vec<String>,
+    /// Add a column for every tag of the devices
+    #[arg(long, conflicts_with = "tag_columns")]
+    with_tags: bool,
     #[command(flatten)]
     partial: PartialFlag,
 }
@@ -48,6 +55,8 @@ pub struct Selected {
     ids: String,
     /// The metrics asked for, or else, if they were looked up, all that the devices have ever had.
     pub metrics: Vec<String>,
+    /// The keys of the tags that get a column.
+    pub tags: Vec<String>,
     /// What to ask of each device.
     pub params: Params,
 }
@@ -63,9 +72,11 @@ impl Selected {
         for bound in args.from.iter().chain(&args.to) {
             time::check_digits(bound, time::now()).map_err(|error| anyhow!("{bound:?} {error}"))?;
         }
+        let last = args.last.as_deref().map(str::parse::<Lookback>).transpose();
+        let last = last.map_err(|error| anyhow!("--last: {error}"))?;
         let list = if needs_metrics && args.metrics.is_empty() { "latest" } else { "devices" };
         let named = Vec::from_iter(args.devices.iter().cloned().collect::<BTreeSet<_>>());
-        let (mut ids, mut metrics) = (String::new(), BTreeSet::new());
+        let (mut ids, mut metrics, mut keys) = (String::new(), BTreeSet::new(), BTreeSet::new());
         for named in named.chunks(IDS_PER_REQUEST).chain(named.is_empty().then_some(&[][..])) {
             // Only names are taken, so a loss counts only if it lies in the range.
             let params = args.filters.selection(named)?.params;
@@ -73,6 +84,10 @@ impl Selected {
             for device in pages.by_ref() {
                 let device = device?;
                 ids.extend([device["id"].as_str().unwrap_or_default(), "\n"]);
+                let tags = device["tags"].as_object().into_iter().flatten().map(|(key, _)| key);
+                keys.extend(
+                    tags.filter(|key| args.with_tags || args.tag_columns.contains(key)).cloned(),
+                );
                 let latest = device["metrics"].as_object().into_iter().flatten();
                 metrics.extend(latest.map(|(name, _)| name.clone()));
             }
@@ -89,22 +104,31 @@ impl Selected {
                 marks.note_gaps(&page.partial.into());
             }
         }
+        for key in args.tag_columns.iter().filter(|_| !ids.is_empty()) {
+            ensure!(keys.contains(key), "none of the devices has the tag {key:?}");
+        }
+        let tags = if args.with_tags {
+            keys.into_iter().collect()
+        } else {
+            args.tag_columns.iter().unique().cloned().collect()
+        };
+        if named.len() <= IDS_PER_REQUEST {
+            unknown::warn(client, args.filters.selection(&named)?.params, &args.metrics, &[]);
+        }
         let mut seen = BTreeSet::new();
         let asked_for = args.metrics.iter().filter(|name| seen.insert(*name)).cloned();
         let metrics = asked_for.chain(metrics).collect();
-        let (key, start) = match (args.last, &args.to) {
+        let (key, start) = match (last, &args.to) {
             (None, _) => ("from", args.from.clone().unwrap_or_else(|| "0".into())),
-            (Some(last), Some(_)) => ("last", format!("{}ns", time::nanos(last))),
+            (Some(_), Some(_)) => ("last", args.last.clone().unwrap_or_default()),
             // Or the range would slide from one device to the next.
-            (Some(last), None) => {
-                ("from", time::rfc3339((gateway_time(client)? - time::nanos(last)).max(0)))
-            }
+            (Some(last), None) => ("from", time::rfc3339(last.before(gateway_time(client)?))),
         };
         let params = (Params::default().with(key, [start]).with("to", &args.to))
             .with("timezone", &args.timezone)
             .with("metric", &args.metrics)
             .with("order", ["asc"]);
-        Ok(Self { ids, metrics, params: args.partial.add_to(params) })
+        Ok(Self { ids, metrics, tags, params: args.partial.add_to(params) })
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &str> {

@@ -19,6 +19,7 @@ mod reader;
 mod repeated_hour;
 pub mod table;
 mod times;
+pub mod twins;
 mod values;
 pub mod zones;
 

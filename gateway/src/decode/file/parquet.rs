@@ -19,6 +19,10 @@ use crate::decode::Fields;
 pub const MAGIC: &[u8] = b"PAR1";
 /// The entry in the file's metadata that maps each column to its metric, as JSON.
 pub const METRICS_KEY: &str = "saltline.metrics";
+/// The same for the columns of tags, which an import leaves out.
+pub const TAGS_KEY: &str = "saltline.tags";
+/// The whole time as an integer, where `ts` would lose its last digits.
+pub const NANOS_COLUMN: &str = "ts_ns";
 const FOREIGN: &str =
     "only the Parquet that `saltline export` writes can be imported, so convert this file to CSV";
 const DAMAGED: &str = "the Parquet file is damaged or cut short";
@@ -26,8 +30,11 @@ const BATCH_ROWS: usize = 4096;
 
 pub struct Parquet<'a, R: ChunkReader> {
     file: SerializedFileReader<R>,
-    /// Of the columns after `device` and `ts`.
+    /// The columns to read: the device, the time, and then the metrics.
+    columns: Vec<usize>,
     metrics: Vec<String>,
+    /// The nanoseconds in one unit of the time.
+    time_unit: i64,
     given: GivenDevice<'a>,
 }
 
@@ -46,29 +53,39 @@ impl<'a, R: ChunkReader + 'static> Parquet<'a, R> {
     pub fn new(bytes: R, options: &'a Options) -> anyhow::Result<Self> {
         let file = guarded(|| Ok(SerializedFileReader::new(bytes)?))?;
         let metadata = file.metadata().file_metadata();
-        let mut entries = metadata.key_value_metadata().into_iter().flatten();
-        let names = entries.find(|entry| entry.key == METRICS_KEY).and_then(|it| it.value.as_ref());
-        let names: HashMap<String, String> =
-            serde_json::from_str(names.context(FOREIGN)?).context(DAMAGED)?;
+        let map = |key: &str| {
+            let mut entries = metadata.key_value_metadata().into_iter().flatten();
+            let json = entries.find(|entry| entry.key == key).and_then(|it| it.value.as_ref());
+            json.map(|json| serde_json::from_str::<HashMap<String, String>>(json).context(DAMAGED))
+        };
+        let names = map(METRICS_KEY).context(FOREIGN)??;
+        let tags = map(TAGS_KEY).transpose()?.unwrap_or_default();
 
         let changed = |what: String| anyhow!("{what} is not as it was exported; {FOREIGN}");
         let columns = metadata.schema_descr().columns();
-        let metrics = match columns {
-            [device, time, metrics @ ..] if is_device(device) && is_time(time) => metrics,
-            _ => return Err(changed("the column \"device\" or \"ts\"".into())),
+        let time_unit = match columns {
+            [device, time, ..] if is_device(device) => nanos_per_unit(time),
+            _ => None,
         };
+        let time_unit =
+            time_unit.ok_or_else(|| changed("the column \"device\" or \"ts\"".into()))?;
+        let has_nanos =
+            !names.contains_key(NANOS_COLUMN) && columns.get(2).is_some_and(|it| is_nanos(it));
+        let (time, time_unit) = if has_nanos { (2, 1) } else { (1, time_unit) };
+        let rest = (time + 1..columns.len()).filter(|&at| !tags.contains_key(columns[at].name()));
+        let read = Vec::from_iter([0, time].into_iter().chain(rest));
         let metric = |column: &ColumnDescriptor| {
             let name = names.get(column.name()).filter(|_| is_metric(column));
             name.cloned().ok_or_else(|| changed(format!("the column {}", shown(column.name()))))
         };
-        let metrics = metrics.iter().map(|column| metric(column)).collect::<Result<_, _>>()?;
+        let metrics = read[2..].iter().map(|&at| metric(&columns[at])).collect::<Result<_, _>>()?;
         let mut chunks = file.metadata().row_groups().iter().flat_map(|group| group.columns());
         if chunks
             .any(|it| !matches!(it.compression(), Compression::ZSTD(_) | Compression::UNCOMPRESSED))
         {
             return Err(changed("the compression".into()));
         }
-        Ok(Self { file, metrics, given: GivenDevice::of(options) })
+        Ok(Self { file, columns: read, metrics, time_unit, given: GivenDevice::of(options) })
     }
 
     pub fn rows(&self) -> u64 {
@@ -80,7 +97,7 @@ impl<'a, R: ChunkReader + 'static> Parquet<'a, R> {
         let (mut readings, mut number) = (Fields::default(), 0);
         for index in 0..self.file.num_row_groups() {
             let mut values = Values::default();
-            let fits = guarded(|| values.read(&*self.file.get_row_group(index)?))?;
+            let fits = guarded(|| values.read(&*self.file.get_row_group(index)?, &self.columns))?;
             ensure!(
                 fits,
                 "a row group takes over {IMPORT_ROW_GROUP_BYTES_MAX} bytes of memory, as no export's does; {FOREIGN}"
@@ -94,8 +111,11 @@ impl<'a, R: ChunkReader + 'static> Parquet<'a, R> {
                     sink(number, Entry::Rejected("the row has no device or no time".into()))?;
                     continue;
                 };
-                let (device, time) = (self.given.replace(values.text(*device)), time.mantissa());
-                let device = device.map_err(|why| anyhow!("row {number}: {why}"))?;
+                let time = time.mantissa().checked_mul(self.time_unit).unwrap_or(-1);
+                let device = self
+                    .given
+                    .replace(values.text(*device))
+                    .map_err(|why| anyhow!("row {number}: {why}"))?;
                 if !saltline_sdk::Timestamp::from_nanos(time).is_storable() {
                     let reason = format!("the time {}", crate::base::time::TimeError::Range);
                     sink(number, Entry::Rejected(reason))?;
@@ -121,9 +141,15 @@ fn is_device(column: &ColumnDescriptor) -> bool {
     column.name() == "device" && column.physical_type() == Physical::BYTE_ARRAY && is_metric(column)
 }
 
-fn is_time(column: &ColumnDescriptor) -> bool {
-    let time = LogicalType::timestamp(true, TimeUnit::NANOS);
-    column.name() == "ts" && is_flat(column) && column.logical_type_ref() == Some(&time)
+/// Of `ts`, which release 0.2.0 wrote in nanoseconds.
+fn nanos_per_unit(column: &ColumnDescriptor) -> Option<i64> {
+    let is = |unit| column.logical_type_ref() == Some(&LogicalType::timestamp(true, unit));
+    let nanos = if is(TimeUnit::MICROS) { Some(1000) } else { is(TimeUnit::NANOS).then_some(1) };
+    nanos.filter(|_| column.name() == "ts" && is_flat(column))
+}
+
+fn is_nanos(column: &ColumnDescriptor) -> bool {
+    column.name() == NANOS_COLUMN && column.physical_type() == Physical::INT64 && is_metric(column)
 }
 
 fn is_metric(column: &ColumnDescriptor) -> bool {
@@ -143,16 +169,17 @@ fn is_flat(column: &ColumnDescriptor) -> bool {
 impl Values {
     /// Takes one column after another, since a reader for each of thousands would take more memory than
     /// their values. False if they do not fit.
-    fn read(&mut self, group: &dyn RowGroupReader) -> anyhow::Result<bool> {
+    fn read(&mut self, group: &dyn RowGroupReader, columns: &[usize]) -> anyhow::Result<bool> {
         let rows = group.metadata().num_rows();
-        for (index, chunk) in group.metadata().columns().iter().enumerate() {
+        for (place, &index) in (0..).zip(columns) {
+            let chunk = group.metadata().column(index);
             let nulls = chunk.statistics().and_then(|statistics| statistics.null_count_opt());
             if nulls == Some(rows as u64) {
                 continue;
             }
             let is_unsigned =
                 chunk.column_descr().logical_type_ref() == Some(&LogicalType::integer(64, false));
-            let place = (index as u32, rows);
+            let place = (place, rows);
             let fits = match group.get_column_reader(index)? {
                 ColumnReader::DoubleColumnReader(column) => {
                     self.column(column, place, |&float, _| Ok(Cell::from_f64(float)))

@@ -33,7 +33,7 @@ impl Keep {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is neither \"forever\" nor a duration such as 90d")]
+#[error("{0:?} is neither \"forever\" nor a duration such as 90d, 6mo or 2y")]
 pub struct InvalidKeep(String);
 
 impl FromStr for Keep {
@@ -44,8 +44,11 @@ impl FromStr for Keep {
             return Ok(Self::FOREVER);
         }
         // Other stores take 0 to mean for ever, so it must not mean "erase everything" here.
-        let length = time::parse_duration(text).ok().filter(|length| length.as_secs() > 0);
-        length.map(|length| Self(time::nanos(length))).ok_or_else(|| InvalidKeep(text.into()))
+        let nanos = text.parse().ok().map(time::Lookback::longest);
+        nanos
+            .filter(|&nanos| nanos >= 1_000_000_000)
+            .map(Self)
+            .ok_or_else(|| InvalidKeep(text.into()))
     }
 }
 

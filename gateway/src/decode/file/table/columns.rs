@@ -10,7 +10,7 @@ use crate::decode::file::column::{Column, Kind, SampledRows, listed, named};
 use crate::decode::file::layout::Layout;
 use crate::decode::file::reader::shown;
 use crate::decode::file::zones::{self, Named};
-use crate::decode::file::{Options, names};
+use crate::decode::file::{Options, names, twins};
 use crate::decode::value::glob_matches;
 
 /// What a Flux query adds to a table.
@@ -96,7 +96,10 @@ impl Columns {
         let all = listed(&columns);
         let layout = Layout::find(&mut columns, &rows, notes)?;
 
-        let values = columns.iter().map(|column| (column.index, column.name())).collect_vec();
+        let twins = twins::unnumbered(&titles);
+        let name =
+            |column: &Column<'_>| twins[column.index].map_or_else(|| column.name(), Into::into);
+        let values = columns.iter().map(|column| (column.index, name(column))).collect_vec();
         Shape::new(values.iter().map(|(_, name)| name))
             .map_err(|error| anyhow!("line {}: {error}; rename that column", head.header.line))?;
         for given in options.named_metrics().filter(|_| layout.long.is_none()) {

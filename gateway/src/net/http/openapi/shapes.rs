@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::net::http::response::gaps::GapView;
 use crate::net::http::response::json::{MetricValue, Time};
+use crate::net::http::response::unknown::UnknownView;
 
 #[derive(Serialize, ToSchema)]
 pub struct Point {
@@ -28,6 +29,8 @@ pub enum PointPage {
         next: Option<String>,
         /// Only in a partial answer: what it may lack.
         partial: Option<Vec<GapView>>,
+        /// The metrics that were asked for and that no selected device has, if there are any.
+        unknown_metrics: Option<Vec<UnknownView>>,
     },
     /// For `format=columns`.
     Columns {
@@ -37,6 +40,8 @@ pub enum PointPage {
         next: Option<String>,
         /// Only in a partial answer: what it may lack.
         partial: Option<Vec<GapView>>,
+        /// The metrics that were asked for and that no selected device has, if there are any.
+        unknown_metrics: Option<Vec<UnknownView>>,
     },
 }
 

@@ -1,6 +1,6 @@
 //! Devices, their latest values and their tags.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::Json;
@@ -24,8 +24,9 @@ use crate::net::http::request::params::{DeviceId, Params, query_params};
 use crate::net::http::response::gaps::{self, GapView};
 use crate::net::http::response::json::{MetricValue, Time};
 use crate::net::http::response::problem::Problem;
+use crate::net::http::response::unknown::{self, UnknownView};
 use crate::query::{
-    Condition, LatestPage, LatestQuery, Member, Parts, Queries, QueryError, Values,
+    Condition, LatestPage, LatestQuery, Member, Parts, Queries, QueryError, Selection, Values,
 };
 
 #[derive(Serialize, ToSchema)]
@@ -36,6 +37,9 @@ pub struct DevicePage {
     /// Only in a partial answer: what it may lack.
     #[serde(skip_serializing_if = "Option::is_none")]
     partial: Option<Vec<GapView>>,
+    /// The metrics that were asked for and that no selected device has, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unknown_metrics: Option<Vec<UnknownView>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -57,6 +61,9 @@ pub struct DeviceLatest {
     /// Only in a partial answer: what it may lack.
     #[serde(skip_serializing_if = "Option::is_none")]
     partial: Option<Vec<GapView>>,
+    /// The metrics that were asked for and that no selected device has, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unknown_metrics: Option<Vec<UnknownView>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -101,7 +108,7 @@ pub async fn list(
     let answer = queries.compute(move || {
         let devices = members.into_iter().map(|member| Device::new(member, None, epoch)).collect();
         let (next, partial) = (next.map(|id| id.to_string()), gaps::views(partial.as_ref(), epoch));
-        Json(DevicePage { devices, next, partial }).into_response()
+        Json(DevicePage { devices, next, partial, unknown_metrics: None }).into_response()
     });
     Ok(answer.await?)
 }
@@ -123,10 +130,17 @@ pub async fn latest(
 
     let query = LatestQuery { metrics: metric, conditions: Vec::new(), partial };
     let values = queries.latest_of(&device, &query).await?;
+    let mut unseen = BTreeSet::from_iter(query.metrics.iter().cloned());
+    if let Values::Whole(latest) = &values {
+        latest.iter().for_each(|value| _ = unseen.remove(&*value.metric));
+    }
+    let unknown = queries.unknown_metrics(Selection::of(device.as_str().into()), unseen).await?;
+    let unknown_metrics = unknown::views(unknown);
     let answer = move |latest| DeviceLatest {
         device: device.clone(),
         metrics: readings(latest, epoch),
         partial: gaps::views(query.partial.as_ref(), epoch),
+        unknown_metrics: unknown_metrics.clone(),
     };
     Ok(match values {
         Values::Whole(latest) => Json(answer(latest)).into_response(),
@@ -211,14 +225,18 @@ pub async fn list_latest(
 
     queries.check_vanished(&selection, query.partial.as_ref()).await?;
     // One more than the limit tells whether there is a next page.
-    let selected = queries.select(selection, cursor.as_deref(), limit + 1).await?;
-    let (found, has_more) = match queries.latest(&query, selected, limit).await? {
+    let selected = queries.select(selection.clone(), cursor.as_deref(), limit + 1).await?;
+    let page = queries.latest(&query, selected, limit).await?;
+    let unseen = if cursor.is_none() { unseen(&query, &page) } else { BTreeSet::new() };
+    let unknown_metrics = unknown::views(queries.unknown_metrics(selection, unseen).await?);
+    let (found, has_more) = match page {
         LatestPage::Whole(found, has_more) => (found, has_more),
         LatestPage::InParts(member, parts) => {
             let frame = move || DevicePage {
                 devices: vec![Device::new(member.clone(), Some(Vec::new()), epoch)],
                 next: Some(member.id.to_string()),
                 partial: gaps::views(query.partial.as_ref(), epoch),
+                unknown_metrics: unknown_metrics.clone(),
             };
             return Ok(in_parts(queries.0, parts, epoch, frame));
         }
@@ -228,9 +246,23 @@ pub async fn list_latest(
         let device = |(member, latest)| Device::new(member, Some(latest), epoch);
         let devices = found.into_iter().map(device).collect();
         let partial = gaps::views(query.partial.as_ref(), epoch);
-        Json(DevicePage { devices, next, partial }).into_response()
+        Json(DevicePage { devices, next, partial, unknown_metrics }).into_response()
     });
     Ok(answer.await?)
+}
+
+/// The metrics that `query` names, less those that `page` shows to exist.
+fn unseen(query: &LatestQuery, page: &LatestPage) -> BTreeSet<String> {
+    let mut unseen = BTreeSet::from_iter(query.metrics.iter().cloned());
+    if let LatestPage::Whole(found, _) = page {
+        // A device that passes has the metric of each condition.
+        let tested = query.conditions.iter().filter(|_| found.is_empty());
+        unseen.extend(tested.map(|condition| condition.metric().to_owned()));
+        for value in found.iter().flat_map(|(_, latest)| latest) {
+            unseen.remove(&*value.metric);
+        }
+    }
+    unseen
 }
 
 /// Read a device's tags

@@ -15,10 +15,10 @@ use crate::net::http::openapi::shapes::PointPage;
 use crate::net::http::request::common::{End, Epoch, Metrics, Partiality, Start, TimeRange};
 use crate::net::http::request::params::{DeviceId, InvalidCursor, Params, query_params};
 use crate::net::http::response::formats::{Encoder, Format, NEXT_HEADER};
-use crate::net::http::response::gaps;
 use crate::net::http::response::pieces::Pieces;
 use crate::net::http::response::problem::Problem;
-use crate::query::QueryError;
+use crate::net::http::response::{gaps, unknown};
+use crate::query::{QueryError, Selection};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, utoipa::ToSchema)]
 #[schema(rename_all = "lowercase")]
@@ -84,6 +84,9 @@ pub async fn read(
     let mark = gaps::header(partial.as_ref());
     let is_marked = !is_csv || mark.0.is_some();
     let columns = if is_csv { queries.columns(&mut page).await? } else { Vec::new() };
+    let unseen = if is_csv { Default::default() } else { page.unseen_metrics() };
+    let unknown = queries.unknown_metrics(Selection::of(device.clone()), unseen).await?;
+    let unknown = Bytes::from(unknown::member(unknown));
     let width = columns.len();
     let encoder = Encoder::new(format, order, epoch, columns);
     let mut head = Vec::new();
@@ -92,7 +95,7 @@ pub async fn read(
     // An error ends the body without its last chunk, which every HTTP client reports.
     let start = Some((page, encoder, head, Pieces::of(None)));
     let body = stream::try_unfold(start, move |state| {
-        let (queries, partial) = (queries.clone(), partial.clone());
+        let (queries, partial, unknown) = (queries.clone(), partial.clone(), unknown.clone());
         async move {
             let Some((mut page, mut encoder, mut out, mut pieces)) = state else {
                 return Ok::<_, QueryError>(None);
@@ -102,7 +105,7 @@ pub async fn read(
                 gaps::check_marked(partial.as_ref(), is_marked)?;
             }
             if pieces.is_empty() {
-                let lacking = gaps::member(partial.as_ref(), epoch);
+                let lacking = [&gaps::member(partial.as_ref(), epoch)[..], &unknown[..]].concat();
                 encoder.end(page.rest.as_ref().map(cursor).as_deref(), &lacking, &mut out);
                 return Ok(Some((Bytes::from(out), None)));
             }

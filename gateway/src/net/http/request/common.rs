@@ -11,7 +11,7 @@ use saltline_engine::Partial;
 use super::params::{Params, invalid, query_params};
 use crate::base::limits::{PAGE_MAX, TAGS_MAX};
 use crate::base::tag::Tag;
-use crate::base::time::{self, Unit};
+use crate::base::time::{self, Lookback, Unit};
 use crate::net::http::response::problem::Problem;
 use crate::query::Selection;
 use crate::store::access::Rights;
@@ -25,9 +25,9 @@ query_params! {
         /// its offset. The default is the gateway's `timezone` setting.
         #[param(value_type = String, example = "Europe/Berlin")]
         timezone: Option<TimeZone> = parsed(|text| time::parse_zone(&with_pluses(text))),
-        /// How far back to begin. Not with `from`.
+        /// How far back to begin, such as `15m`, `7d`, `6mo` or `1y`. Not with `from`.
         #[param(value_type = String, example = "15m")]
-        last: Option<Duration> = parsed(time::parse_duration),
+        last: Option<Lookback> = parsed(str::parse),
         /// The earliest time: RFC 3339, or an epoch number whose size gives its unit. 0 is the beginning.
         /// Digits that are also a date, such as 20250301, are refused.
         #[param(example = "2025-03-14T09:00:00Z")]
@@ -109,15 +109,13 @@ impl TimeRange {
         let zone = timezone.or_else(|| default_zone.cloned());
         let (from, to) = (bound("from", from, zone.as_ref())?, bound("to", to, zone.as_ref())?);
         let is_given = last.is_some() || from.is_some() || to.is_some();
-        let from =
-            match (from, last.map(time::nanos).or(to.is_none().then_some(DEFAULT_RANGE_NANOS))) {
-                (Some(_), _) if last.is_some() => {
-                    return Err(Problem::bad_request("give last or from, not both"));
-                }
-                (Some(from), _) => from,
-                (None, Some(length)) => (to.unwrap_or_else(time::now) - length).max(0),
-                (None, None) => 0,
-            };
+        let from = match (from, last) {
+            (Some(_), Some(_)) => return Err(Problem::bad_request("give last or from, not both")),
+            (Some(from), None) => from,
+            (None, Some(last)) => last.before(to.unwrap_or_else(time::now)),
+            (None, None) if to.is_none() => (time::now() - DEFAULT_RANGE_NANOS).max(0),
+            (None, None) => 0,
+        };
         // Open-ended, so that a device whose clock runs a little fast is not hidden.
         let to = to.unwrap_or(i64::MAX);
         if from > to {

@@ -6,3 +6,4 @@ pub mod influx_error;
 pub mod json;
 pub mod pieces;
 pub mod problem;
+pub mod unknown;

@@ -12,6 +12,7 @@ use crate::base::csv_text;
 use crate::net::http::openapi::shapes::Bucket;
 use crate::net::http::response::formats::close;
 use crate::net::http::response::gaps::{self, GapView};
+use crate::net::http::response::unknown::UnknownView;
 use crate::query::QueryError;
 use crate::query::aggregate::{Function, Part, Rows, Subject, resets};
 
@@ -26,6 +27,8 @@ pub struct SeriesPage<'a> {
     next: Option<String>,
     /// Only in a partial answer: what it may lack.
     partial: Option<Vec<GapView>>,
+    /// The metrics that were asked for and that no selected device has, if there are any.
+    unknown_metrics: Option<Vec<UnknownView>>,
 }
 
 #[derive(Default, Serialize, ToSchema)]
@@ -118,12 +121,13 @@ impl Encoder {
     }
 
     /// The rest of the answer.
-    pub fn end(&mut self, next: Option<&str>) -> Vec<u8> {
+    pub fn end(&mut self, next: Option<&str>, members: &[u8]) -> Vec<u8> {
         let (mut out, Request { is_csv, labels, query }) =
             (std::mem::take(&mut self.out), &self.request);
         if !is_csv {
             close(format!("],\"next\":{}", serde_json::json!(next)).as_bytes(), &mut out);
             out.extend(gaps::member(query.partial.as_ref(), labels.epoch));
+            out.extend_from_slice(members);
             out.extend_from_slice(b"}\n");
         }
         out

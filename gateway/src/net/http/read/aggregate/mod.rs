@@ -4,6 +4,7 @@ mod encoder;
 mod pipe;
 mod request;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -19,8 +20,8 @@ use crate::net::http::middleware::auth::Caller;
 use crate::net::http::request::common::{Devices, End, Epoch, Metrics, Partiality, Start};
 use crate::net::http::request::params::Params;
 use crate::net::http::response::formats::{Format, NEXT_HEADER};
-use crate::net::http::response::gaps;
 use crate::net::http::response::problem::Problem;
+use crate::net::http::response::{gaps, unknown};
 use crate::query::Queries;
 use crate::query::aggregate::{Part, SeriesSink};
 
@@ -49,12 +50,18 @@ pub async fn read(queries: ReadState, caller: Caller, params: Params) -> Result<
     let partial = request.query.partial.clone();
     let mark = gaps::header(partial.as_ref());
     let is_marked = !request.is_csv || mark.0.is_some();
+    let selection = request.query.selection.clone();
+    let asked =
+        request.query.metrics.iter().filter(|_| !request.is_csv && request.query.after.is_none());
+    let unseen = BTreeSet::from_iter(asked.map(|name| name.to_string()));
     let body = pipe::body(move |pipe| async move {
         let encoder = Arc::new(Mutex::new(Encoder::new(request)));
-        let mut answer = Answer { queries: queries.0, encoder, pipe };
+        let mut answer = Answer { queries: queries.0, encoder, pipe, unseen };
         run.compute(&mut answer).await?;
         gaps::check_marked(partial.as_ref(), is_marked)?;
-        let end = answer.encoder.lock().end(next.as_deref());
+        let unseen = std::mem::take(&mut answer.unseen);
+        let unknown = unknown::member(answer.queries.unknown_metrics(selection, unseen).await?);
+        let end = answer.encoder.lock().end(next.as_deref(), &unknown);
         answer.pipe.send(end).await
     });
     Ok(([(header::CONTENT_TYPE, content_type)], AppendHeaders(next_header), mark, body.await?)
@@ -65,6 +72,8 @@ struct Answer {
     queries: Arc<Queries>,
     encoder: Arc<Mutex<Encoder>>,
     pipe: Pipe,
+    /// The metrics that were asked for, and have had no bucket yet.
+    unseen: BTreeSet<String>,
 }
 
 #[async_trait]
@@ -72,6 +81,9 @@ impl SeriesSink for Answer {
     type Error = Problem;
 
     async fn take(&mut self, parts: Vec<Part>) -> Result<(), Problem> {
+        for part in parts.iter().filter(|part| !part.buckets.is_empty()) {
+            self.unseen.remove(&*part.metric);
+        }
         self.encoder.lock().parts = parts.into();
         loop {
             let encoder = self.encoder.clone();

@@ -154,7 +154,7 @@ fn functions(lists: &[String], conditions: &[Condition]) -> Result<Vec<Function>
         (_, count) if count.max(functions.len()) > FUNCTIONS_MAX => Err(Problem::bad_request(
             format!("an aggregate takes at most {FUNCTIONS_MAX} functions, and as many conditions"),
         )),
-        (true, 0) => Err(invalid("fn", "duration needs a condition, such as where=temp>-15")),
+        (true, 0) => Err(invalid("fn", "duration needs a condition, such as temp>-15 in where")),
         (false, 1..) => {
             Err(invalid("where", "it filters no values, and only fn=duration takes it"))
         }
