@@ -45,10 +45,19 @@ pub fn sparkplug(settings: &Settings, birth: &[u8], data: &[u8]) {
 }
 
 pub fn lines(text: &[u8]) {
-    let settings = LineSettings { device_tags: vec!["site".into()], ..LineSettings::default() };
+    static SETTINGS: std::sync::LazyLock<LineSettings> = std::sync::LazyLock::new(|| {
+        let text = r#"
+            device_tags = ["site"]
+            rule = [
+              { when = { t = "{device}/{m...}" }, metric = "{m}.{field}", drop_tags = "h*" },
+              { measurement = "r*", rename = { "{a}_{b}" = "{b} {a}" } },
+            ]
+        "#;
+        toml::from_str(text).expect("valid settings")
+    });
     let context = MessageContext::new(ARRIVAL, std::time::Duration::from_secs(600));
     let dry_run = DryRun::run(&DeviceMemory::new(false), &context, |sink| {
-        line::decode(text, &settings, line::Options::default(), sink);
+        line::decode(text, &SETTINGS, line::Options::default(), sink);
     });
     check_points(&dry_run.points, dry_run.outcome.admitted);
 }
@@ -56,6 +65,7 @@ pub fn lines(text: &[u8]) {
 pub fn times(text: &[u8]) {
     let text = String::from_utf8_lossy(text);
     let _ = (time::parse_duration(&text), time::parse_zone(&text));
+    let _ = text.parse::<time::Lookback>().map(|last| (last.before(ARRIVAL), last.longest()));
     let zone = TimeZone::get("Europe/Berlin").ok();
     let _ = time::parse_bound(&text, zone.as_ref()).map_err(|error| error.to_string());
     if let Ok(parsed @ 0..) = time::parse_time(&text, zone.as_ref()) {
@@ -97,7 +107,7 @@ pub fn file(input: &[u8]) {
     let file = tempfile::NamedTempFile::new().expect("a temporary file");
     std::fs::write(&file, text).expect("a temporary file");
     let options = &PARSED[usize::from(choice) % FLAGS.len()].options;
-    let _ = import::run(file.path(), options, None, &mut check_point);
+    let _ = import::run(file.path(), options, None, &|_| LineSettings::default(), &mut check_point);
 }
 
 fn check_points(points: &Batch, admitted: usize) {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A `[[table]]` that is checked as it is read, so that an error names its line.
 pub trait Entry: TryFrom<Self::Written, Error: fmt::Display> {
@@ -17,6 +17,10 @@ pub trait Entry: TryFrom<Self::Written, Error: fmt::Display> {
 pub fn entries<'de, D: Deserializer<'de>, T: Entry>(deserializer: D) -> Result<Vec<T>, D::Error> {
     deserializer.deserialize_any(Entries(Vec::new())).map(|entries| entries.0)
 }
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct Texts(#[serde(deserialize_with = "one_or_many")] pub Vec<String>);
 
 /// A text, or a list of them.
 pub fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

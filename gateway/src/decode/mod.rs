@@ -8,6 +8,7 @@ pub mod file;
 pub mod flatten;
 pub mod json;
 pub mod line;
+mod patterns;
 pub mod rules;
 mod sdk_batch;
 mod senml;

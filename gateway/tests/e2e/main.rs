@@ -21,6 +21,7 @@ mod durability;
 mod endless_query;
 mod export;
 mod fleet;
+mod from_influxdb;
 mod hbase;
 mod held;
 mod http;

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use itertools::Itertools;
 use saltline_engine::Row;
+use saltline_sdk::http::Params;
 
-use crate::base::time;
+use super::preview::Preview;
 use crate::cli::connection::Connection;
 use crate::cli::import::{self, Report};
-use crate::cli::output::{Format, Table, printable};
-
-const PREVIEW_ROWS: usize = 10;
+use crate::cli::output::{Format, printable};
+use crate::decode::line::LineSettings;
+use crate::server::settings::read_decoder;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,9 +22,12 @@ pub struct Args {
     file: PathBuf,
     #[command(flatten)]
     options: import::Options,
-    /// Show how the first rows are read, count the rest, and store nothing
+    /// Show how the file is read, count its rows, and store nothing
     #[arg(long)]
     dry_run: bool,
+    /// With --dry-run: follow the [line_protocol] section of this file, and not the gateway's
+    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    config: Option<PathBuf>,
     /// How to print the counts
     #[arg(long, default_value = "table")]
     format: Format,
@@ -34,24 +38,33 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let client = args.connection.client()?;
     let gateway = (!args.dry_run).then_some(&client);
-    let shown_rows = if args.dry_run && args.format == Format::Table { PREVIEW_ROWS } else { 0 };
-    let mut first_rows = Vec::new();
-    let mut preview = |device: &str, row: Row<'_>| {
-        if first_rows.len() < shown_rows {
-            first_rows.push([device.to_owned(), time::rfc3339(row.time), spelled(row)]);
+    let own_settings = args.config.as_deref().map(|file| read_decoder(Some(file))).transpose()?;
+    let line_settings = |notes: &mut Vec<String>| {
+        if let Some((decoder, _)) = &own_settings {
+            return decoder.line.clone();
+        }
+        let settings = client.get(&["line-protocol"], &Params::default()).json::<LineSettings>();
+        // The gateway follows its own, whatever is assumed here.
+        settings.unwrap_or_else(|error| {
+            notes.extend(args.dry_run.then(|| {
+                format!("these names follow no [line_protocol] settings, unless --config gives them: {error}")
+            }));
+            LineSettings::default()
+        })
+    };
+    let (mut preview, is_shown) =
+        (Preview::default(), args.dry_run && args.format == Format::Table);
+    let mut show = |device: &str, row: Row<'_>| {
+        if is_shown {
+            preview.add(device, row);
         }
     };
     let name =
         if args.file == *"-" { "standard input".into() } else { args.file.to_string_lossy() };
-    let report = import::run(&args.file, &args.options, gateway, &mut preview)
+    let report = import::run(&args.file, &args.options, gateway, &line_settings, &mut show)
         .with_context(|| name.into_owned())?;
 
-    if !first_rows.is_empty() {
-        let mut table = Table::default();
-        table.row(["device", "ts", "metrics"])?;
-        first_rows.iter().try_for_each(|row| table.row(row))?;
-        table.flush()?;
-    }
+    if report.is_lines { preview.print_series() } else { preview.print_rows() }?;
     report.notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));
     for rejected in &report.reasons {
         eprintln!("line {}: {}", rejected.line, printable(&rejected.reason));
@@ -59,17 +72,6 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     print_counts(&report, args)?;
     ensure!(report.rejected == 0, "rejected lines: {}", rejected_lines(&report));
     Ok(())
-}
-
-/// `temp=21.5 mode="eco"`: the quotes show what is text.
-fn spelled(row: Row<'_>) -> String {
-    let mut text = Vec::new();
-    for (name, cell) in row.metrics() {
-        let _ = write!(text, "{name}=");
-        cell.write_json(&mut text);
-        text.push(b' ');
-    }
-    String::from_utf8_lossy(text.trim_ascii_end()).into_owned()
 }
 
 fn print_counts(report: &Report, args: &Args) -> anyhow::Result<()> {

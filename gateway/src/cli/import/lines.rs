@@ -22,7 +22,8 @@ const CHUNK_BYTES: usize = 512 << 10;
 pub fn is_line_protocol(head: &[u8]) -> bool {
     let lines = head.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
     let lines: Vec<_> = lines.filter(|line| !line.is_empty() && line[0] != b'#').take(20).collect();
-    let (points, bad) = decode(&lines.join(&b'\n'), &line::Options::default());
+    let (points, bad) =
+        decode(&lines.join(&b'\n'), &LineSettings::default(), &line::Options::default());
     let others = bad.iter().filter(|(.., cause)| cause.code == Code::InvalidLine).count();
     points.len() + bad.len() - others >= others.max(1)
 }
@@ -32,6 +33,7 @@ pub fn is_line_protocol(head: &[u8]) -> bool {
 pub struct Chunk<'a> {
     pub request: Request,
     gateway: Option<&'a Client>,
+    settings: LineSettings,
     text: Vec<u8>,
     /// The line of the file that each comes from.
     numbers: Vec<u64>,
@@ -45,9 +47,10 @@ struct RefusedLines {
 }
 
 impl<'a> Chunk<'a> {
-    pub fn new(options: &Options, gateway: Option<&'a Client>) -> Self {
+    pub fn new(options: &Options, gateway: Option<&'a Client>, settings: LineSettings) -> Self {
         let (database, device) = (options.database.clone(), options.device.clone());
-        Self { request: Request { database, precision: None, device }, gateway, ..Self::default() }
+        let request = Request { database, precision: None, device };
+        Self { request, gateway, settings, ..Self::default() }
     }
 
     pub fn add(
@@ -69,8 +72,10 @@ impl<'a> Chunk<'a> {
             (std::mem::take(&mut self.text), std::mem::take(&mut self.numbers));
         let in_file =
             |number: u64| numbers.get(number.saturating_sub(1) as usize).map_or(0, |&it| it);
-        let options = line::Options { needs_time: true, ..self.request.options() };
-        let (points, bad) = decode(&text, &options);
+        let prefix = self.request.database.as_ref().and_then(|db| self.settings.databases.get(db));
+        let prefix = prefix.map_or("", String::as_str);
+        let options = line::Options { needs_time: true, prefix, ..self.request.options() };
+        let (points, bad) = decode(&text, &self.settings, &options);
         for (number, range, cause) in bad {
             counter.reject(in_file(number as u64), &cause.reason);
             // Blanked, so that the other lines keep their numbers.
@@ -111,14 +116,18 @@ fn write(gateway: &Client, request: &Request, lines: Vec<u8>) -> anyhow::Result<
 }
 
 /// The points, and the number, place and cause of each bad line.
-fn decode(text: &[u8], options: &line::Options<'_>) -> (Batch, Vec<(usize, Range<usize>, Cause)>) {
+fn decode(
+    text: &[u8],
+    settings: &LineSettings,
+    options: &line::Options<'_>,
+) -> (Batch, Vec<(usize, Range<usize>, Cause)>) {
     // The gateway's clock decides what is too far ahead.
     let context =
         MessageContext { backfill: true, ..MessageContext::new(time::now(), Duration::MAX) };
     let mut bad = Vec::new();
     let dry_run = DryRun::run(&DeviceMemory::new(false), &context, |sink| {
         bad.clear();
-        line::decode_each(text, &LineSettings::default(), options.clone(), sink, |_, line| {
+        line::decode_each(text, settings, options.clone(), sink, |_, line| {
             bad.push((line.number, line.start..line.start + line.text.len(), line.cause));
         });
     });

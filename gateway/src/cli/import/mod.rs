@@ -4,6 +4,7 @@
 pub mod command;
 mod lines;
 mod overwrites;
+mod preview;
 mod report;
 mod sorted_runs;
 mod source;
@@ -26,12 +27,16 @@ pub use crate::decode::file::Options;
 use crate::decode::file::influx::{self, FluxCsv, LineFile};
 use crate::decode::file::parquet::Parquet;
 use crate::decode::file::{Entry, Input, Rows, Sink, json, table};
+use crate::decode::line::LineSettings;
 
 /// Stores the file's rows, or only counts them if there is no gateway. `preview` sees each point.
+///
+/// `line_settings` is asked only for InfluxDB's files, and may add a note.
 pub fn run(
     path: &Path,
     options: &Options,
     gateway: Option<&Client>,
+    line_settings: &dyn Fn(&mut Vec<String>) -> LineSettings,
     preview: &mut dyn FnMut(&str, Row<'_>),
 ) -> anyhow::Result<Report> {
     let source = Source::open(path, options.encoding)?;
@@ -42,7 +47,11 @@ pub fn run(
         "the file is not what --input says; leave that out"
     );
     let mut counter = Counter::new(preview);
+    counter.report.is_lines = matches!(input, Input::Line | Input::Flux);
     let (start, notes) = (&source.sample, &mut counter.report.notes);
+    let settings =
+        if counter.report.is_lines { line_settings(notes) } else { LineSettings::default() };
+    let chunk = Chunk::new(options, gateway, settings);
     let mut rows: Box<dyn Rows> = match input {
         Input::Csv => Box::new(table::Table::new(start, options, notes)?),
         Input::Json => Box::new(json::Json::new(start, options, notes)?),
@@ -61,7 +70,7 @@ pub fn run(
                 })
             };
             read("Checking", &mut |_, _| Ok(()))?;
-            return store(|sink| read("Reading", sink), options, gateway, counter);
+            return store(|sink| read("Reading", sink), chunk, gateway, counter);
         }
     };
     let mut conflicts = Conflicts::default();
@@ -73,19 +82,18 @@ pub fn run(
     })?;
     rows.settle(notes)?;
     conflicts.check()?;
-    store(|sink| rows.read(source.text(Some("Reading"))?, sink), options, gateway, counter)
+    store(|sink| rows.read(source.text(Some("Reading"))?, sink), chunk, gateway, counter)
 }
 
 /// The second pass.
 fn store(
     read: impl FnOnce(&mut Sink<'_>) -> anyhow::Result<()>,
-    options: &Options,
+    mut chunk: Chunk<'_>,
     gateway: Option<&Client>,
     mut counter: Counter<'_>,
 ) -> anyhow::Result<Report> {
     std::thread::scope(|scope| {
         let mut upload = gateway.map(|gateway| Upload::new(scope, gateway));
-        let mut chunk = Chunk::new(options, gateway);
         read(&mut |line, entry| {
             match entry {
                 Entry::Point { device, row } => {

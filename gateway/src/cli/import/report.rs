@@ -26,6 +26,9 @@ pub struct Report {
     pub reasons: Vec<Reason>,
     /// What the user should know of how the file was read.
     pub notes: Vec<String>,
+    /// Whether the rows were read as line protocol.
+    #[serde(skip)]
+    pub is_lines: bool,
 }
 
 #[derive(Debug, Serialize, serde::Deserialize)]

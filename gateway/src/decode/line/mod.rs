@@ -3,7 +3,7 @@
 mod decoder;
 mod names;
 mod options;
-
+mod rule;
 mod series;
 mod syntax;
 

@@ -49,6 +49,29 @@ impl Names {
         Ok(Self { shape, claims })
     }
 
+    /// Names that a rule has chosen. They make no claim, since they are meant to join other data.
+    pub fn chosen(chosen: impl Iterator<Item = String>, labels: &[Tag<'_>]) -> Result<Self, Cause> {
+        let (mut names, mut label_set) = (Vec::new(), Vec::new());
+        write_tag_set(labels, &mut label_set);
+        let digest = xxh3_64(&label_set);
+        for mut name in chosen.map(String::into_bytes) {
+            if !labels.is_empty() && name.len() <= NAME_BYTES_MAX {
+                let digest = xxh3_64_with_seed(&name, digest);
+                name.push(b'{');
+                name.extend_from_slice(&label_set[..label_set.len().min(NAME_BYTES_MAX)]);
+                name.push(b'}');
+                if name.len() > NAME_BYTES_MAX {
+                    end_with_digest(&mut name, digest);
+                }
+            }
+            names.put_sized(&name);
+            if name.len() > NAME_BYTES_MAX {
+                break;
+            }
+        }
+        Ok(Self { shape: Shape::from_encoded(&names)?, claims: None })
+    }
+
     /// The shape for a device on which the `lost` claims' names mean something else.
     #[cold]
     pub fn without(&self, lost: &[usize]) -> Result<Arc<Shape>, Cause> {

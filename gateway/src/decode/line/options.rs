@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Precision;
+use super::rule::LineRule;
 use crate::decode::Cause;
 
 /// The `[line_protocol]` section of the configuration.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LineSettings {
     /// Tags whose value is the device's id. They come before `device` and `device_id`.
@@ -18,6 +19,9 @@ pub struct LineSettings {
     pub device_tags: Vec<String>,
     /// The device prefix of each database or bucket.
     pub databases: BTreeMap<String, String>,
+    /// The first that matches a line counts.
+    #[serde(rename = "rule", deserialize_with = "crate::base::entries::entries")]
+    pub rules: Vec<LineRule>,
 }
 
 /// What the lines themselves do not say.

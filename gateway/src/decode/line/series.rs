@@ -6,6 +6,7 @@ use saltline_sdk::NAME_BYTES_MAX;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::names::{self, Names, Tag, write_tag_set};
+use super::rule::LineRule;
 use super::syntax::{Cursor, KEY_ENDS, MEASUREMENT_ENDS, invalid, unescape};
 use super::{LineSettings, Options};
 use crate::base::limits::{LINE_SERIES_BYTES_MAX, LINE_TAGS_MAX};
@@ -25,6 +26,7 @@ pub struct Series<'a> {
     /// The tags, if they are too many for the device's id to spell out.
     pub long_id: Option<Arc<Claims>>,
     tags: Vec<Tag<'a>>,
+    rules: &'a [LineRule],
     parts: NameParts<'a>,
     /// The names that `parts` make, unless one has changed since.
     names: Option<Names>,
@@ -38,6 +40,8 @@ struct NameParts<'a> {
     tags: Vec<Tag<'a>>,
     measurement: &'a [u8],
     field_keys: Vec<&'a [u8]>,
+    /// The place of the line's rule, and what it has captured for the names.
+    rule: Option<(usize, Vec<(usize, String)>)>,
 }
 
 impl<'a> Series<'a> {
@@ -66,7 +70,13 @@ impl<'a> Series<'a> {
         self.descriptions.extend(
             self.tags.iter().filter_map(|&(key, value)| Some((&**description(key)?, value))),
         );
-        self.name_device(measurement, options, &settings.device_from);
+        let ruled = if settings.rules.is_empty() {
+            None
+        } else {
+            self.follow_rule(measurement, options, &settings.rules)
+        };
+        let device = options.device.or(ruled.as_deref());
+        self.name_device(measurement, options.prefix, device, &settings.device_from);
         self.tags.retain(|(key, _)| description(key).is_none());
         if measurement != self.parts.measurement || self.tags != self.parts.tags {
             self.parts.measurement = measurement;
@@ -74,6 +84,29 @@ impl<'a> Series<'a> {
             self.names = None;
         }
         Ok(())
+    }
+
+    /// Applies the first rule that matches, and returns the device that it names.
+    fn follow_rule(
+        &mut self,
+        measurement: &[u8],
+        options: &Options<'_>,
+        rules: &'a [LineRule],
+    ) -> Option<String> {
+        self.rules = rules;
+        let mut all = rules.iter().enumerate();
+        let found = all.find_map(|(at, rule)| Some((at, rule.matches(measurement, &self.tags)?)));
+        let (mut rule, mut device) = (None, None);
+        if let Some((at, found)) = found {
+            let both = options.device.zip(found.device.as_deref());
+            let is_followed = both.is_none_or(|(given, own)| given == own);
+            self.tags.retain(|(key, _)| !rules[at].drops(key, is_followed));
+            (rule, device) = (Some((at, found.captured)), found.device);
+        }
+        if rule != self.parts.rule {
+            (self.parts.rule, self.names) = (rule, None);
+        }
+        device
     }
 
     #[inline]
@@ -102,14 +135,20 @@ impl<'a> Series<'a> {
 
     /// Spells the device id, and removes the tags that went into it.
     #[inline]
-    fn name_device(&mut self, measurement: &[u8], options: &Options<'_>, keys: &[String]) {
-        self.device.extend_from_slice(options.prefix.as_bytes());
+    fn name_device(
+        &mut self,
+        measurement: &[u8],
+        prefix: &str,
+        given: Option<&str>,
+        keys: &[String],
+    ) {
+        self.device.extend_from_slice(prefix.as_bytes());
         self.long_id = None;
         let chosen = |name: &String| self.tags.iter().position(|(key, _)| is_spelled(name, key));
         let usual = |name| self.tags.iter().position(|(key, _)| key == name);
         let device_tag =
             keys.iter().find_map(chosen).or_else(|| DEVICE_KEYS.iter().find_map(usual));
-        match (options.device, device_tag) {
+        match (given, device_tag) {
             (Some(device), _) => {
                 self.device.extend_from_slice(device.as_bytes());
                 if let Some(at) = device_tag.filter(|&at| is_spelled(device, self.tags[at].1)) {
@@ -169,7 +208,11 @@ impl<'a> Series<'a> {
         if let Some((_, names)) = self.known.iter().find(|(parts, _)| *parts == self.parts) {
             return Ok(names.clone());
         }
-        let names = Names::new(self.parts.measurement, &self.parts.tags, &self.parts.field_keys)?;
+        let NameParts { tags, measurement, field_keys, rule } = &self.parts;
+        let names = match rule {
+            Some((at, captured)) => self.rules[*at].names(captured, measurement, tags, field_keys),
+            None => Names::new(measurement, tags, field_keys),
+        }?;
         if self.known.len() < KNOWN_SHAPES_MAX {
             self.known.push((self.parts.clone(), names.clone()));
         }

@@ -1,5 +1,6 @@
 //! The tokens of a line: names, values and the time.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use memchr::memchr2;
@@ -168,6 +169,16 @@ pub fn unescape(name: &[u8], escaped: &[u8], out: &mut Vec<u8>) {
         name[at] == b'\\' && name.get(at + 1).is_some_and(|next| escaped.contains(next))
     };
     out.extend((0..name.len()).filter(|&at| !is_escape(at)).map(|at| name[at]));
+}
+
+/// `name` [without its backslashes](unescape). `None` if it is not UTF-8.
+pub fn plain<'a>(name: &'a [u8], escaped: &[u8]) -> Option<Cow<'a, str>> {
+    if !name.contains(&b'\\') {
+        return str::from_utf8(name).ok().map(Cow::Borrowed);
+    }
+    let mut plain = Vec::new();
+    unescape(name, escaped, &mut plain);
+    String::from_utf8(plain).ok().map(Cow::Owned)
 }
 
 /// A value that is not in quotes. `None` for "no reading".

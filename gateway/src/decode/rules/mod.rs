@@ -1,11 +1,8 @@
 //! Rules: which format a topic carries, and where its device, time and metrics are.
 
-mod error;
 mod owners;
-mod pattern;
 mod points;
 mod rule;
-mod template;
 mod written;
 
 use std::cell::OnceCell;
@@ -17,8 +14,8 @@ pub use self::owners::{Owner, firmware_owner};
 use self::points::Points;
 pub use self::rule::{Context, Rule};
 use self::rule::{Format, set_tags};
-use self::template::Scope;
 use super::json::{self, Document, Kind, Node};
+use super::patterns::{NO_CAPTURES, Scope};
 use super::time::TimeFormat;
 use super::value::{self, glob_matches};
 use super::{Cause, PointSink, line, senml};
@@ -110,7 +107,7 @@ impl Rule {
         payload: &[u8],
         sink: &mut dyn PointSink,
     ) {
-        let scope = Scope { device: Some(device), ..Scope::of_topic(&pattern::NO_CAPTURES) };
+        let scope = Scope { device: Some(device), ..Scope::of_topic(&NO_CAPTURES) };
         if let Err(cause) = Message::new(payload).read(self, context, scope, sink) {
             sink.fail_message(Some(device), cause);
         }

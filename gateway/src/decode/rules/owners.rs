@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::pattern::{Names, Pattern};
+use crate::decode::patterns::{Names, Pattern};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {

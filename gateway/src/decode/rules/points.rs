@@ -5,14 +5,13 @@ use std::cell::RefCell;
 
 use jiff::tz::TimeZone;
 
-use super::pattern::Captures;
 use super::rule::{Context, Records, Rule, Step, set_tags};
-use super::template::Scope;
 use crate::base::limits::RULE_LOOKUPS_MAX;
 use crate::decode::file::names;
 use crate::decode::file::zones::{self, Named};
 use crate::decode::flatten::Flattener;
 use crate::decode::json::{Kind, Node};
+use crate::decode::patterns::{Captures, Scope};
 use crate::decode::time::{self, ParsedTime, PointTime, TimeFault};
 use crate::decode::time_keys::Search;
 use crate::decode::{Cause, Claims, Code, Copies, Duplicates, PointSink, dates};

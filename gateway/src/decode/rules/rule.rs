@@ -5,9 +5,8 @@ use std::borrow::Cow;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use super::pattern::{Captures, Pattern};
-use super::template::{Scope, Template};
 use crate::decode::line::LineSettings;
+use crate::decode::patterns::{Captures, Pattern, Scope, Template};
 use crate::decode::time::TimeFormat;
 use crate::decode::value::ValueOptions;
 use crate::decode::{Cause, Code, PointSink};

@@ -6,18 +6,12 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use toml::Value;
 
-use super::error::RuleError;
-use super::pattern::{Names, Pattern};
 use super::rule::{Format, Records, Rule, Step};
-use super::template::{Template, path};
-use crate::base::entries::{Entry, one_or_many};
+use crate::base::entries::{Entry, Texts};
 use crate::base::time::Unit;
+use crate::decode::patterns::{Names, Pattern, RuleError, Template, path};
 use crate::decode::time::TimeFormat;
 use crate::decode::value::ValueOptions;
-
-#[derive(Default, Deserialize)]
-#[serde(transparent)]
-struct Texts(#[serde(deserialize_with = "one_or_many")] Vec<String>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -4,6 +4,7 @@ mod firmware;
 mod json;
 mod language;
 mod line;
+mod line_rules;
 mod samples;
 
 use saltline_engine::Row;

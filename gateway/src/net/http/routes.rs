@@ -55,6 +55,7 @@ pub fn router(
         route(Need::Write, routes!(write::points::batch), &writes),
         route(Need::Write, routes!(influx::write), &writes),
         route(Need::Write, openapi::alias(routes!(influx::write), "/api/v2/write", "_v2"), &writes),
+        route(Need::Write, routes!(influx::settings), &writes),
         route(Need::WriteDevice, routes!(tags::replace), &writes),
         route(Need::WriteDevice, routes!(tags::merge), &writes),
         route(Need::Admin, routes!(lifecycle::delete), ingest),

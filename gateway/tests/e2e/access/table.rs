@@ -30,6 +30,7 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("POST /api/v2/write", "", "m,device={device} v=1", ["dpa", "a"]),
     // Its receipt refuses others' points.
     ("POST /api/v1/batch", "", "", ["dpa"; 2]),
+    ("GET /api/v1/line-protocol", "", "", ["dpa"; 2]),
     ("PUT /api/v1/devices/{device}/tags", "", r#"{"k":"v"}"#, ["dpa", "a"]),
     ("PATCH /api/v1/devices/{device}/tags", "", r#"{"k":"v"}"#, ["dpa", "a"]),
     ("GET /api/v1/devices/{device}/points", "", "", ["rsa", "ra"]),

@@ -16,12 +16,13 @@ const T1: &str = "2025-01-01T00:01:00Z";
 fn values(file: &str, flags: &str) -> BTreeSet<String> {
     let options = super::options(flags);
     let (saved, mut found) = (super::saved(file), BTreeSet::new());
-    let report = super::run(saved.path(), &options, None, &mut |device, row| {
-        let spell = |(name, cell): (_, saltline_engine::Cell<&str>)| {
-            format!("{device} {} {name} {:?}", row.time, cell.to_value())
-        };
-        found.extend(row.metrics().map(spell));
-    });
+    let report =
+        super::run(saved.path(), &options, None, &|_| Default::default(), &mut |device, row| {
+            let spell = |(name, cell): (_, saltline_engine::Cell<&str>)| {
+                format!("{device} {} {name} {:?}", row.time, cell.to_value())
+            };
+            found.extend(row.metrics().map(spell));
+        });
     let report = report.unwrap_or_else(|error| panic!("{file}: {error:#}"));
     assert_eq!((report.rejected, report.overwritten), (0, 0), "{file}: {report:?}");
     found

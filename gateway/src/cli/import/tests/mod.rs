@@ -32,7 +32,7 @@ fn saved(file: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
 fn import(file: impl AsRef<[u8]>, flags: &str) -> Result<(Vec<String>, Report), String> {
     let (options, saved) = (options(flags), saved(file));
     let mut points = Vec::new();
-    let report = run(saved.path(), &options, None, &mut |device, row| {
+    let report = run(saved.path(), &options, None, &|_| Default::default(), &mut |device, row| {
         let mut out = format!("{device} {}", time::rfc3339(row.time)).into_bytes();
         for (name, cell) in row.metrics() {
             out.extend(format!(" {name}=").bytes());

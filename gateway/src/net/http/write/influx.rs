@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use axum::Json;
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use flate2::bufread::MultiGzDecoder;
@@ -10,7 +11,7 @@ use super::WriteState;
 use crate::base::limits::{LARGE_MESSAGE_BYTES, LINE_BODY_BYTES_MAX, MESSAGE_BYTES_MAX};
 use crate::base::metrics::Source;
 use crate::decode::Code;
-use crate::decode::line::Request;
+use crate::decode::line::{LineSettings, Request};
 use crate::ingest::{DecodePermit, Failure, Ingest, Outcome, Sender};
 use crate::net::http::middleware::auth::Caller;
 use crate::net::http::request::body::{Received, read_body};
@@ -94,6 +95,26 @@ pub async fn write(
     } else {
         Err(partial(&report.outcome).into())
     }
+}
+
+/// Read how lines become devices and metrics
+///
+/// `saltline import --dry-run` follows it. Only an admin sees `databases`.
+#[utoipa::path(
+    get, path = "/api/v1/line-protocol", operation_id = "read_line_settings", tag = "influxdb",
+    responses((status = 200, description = "The `[line_protocol]` section of the configuration", body = Object)),
+)]
+pub async fn settings(
+    writes: WriteState,
+    caller: Caller,
+    params: Params,
+) -> Result<Json<LineSettings>, Problem> {
+    params.finish()?;
+    let mut settings = writes.ingest.decoder.line.clone();
+    if !caller.rights.is_admin() {
+        settings.databases.clear();
+    }
+    Ok(Json(settings))
 }
 
 fn request(Lines { db, rp, bucket, precision, device }: Lines) -> Result<Request, Problem> {

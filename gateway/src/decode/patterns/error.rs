@@ -1,4 +1,4 @@
-//! What can be wrong with a `[[rule]]`.
+//! What can be wrong with a rule.
 
 use crate::decode::time::UnknownTimeFormat;
 
@@ -14,6 +14,8 @@ pub enum RuleError {
     TooManyCaptures(usize),
     #[error("the topic has no capture {{{0}}}; a JSON path is written {{$.{0}}}")]
     UnknownCapture(String),
+    #[error("no pattern captures {{{0}}}")]
+    NotCaptured(String),
     #[error("in {0:?}, nothing says where one capture ends")]
     AdjacentCaptures(String),
     #[error("in {0:?}, + and # must be whole levels; {{name...}} captures several")]

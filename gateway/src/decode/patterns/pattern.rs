@@ -58,23 +58,28 @@ impl Pattern {
     pub fn parse(text: &str, names: &mut Names) -> Result<Self, RuleError> {
         let levels: Vec<_> =
             text.split('/').map(|level| Level::parse(level, names)).try_collect()?;
-        let mut slots = levels.iter().flat_map(|level| match level {
-            Level::Parts(_, parts) => parts.iter().map(|(slot, _)| *slot).collect(),
-            Level::Several(slot) | Level::OneOf(_, Some(slot)) => vec![*slot],
-            _ => Vec::new(),
-        });
         let fault = if text.is_empty() {
             "it is empty"
         } else if levels.iter().rev().skip(1).any(|level| matches!(level, Level::Rest)) {
             "# must be the last level; {name...} stands for several levels anywhere"
         } else if levels.iter().filter(|level| matches!(level, Level::Several(_))).count() > 1 {
             "only one capture can span several levels"
-        } else if !slots.all_unique() {
+        } else if !levels.iter().flat_map(Level::slots).all_unique() {
             "it has the same capture twice"
         } else {
             return Ok(Self(levels));
         };
         Err(RuleError::Invalid(fault))
+    }
+
+    /// Those of its captures.
+    pub fn slots(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().flat_map(Level::slots)
+    }
+
+    /// Whether it has a `+` or a `#`.
+    pub fn has_wildcard(&self) -> bool {
+        self.0.iter().any(|level| matches!(level, Level::Any | Level::Rest))
     }
 
     #[inline]
@@ -146,6 +151,14 @@ fn capture_parts<'a>(
 }
 
 impl Level {
+    fn slots(&self) -> Vec<usize> {
+        match self {
+            Self::Parts(_, parts) => parts.iter().map(|(slot, _)| *slot).collect(),
+            Self::Several(slot) | Self::OneOf(_, Some(slot)) => vec![*slot],
+            _ => Vec::new(),
+        }
+    }
+
     fn parse(text: &str, names: &mut Names) -> Result<Self, RuleError> {
         let between = |start: &str, end: &str| text.strip_prefix(start)?.strip_suffix(end);
         match text {

@@ -67,6 +67,10 @@ impl Template {
         Self { text: text.into(), start: String::new(), holes }
     }
 
+    pub fn uses(&self, slot: usize) -> bool {
+        self.holes.iter().any(|(hole, _)| matches!(hole, Hole::Capture(own) if *own == slot))
+    }
+
     pub fn reads_json(&self) -> bool {
         self.holes.iter().any(|(hole, _)| matches!(hole, Hole::Path(_)))
     }

@@ -1,0 +1,100 @@
+//! What a dry run shows of a file.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use saltline_engine::{Cell, Row};
+
+use crate::base::time;
+use crate::cli::output::Table;
+
+const ROWS_MAX: usize = 10;
+const SERIES_MAX: usize = 1000;
+const EXAMPLE_BYTES_MAX: usize = 40;
+
+#[derive(Default)]
+pub struct Preview {
+    first_rows: Vec<[String; 3]>,
+    /// By device and metric.
+    series: BTreeMap<String, BTreeMap<Arc<str>, Series>>,
+    series_count: usize,
+    /// The values of the series that there was no room for.
+    unlisted: u64,
+}
+
+struct Series {
+    values: u64,
+    oldest: i64,
+    newest: i64,
+    example: String,
+}
+
+impl Preview {
+    pub fn add(&mut self, device: &str, row: Row<'_>) {
+        if self.first_rows.len() < ROWS_MAX {
+            let metrics = row.metrics().map(|(name, cell)| format!("{name}={}", spelled(cell)));
+            let metrics = Vec::from_iter(metrics).join(" ");
+            self.first_rows.push([device.to_owned(), time::rfc3339(row.time), metrics]);
+        }
+        for (name, cell) in row.metrics() {
+            if let Some(series) = self.series.get_mut(device).and_then(|all| all.get_mut(name)) {
+                series.values += 1;
+                series.oldest = series.oldest.min(row.time);
+                series.newest = series.newest.max(row.time);
+            } else if self.series_count < SERIES_MAX {
+                let mut example = spelled(cell);
+                example.truncate(example.floor_char_boundary(EXAMPLE_BYTES_MAX));
+                let series = Series { values: 1, oldest: row.time, newest: row.time, example };
+                self.series.entry(device.into()).or_default().insert(name.clone(), series);
+                self.series_count += 1;
+            } else {
+                self.unlisted += 1;
+            }
+        }
+    }
+
+    pub fn print_rows(&self) -> io::Result<()> {
+        if self.first_rows.is_empty() {
+            return Ok(());
+        }
+        let mut table = Table::default();
+        table.row(["device", "ts", "metrics"])?;
+        self.first_rows.iter().try_for_each(|row| table.row(row))?;
+        table.flush()
+    }
+
+    /// InfluxDB exports one series after another, so its first rows would show only one name.
+    pub fn print_series(&self) -> io::Result<()> {
+        if self.series.is_empty() {
+            return Ok(());
+        }
+        let mut table = Table::default();
+        table.row(["device", "metric", "values", "oldest", "newest", "example"])?;
+        for (device, metrics) in &self.series {
+            for (metric, Series { values, oldest, newest, example }) in metrics {
+                let [oldest, newest] = [*oldest, *newest].map(time::rfc3339);
+                table.row([
+                    device.as_str(),
+                    metric,
+                    &values.to_string(),
+                    &oldest,
+                    &newest,
+                    example,
+                ])?;
+            }
+        }
+        table.flush()?;
+        if self.unlisted > 0 {
+            writeln!(io::stdout(), "and {} values of further metrics", self.unlisted)?;
+        }
+        Ok(())
+    }
+}
+
+/// As JSON: the quotes show what is text.
+fn spelled(cell: Cell<&str>) -> String {
+    let mut text = Vec::new();
+    cell.write_json(&mut text);
+    String::from_utf8_lossy(&text).into_owned()
+}

@@ -1,0 +1,134 @@
+//! Rules for lines, and the guide that moves from InfluxDB with them.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use reqwest::Method;
+use serde_json::json;
+
+use crate::harness::{Gateway, Port, Process, http_client, wait_until};
+use crate::mqtt_client::MqttClient;
+
+const GUIDE: &str = include_str!("../../../docs/from-influxdb.md");
+
+/// The guide's blocks of code, each with its language.
+fn blocks() -> impl Iterator<Item = (&'static str, &'static str)> {
+    GUIDE.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
+}
+
+#[test]
+fn a_write_an_import_and_its_dry_run_follow_the_gateways_rules() {
+    let mut gateway = Gateway::stopped(&[]);
+    let (_, rule) = blocks().find(|(language, _)| *language == "toml").unwrap();
+    gateway.configure(&format!("[line_protocol]\ndatabases = {{ old = \"old/\" }}\n{rule}"));
+    gateway.run();
+    let line = |host, value| {
+        format!(
+            "mqtt_consumer,host={host},topic=tele/plug-1/SENSOR ENERGY_Total={value} 170000000{value}\n"
+        )
+    };
+    assert_eq!(
+        gateway.request(Method::POST, "/write").body(line("t1", 1)).send().unwrap().status(),
+        204
+    );
+
+    let file = gateway.folder.path().join("history.lp");
+    fs::write(&file, [line("t1", 2), line("t2", 2), line("t2", 3)].concat()).unwrap();
+    let import =
+        |more: &[&str]| gateway.stdout(&[&["import", file.to_str().unwrap()], more].concat());
+    let shown = import(&["--dry-run"]);
+    assert!(shown.contains("\nplug-1  ENERGY.Total  3 "), "{shown}");
+    assert!(shown.ends_with("2 would be stored, 1 overwritten within the file, 0 rejected\n"));
+    assert!(import(&["--dry-run", "--database", "old"]).contains("\nold/plug-1  ENERGY.Total"));
+    assert_eq!(gateway.values("plug-1", "ENERGY.Total"), [1]);
+    assert_eq!(import(&[]), "2 stored, 1 overwritten within the file, 0 rejected\n");
+    assert_eq!(gateway.values("plug-1", "ENERGY.Total"), [1, 2, 3]);
+
+    // The gateway would not follow it.
+    assert!(
+        !gateway.command(&["import", file.to_str().unwrap(), "--config", "x"]).status.success()
+    );
+    gateway.stop();
+    let alone = gateway.command(&["import", file.to_str().unwrap(), "--dry-run"]);
+    assert!(alone.status.success() && String::from_utf8_lossy(&alone.stderr).contains("--config"));
+}
+
+/// Leaves two days of what Telegraf writes in InfluxDB's folders under `folder`.
+fn fill_influxdb(peers: &Path, folder: &Path) {
+    let [http, backup] = [(); 2].map(|()| Port::reserve());
+    // Debian's build and the makers' spell the reporting switch differently.
+    let settings = format!(
+        "reporting-enabled = false\nreporting-disabled = true\nbind-address = {:?}\n\
+         [meta]\ndir = 'meta'\n[data]\ndir = 'data'\nwal-dir = 'wal'\n\
+         [monitor]\nstore-enabled = false\n[http]\nbind-address = {:?}\n",
+        backup.address(),
+        http.address()
+    );
+    fs::write(folder.join("influxdb.conf"), settings).unwrap();
+    let mut command = Command::new(peers.join("influxd"));
+    command.env_clear().env("HOME", folder).current_dir(folder).args([
+        "run",
+        "-config",
+        "influxdb.conf",
+    ]);
+    let _influxd = Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let post = |path: &str, body: String| {
+        let request = http_client().post(format!("http://{}{path}", http.address()));
+        request.body(body).send().is_ok_and(|answer| answer.status().is_success())
+    };
+    wait_until("InfluxDB answers", || post("/query?q=CREATE+DATABASE+telegraf", String::new()));
+    let lines = (0..48).map(|hour: i32| {
+        let (time, total) = (1_740_787_200 + hour * 3600, 12.5 + f64::from(hour) / 4.0);
+        format!(
+            "mqtt_consumer,host=t1,topic=tele/plug-1/SENSOR ENERGY_Total={total},ENERGY_Power=250 {time}\n\
+             mqtt_consumer,host=t1,topic=tele/plug-1/STATE Wifi_RSSI=80 {time}\n\
+             mqtt_consumer,host=t1,topic=tele/plug-2/SENSOR ENERGY_Power_0=40 {time}\n\
+             system,host=t1 load1=0.25 {time}\n"
+        )
+    });
+    assert!(post("/write?db=telegraf&precision=s", lines.collect()));
+}
+
+#[test]
+#[ignore = "needs curl, and influxd and influx_inspect in target/peers, where .ci/run puts them"]
+fn the_guide_runs_and_prints_what_it_says() {
+    let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/peers");
+    let (old, mut gateway) = (tempfile::tempdir().unwrap(), Gateway::stopped(&[]));
+    fill_influxdb(&peers, old.path());
+
+    let programs = Path::new(env!("CARGO_BIN_EXE_saltline")).parent().unwrap();
+    let path = format!("{}:{}:/usr/bin:/bin", programs.display(), peers.display());
+    let run = |gateway: &Gateway, command: &str| {
+        let command = (command.replace("/var/lib/influxdb", old.path().to_str().unwrap()))
+            .replace("localhost:8183", &gateway.http.address());
+        let mut shell = Command::new("/bin/sh");
+        shell.env_clear().env("PATH", &path).env("SALTLINE_URL", gateway.url());
+        let output = shell.current_dir(&gateway.folder).args(["-ec", &command]).output().unwrap();
+        assert!(output.status.success(), "{command}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let mut compared = 0;
+    for (language, text) in blocks() {
+        match language {
+            "toml" => gateway.configure(text),
+            "sh" if text == "saltline serve --config saltline.toml\n" => {
+                gateway.run();
+                let live = json!({ "Time": "2025-03-03T07:00:00Z", "ENERGY": { "Total": 26 } });
+                let mut plug = MqttClient::connect(&gateway.mqtt.address(), "plug-1");
+                plug.publish(1, "tele/plug-1/SENSOR", live.to_string());
+                plug.ack();
+            }
+            "sh" => drop(run(&gateway, text)),
+            "text" => assert!(run(&gateway, "gzip -dc telegraf.gz").contains(text)),
+            _ => {
+                for step in text.split("$ ").skip(1) {
+                    let (command, printed) = step.split_once('\n').unwrap();
+                    assert_eq!(run(&gateway, command).trim_end(), printed.trim_end());
+                    compared += 1;
+                }
+            }
+        }
+    }
+    assert_eq!(compared, 3);
+}
