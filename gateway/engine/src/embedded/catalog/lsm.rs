@@ -311,7 +311,8 @@ mod tests {
             (0..100).for_each(|key| _ = lsm.set(&[key, flush], Some([0; 200])));
             lsm.flush().and_then(|()| lsm.compact(u64::MAX)).unwrap();
             let version = lsm.entries.current_version();
-            written.extend(version.iter_tables().map(|table| (table.id(), table.file_size())));
+            written
+                .extend(version.iter_tables().map(|table| (table.id(), table.metadata.file_size)));
         }
         let times = written.values().sum::<u64>() as f64 / lsm.disk_bytes() as f64;
         assert!(times < 4.5, "{times}");
