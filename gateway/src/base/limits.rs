@@ -47,8 +47,18 @@ pub const WEBSOCKET_FRAME_BYTES_MAX: u64 = 268_435_460;
 pub const FILTERS_PER_CLIENT_MAX: usize = 1000;
 pub const FILTER_BYTES_MAX: usize = 1024;
 pub const FILTER_LEVELS_MAX: usize = 64;
-/// Live messages that may wait for one subscriber. It misses those beyond.
+/// What may wait in memory for one subscriber. Beyond it, it misses messages at QoS 0, and the others go to its queue.
 pub const SUBSCRIBER_BACKLOG_BYTES_MAX: usize = 16 << 20;
+/// The messages at QoS 1 and 2 that an MQTT 5 client is told it may have in flight.
+pub const RECEIVE_MAXIMUM: u16 = 1024;
+/// What is sent to one subscriber ahead of its acknowledgements.
+pub const UNACKNOWLEDGED_MAX: usize = 1024;
+pub const UNACKNOWLEDGED_BYTES_MAX: usize = 256 << 10;
+/// In each direction of a connection.
+pub const TOPIC_ALIASES_MAX: u16 = 64;
+pub const TOPIC_ALIAS_BYTES_MAX: usize = 80 << 10;
+/// The memory of all persistent sessions and their filters.
+pub const SESSIONS_BYTES_MAX: usize = 2 << 30;
 
 /// Entries in one page of a list.
 pub const PAGE_MAX: usize = 10_000;

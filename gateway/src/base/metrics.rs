@@ -57,6 +57,7 @@ pub struct Metrics {
     requests: ByRoute<Counter, 2>,
     pub mqtt_connections: Gauge,
     pub http_connections: Gauge,
+    pub broker: BrokerMetrics,
     pub live_readers: Gauge,
     pub evictions: Counter,
     pub refused_logins: RefusalCounts,
@@ -101,6 +102,7 @@ impl Default for Metrics {
             broker_warnings: all.add("broker_warnings", "Signs that a broker loses messages"),
             mqtt_connections,
             http_connections,
+            broker: BrokerMetrics::new(&mut all),
             live_readers: all.add("live_readers", "Open live streams"),
             damage: all.add(
                 "damage_found",
@@ -114,6 +116,37 @@ impl Default for Metrics {
             scrubbed_bytes: all.add("scrubbed_bytes", "What the scrub has checked"),
             disk_bytes: all.add("disk_bytes", "The data folder's size, and the room left for it"),
             registry: all.0,
+        }
+    }
+}
+
+/// What the MQTT listener counts as a broker.
+#[derive(Clone)]
+pub struct BrokerMetrics {
+    pub sessions: Gauge,
+    pub queued_bytes: Gauge,
+    pub delivered: Counter,
+    pub dropped_for_full_queue: Counter,
+    pub dropped_for_slow_reader: Counter,
+    pub dropped_for_expiry: Counter,
+    pub dropped_for_size: Counter,
+    pub dropped_for_damage: Counter,
+}
+
+impl BrokerMetrics {
+    fn new(all: &mut Registering) -> Self {
+        let causes = ["queue_full", "slow_reader", "expired", "too_large", "damage"];
+        let dropped = all.add("dropped_messages", "Messages that a subscriber did not get");
+        let [full_queue, slow_reader, expiry, size, damage] = each(dropped, "cause", causes);
+        Self {
+            sessions: all.add("sessions", "MQTT sessions that outlive their connections"),
+            queued_bytes: all.add("queued_bytes", "Stored messages that wait for subscribers"),
+            delivered: all.add("sent_messages", "Messages sent to subscribers"),
+            dropped_for_full_queue: full_queue,
+            dropped_for_slow_reader: slow_reader,
+            dropped_for_expiry: expiry,
+            dropped_for_size: size,
+            dropped_for_damage: damage,
         }
     }
 }

@@ -86,6 +86,15 @@ pub struct Settings {
     /// The size of the reject log
     #[arg(long, env = "SALTLINE_MAX_REJECTS", value_name = "SIZE", default_value = "1GiB")]
     pub max_rejects: ByteSize,
+    /// The size of one MQTT session's queue
+    #[arg(long, env = "SALTLINE_MAX_QUEUE", value_name = "SIZE", default_value = "1GiB")]
+    pub max_queue: ByteSize,
+    /// The size of all sessions' queues, of which one token or address gets half at most
+    #[arg(long, env = "SALTLINE_MAX_QUEUES", value_name = "SIZE", default_value = "8GiB")]
+    pub max_queues: ByteSize,
+    /// The longest keep-alive that an MQTT 5 client may have, in seconds [default: any]
+    #[arg(long, env = "SALTLINE_MAX_KEEP_ALIVE", value_name = "SECONDS")]
+    pub max_keep_alive: Option<u16>,
     /// How many devices there may be
     #[arg(long, env = "SALTLINE_MAX_DEVICES", value_name = "COUNT", default_value = "10000000")]
     pub max_devices: usize,
@@ -182,6 +191,7 @@ impl Settings {
                 "true with sparkplug_host",
                 self.built_in_rules || self.sparkplug_host.is_none(),
             ),
+            ("max_keep_alive", "at least 1", self.max_keep_alive != Some(0)),
             ("max_devices", "at least 1", self.max_devices > 0),
             ("max_metrics", "at least 1", self.max_metrics > 0),
             ("max_mqtt_connections", "at least 1", self.max_mqtt_connections > 0),

@@ -102,7 +102,7 @@ pub async fn start(
     let limiter = ConnectionLimiter::new(settings.max_mqtt_connections, settings.max_http_requests);
     let sockets = Arc::new(SocketLimits {
         limiter: Arc::new(limiter),
-        pool: pools.connections,
+        pool: pools.connections.clone(),
         max_stall: settings.max_stall,
         waiting_queries: queries.waiting.clone(),
         stopping: stopping.clone(),
@@ -120,15 +120,29 @@ pub async fn start(
         }
     };
 
+    let bytes = |size: bytesize::ByteSize| size.as_u64().try_into().unwrap_or(usize::MAX);
+    let options = mqtt::Options {
+        max_queue: bytes(settings.max_queue),
+        max_queues: bytes(settings.max_queues),
+        backlogs: pools.backlogs,
+        connections: pools.connections,
+        metrics: metrics.broker.clone(),
+    };
+    let hub = Arc::new(mqtt::Hub::new(engine.clone(), options).await?);
+    let follower = hub.load().await?;
     let service = Arc::new(mqtt::Service {
         ingest: ingest.clone(),
         access: access.clone(),
-        hub: mqtt::Hub::default(),
+        hub: hub.clone(),
         sockets: sockets.clone(),
         receiving: receiving.clone(),
-        backlogs: pools.backlogs,
         max_packet_bytes: max_message_bytes,
+        max_keep_alive: settings.max_keep_alive,
     });
+    let (upkeep, folder) = (service.clone(), (!engine.is_shared()).then(|| settings.data.clone()));
+    let min_free = settings.min_free.map(|size| size.as_u64());
+    until_stopped(async move { upkeep.maintain(folder, min_free).await }.boxed());
+    until_stopped(async move { hub.follow(follower).await }.boxed());
     let mqtt_address = mqtt.as_ref().map(TcpListener::local_addr).transpose()?;
     let web_sockets = http::WebSockets {
         service: (mqtt.is_some() || mqtts.is_some()).then(|| service.clone()),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use ring::digest::{SHA256, digest};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub type Key = Vec<u8>;
@@ -21,6 +22,17 @@ pub const DELETED: &[u8] = b"deleted/";
 pub const EVICTED: &[u8] = b"reject-evicted/";
 /// What the embedded engine stores apart from tags, tokens and settings. Add to them, but never take one away.
 pub const BULK_PREFIXES: &[&str] = &[REJECT, REJECT_INDEX, REJECT_DEVICE];
+
+pub const SESSION: &str = "mqtt-session/";
+pub const FILTER: &str = "mqtt-filter/";
+pub const RETAINED: &str = "mqtt-retained/";
+pub const QUEUE: &str = "mqtt-queue/";
+pub const BODY: &str = "mqtt-body/";
+pub const BROKER_CLOCK: &[u8] = b"mqtt-clock";
+pub const BROKER_DELETED: &[u8] = b"mqtt-deleted/";
+pub const BROKER_GATEWAY: &[u8] = b"mqtt-gateway/";
+/// The key of a longer topic has this much of it, and then its digest.
+pub const RETAINED_TOPIC_BYTES_MAX: usize = 960;
 
 /// All keys that start with `prefix`, which does not end in 0xff.
 pub fn under(prefix: &[u8]) -> Range<Key> {
@@ -119,6 +131,53 @@ pub fn subscriptions(client_id: &str) -> Key {
     format!("subscription/{:016x}", xxh3_64(client_id.as_bytes())).into()
 }
 
+pub fn session(name: u128) -> Key {
+    [SESSION.as_bytes(), &name.to_be_bytes()].concat()
+}
+
+pub fn filters(session: u128) -> Range<Key> {
+    let start = |session: u128| [FILTER.as_bytes(), &session.to_be_bytes()].concat();
+    start(session)..start(session + 1)
+}
+
+pub fn filter(session: u128, filter: &str) -> Key {
+    [&filters(session).start, &digest(&SHA256, filter.as_bytes()).as_ref()[..16]].concat()
+}
+
+pub fn retained(topic: &str) -> Key {
+    let (start, rest) = topic.as_bytes().split_at(topic.len().min(RETAINED_TOPIC_BYTES_MAX));
+    let mut key = [RETAINED.as_bytes(), start].concat();
+    if !rest.is_empty() {
+        key.extend_from_slice(digest(&SHA256, rest).as_ref());
+    }
+    key
+}
+
+/// What a session has in its queue.
+#[derive(Clone, Copy)]
+pub enum QueuePart {
+    /// By packet id: a QoS 2 message of its client's that is not released.
+    Received,
+    /// In the order of sending: a delivery that is not finished.
+    Outgoing,
+    /// By stamp.
+    Entry,
+}
+
+pub fn queued(session: u128, part: QueuePart, number: u128) -> Key {
+    [QUEUE.as_bytes(), &session.to_be_bytes(), &[part as u8], &number.to_be_bytes()].concat()
+}
+
+pub fn parts_of_queued(key: &[u8]) -> Option<(u128, u8, u128)> {
+    let (session, rest) = key.strip_prefix(QUEUE.as_bytes())?.split_first_chunk()?;
+    let (part, number) = rest.split_first()?;
+    Some((u128::from_be_bytes(*session), *part, u128::from_be_bytes(number.try_into().ok()?)))
+}
+
+pub fn body(stamp: u128, number: u32) -> Key {
+    [BODY.as_bytes(), &stamp.to_be_bytes(), &number.to_be_bytes()].concat()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -138,6 +197,12 @@ mod tests {
         assert_eq!(first_database(None), b"line-database/");
         assert_eq!(first_database(Some("n/")), b"line-database-of/n/\0");
         assert_eq!(subscriptions(""), b"subscription/2d06800538d394c2");
+        let one = 1_u128.to_be_bytes();
+        assert_eq!(session(1), [&b"mqtt-session/"[..], &one].concat());
+        assert_eq!(filter(1, "")[..30], [&b"mqtt-filter/"[..], &one, b"\xe3\xb0"].concat());
+        assert_eq!(retained("a/b"), b"mqtt-retained/a/b");
+        assert_eq!(queued(1, QueuePart::Entry, 1), [&b"mqtt-queue/"[..], &one, &[2], &one].concat());
+        assert_eq!(body(1, 2), [&b"mqtt-body/"[..], &one, &[0, 0, 0, 2]].concat());
         assert_eq!(under(EVICTED), b"reject-evicted/".to_vec()..b"reject-evicted0".to_vec());
     }
 }

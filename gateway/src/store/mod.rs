@@ -1,6 +1,7 @@
 //! What is kept in the engine's catalog.
 
 pub mod access;
+pub mod broker;
 pub mod claims;
 mod format;
 pub mod keys;

@@ -20,6 +20,7 @@ use self::cutting::Rest;
 pub(super) use self::index::{has_reading_within, listings};
 use super::Ingest;
 use super::reread::{Decoded, decode_again};
+use crate::store::broker::deletions;
 use crate::store::rejects::{Origin, Reject};
 use crate::store::retention::UnexpiredView;
 
@@ -51,6 +52,7 @@ impl Ingest {
             return Ok(None);
         }
         records.changes.extend(note);
+        records.changes.extend(deletions::note(engine, device, &times).await?);
         self.forget(records, engine.delete(device, times.clone())).await?;
         if whole.is_empty() {
             self.quotas.recount_device(&UnexpiredView(self.retention.clone()), device).await;

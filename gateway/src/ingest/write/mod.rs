@@ -4,7 +4,8 @@ mod lines;
 
 use std::sync::Arc;
 
-use saltline_engine::{Commit, Error};
+use saltline_engine::{Commit, Error, Write};
+use tokio::sync::Mutex;
 
 use super::admission::{Admission, Draft};
 use super::delete::listings;
@@ -268,6 +269,14 @@ impl<'a> PendingWrite<'a> {
 
     /// Queues everything taken, waiting while the engine is behind. `None` if there was nothing to store.
     pub fn submit(self) -> impl Future<Output = Option<Commit>> + Send + use<'a> {
+        self.submit_with(None::<(_, fn(&mut Write))>)
+    }
+
+    /// Like [`submit`](Self::submit). `last` adds to the write under a lock, which is held until the engine has it.
+    pub fn submit_with<F: FnOnce(&mut Write) + Send>(
+        self,
+        last: Option<(&'a Mutex<()>, F)>,
+    ) -> impl Future<Output = Option<Commit>> + Send + use<'a, F> {
         let held = self.ingest.decoding.hold(self.bytes());
         let Self { ingest, sender, mut draft, reject_bytes, messages, mut failure, .. } = self;
         draft.write.observer = (messages > 0).then(|| ingest.observer(sender.source, messages));
@@ -283,10 +292,15 @@ impl<'a> PendingWrite<'a> {
             if let Some(error) = failure {
                 return Some(draft.write.fail(error));
             }
-            if draft.write.is_empty() && draft.tags.is_empty() {
+            if draft.write.is_empty() && draft.tags.is_empty() && last.is_none() {
                 return None;
             }
             let _no_replay = ingest.submitting.read().await;
+            let mut _turn = None;
+            if let Some((turn, last)) = last {
+                _turn = Some(turn.lock().await);
+                last(&mut draft.write);
+            }
             Some(draft.tags.submit(&*ingest.engine, draft.write).await)
         }
     }

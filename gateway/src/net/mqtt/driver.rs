@@ -7,23 +7,25 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use saltline_engine::Commit;
+use futures_util::future::{BoxFuture, Either};
+use saltline_engine::{Commit, Error};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::{Sleep, sleep_until, timeout};
 use tokio_util::io::poll_write_buf;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, Event};
-use super::hub::{ClientHandle, Message};
+use super::client::Client;
+use super::codec::Reason;
+use super::connection::{Connection, End, Event};
+use super::hub::Post;
 use super::login::{self, Login};
-use super::reader::{READ_BYTES_MAX, Reader};
-use super::session::{Service, Session};
-use crate::base::budget::Held;
-use crate::base::metrics::Source;
-use crate::base::secret;
-use crate::ingest::{DecodePermit, PendingWrite, Sender};
+use super::reader::{READ_BYTES_MAX, Reader, shrink};
+use super::service::Service;
+use crate::base::budget::{ALLOWANCE_BYTES, Held};
+use crate::base::time;
+use crate::ingest::{DecodePermit, Delivery, PendingWrite, Sender};
 use crate::net::tls::{Peer, Stream};
+use crate::store::broker::Stamp;
 
 /// How long a closing connection gets to take its last acknowledgements.
 const CLOSE_TIME_MAX: Duration = Duration::from_secs(2);
@@ -35,58 +37,57 @@ pub async fn run(
     stopping: CancellationToken,
 ) {
     // What only the start or the end needs is boxed, so that an idle connection does not carry it.
-    let login = Box::pin(stopping.run_until_cancelled(login::run(&mut stream, &peer, &service)));
-    let Some(Some(Login { connection, client_id, principal, active: _active })) = login.await
-    else {
-        return;
-    };
-    let client = Arc::new(ClientHandle::new(principal.clone(), &service.backlogs));
-    let sender = Sender::new(secret::mask(&client_id), Source::Mqtt, principal);
-    let submitting = client.submitting.lock().await;
+    let login = Box::pin(login::run(&mut stream, &peer, &service, &stopping));
+    let Some(Login { connection, client, sender, active: _active }) = login.await else { return };
     let mut driver = Driver {
-        session: Box::pin(Session::open(&service, client_id, &client)).await,
+        client,
         connection,
         reader: Reader::new(&service.receiving, &service.sockets.pool),
         stream: &mut stream,
         service: &service,
         sender: &sender,
+        number: fastrand::u64(1..),
         permit: None,
         queueing: None,
+        has_large_output: false,
     };
     driver.serve().await;
-    Box::pin(driver.submit_last()).await;
-    drop(submitting);
+    Box::pin(driver.leave()).await;
     Box::pin(driver.close()).await;
 }
 
 struct Driver<'a> {
-    connection: Connection<InFlight>,
+    connection: Connection<InFlight<'a>>,
     reader: Reader<'a>,
     stream: &'a mut Stream,
     service: &'a Service,
     sender: &'a Sender,
-    session: Session<'a>,
+    client: Client<'a>,
+    /// Tells its messages from those of any other connection.
+    number: u64,
     /// The wait for memory to decode into.
     permit: Option<BoxFuture<'a, DecodePermit<'a>>>,
     /// The write that is waiting for room in the engine's queue.
-    queueing: Option<BoxFuture<'a, InFlight>>,
+    queueing: Option<BoxFuture<'a, InFlight<'a>>>,
+    has_large_output: bool,
 }
 
-struct InFlight {
-    commit: Option<Commit>,
-    /// For subscribers, once it is stored.
-    messages: Vec<Message>,
+#[derive(Default)]
+struct InFlight<'a> {
+    outcome: Option<Either<Commit, BoxFuture<'a, Result<(), Error>>>>,
+    /// The hub's, if it has seen the write.
+    stamp: Option<Stamp>,
+    /// The entries that it removes from a queue which is read again.
+    removed: Vec<Stamp>,
     _messages_held: Option<Held>,
 }
 
 impl<'a> Driver<'a> {
     /// Serves the client until there is a reason to end.
     async fn serve(&mut self) {
-        let (client, principal) = (self.session.client, &*self.sender.principal);
+        let (link, principal) = (self.client.seat.link.clone(), &*self.sender.principal);
         let mut revoked = pin!(principal.revoked.cancelled());
-        let mut changed = pin!(client.changed());
-        // The wait for a takeover is not the client's silence.
-        self.connection.handle_input(Instant::now());
+        let mut changed = pin!(link.changed.notified());
         let mut timer = pin!(sleep_until(self.connection.deadline().into()));
         loop {
             let next = poll_fn(|context| {
@@ -94,8 +95,8 @@ impl<'a> Driver<'a> {
                     self.connection.handle_revoked();
                 }
                 while changed.as_mut().poll(context).is_ready() {
-                    changed.set(client.changed());
-                    if let Some(reason) = client.close_reason() {
+                    changed.set(link.changed.notified());
+                    if let Some(reason) = link.close_reason() {
                         self.connection.drain(Instant::now(), reason);
                     }
                 }
@@ -148,24 +149,67 @@ impl<'a> Driver<'a> {
 
     /// Ready once no write is in flight.
     fn poll_outcomes(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        while let Some(write) = self.connection.oldest_write() {
-            let outcome = match &mut write.commit {
-                Some(commit) => ready!(commit.poll_unpin(context)),
+        while let Some(write) = self.oldest_write() {
+            let outcome = match &mut write.outcome {
+                Some(outcome) => ready!(outcome.poll_unpin(context)),
                 None => Ok(()),
             };
             if let Err(error) = outcome {
                 self.connection.handle_failed(error.to_string());
                 self.queueing = None;
-            } else if let Some(write) = self.connection.handle_stored() {
-                self.session.publish_stored(write.messages);
+            } else if let Some(write) = self.connection.handle_stored()
+                && let Some(feed) = &mut self.client.feed
+            {
+                feed.handle_removed(write.removed);
             }
         }
         Poll::Ready(())
     }
 
+    fn oldest_write(&mut self) -> Option<&mut InFlight<'a>> {
+        self.connection.writes().next()
+    }
+
+    /// Sends the messages that wait for the client, as far as the connection has room.
+    fn forward_messages(&mut self, context: &mut Context<'_>) {
+        let Self { connection, client: Client { feed: Some(feed), .. }, .. } = self else { return };
+        let (now, clock) = (Instant::now(), time::now());
+        let own_write = connection.writes().find_map(|write| write.stamp);
+        connection.send_messages(now, clock);
+        while connection.wants_messages() {
+            match feed.poll_fill(context, &mut connection.outbox, own_write) {
+                Poll::Ready(Ok(())) => connection.send_messages(now, clock),
+                Poll::Ready(Err(error)) => {
+                    return connection.end(End::ByServer(Reason::ServerBusy, error.to_string()));
+                }
+                Poll::Pending => {
+                    if connection.output.is_empty() {
+                        connection.outbox.shrink();
+                        if std::mem::take(&mut self.has_large_output) {
+                            shrink(&mut connection.output);
+                        }
+                    }
+                    break;
+                }
+            }
+        }
+        self.has_large_output |= connection.output.len() > ALLOWANCE_BYTES;
+        let (tally, metrics) = (std::mem::take(&mut connection.outbox.tally), &self.service.hub.options.metrics);
+        for (counter, count) in [
+            (&metrics.delivered, tally.sent),
+            (&metrics.dropped_for_expiry, tally.expired),
+            (&metrics.dropped_for_size, tally.too_large),
+        ] {
+            if count > 0 {
+                counter.inc_by(count);
+            }
+        }
+    }
+
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        self.session.forward_messages(&mut self.connection);
+        self.forward_messages(context);
         let output = &mut self.connection.output;
+        let bytes = output.len();
         if output.is_empty() {
             // TLS may have kept back the end of an earlier write, for which the client is waiting.
             let _ = Pin::new(&mut *self.stream).poll_flush(context);
@@ -174,6 +218,8 @@ impl<'a> Driver<'a> {
         if !matches!(ready!(poll_write_buf(Pin::new(self.stream), context, output)), Ok(1..)) {
             // It cannot hear us, but what it sent before it left is still to be read.
             output.clear();
+        } else if !output.is_empty() {
+            self.connection.handle_sent(Instant::now(), bytes);
         }
         Poll::Ready(())
     }
@@ -211,54 +257,91 @@ impl<'a> Driver<'a> {
 
     /// Turns buffered packets into a write.
     async fn fill_write(&mut self, _permit: DecodePermit<'_>) {
-        let Self { connection, session, .. } = self;
-        let (mut write, mut messages) = (self.service.ingest.begin(self.sender), Vec::new());
+        let Self { connection, client, service, .. } = self;
+        let (mut write, mut post) = (service.ingest.begin(self.sender), Post::default());
         write.expect_bytes(connection.input.len().min(READ_BYTES_MAX));
         while !write.is_full()
+            && !post.is_full()
             && let Some(event) = connection.poll_event()
         {
             match event {
-                Event::Publish(mut publish, bytes) => {
-                    let rejected = session.publish(&mut publish, bytes, &mut write, &mut messages);
-                    let rejected = rejected.await;
+                Event::Publish(mut publish) => {
+                    write.set_delivery(self.number, if publish.dup { Delivery::Resent } else { Delivery::Direct });
+                    let rejected = service.publish(&client.session, &mut publish, &mut write, &mut post).await;
                     connection.acknowledge(&publish, rejected);
                 }
                 Event::Refused(message) => write.refuse(&message.0, &message.1, message.2),
-                Event::Subscribe(request) => connection.send(session.subscribe(request)),
-                Event::Unsubscribe(request) => connection.send(session.unsubscribe(request)),
+                Event::Subscribe(request) => {
+                    connection.subscribed(request.packet_id, &client.subscribe(&request, &mut post));
+                }
+                Event::Unsubscribe(request) => {
+                    connection.unsubscribed(request.packet_id, &client.unsubscribe(&request, &mut post));
+                }
             }
         }
         self.reader.release(&mut self.connection.input);
-        self.submit(write, messages);
+        self.submit(write, post);
     }
 
-    fn submit(&mut self, write: PendingWrite<'a>, messages: Vec<Message>) {
-        let bytes: usize = messages.iter().map(|message| message.bytes).sum();
-        let _messages_held = (bytes > 0).then(|| self.service.ingest.decoding.hold(bytes));
-        let queueing = write.submit().map(|commit| InFlight { commit, messages, _messages_held });
-        self.queueing = Some(queueing.boxed());
+    fn submit(&mut self, write: PendingWrite<'a>, mut post: Post) {
+        let (service, session) = (self.service, &self.client.session);
+        let (progress, mut flight) = (self.connection.close_write(time::now), InFlight::default());
+        let mut then = Vec::new();
+        if !progress.is_empty() {
+            if service.hub.reads_store(session) {
+                flight.removed.clone_from(&progress.entries);
+            }
+            service.hub.count_queued(session, progress.bytes);
+            progress.add_to(session.id, &mut post.changes, &mut then);
+            // Only a shared store can keep part of a write and lose the rest.
+            if !service.hub.is_shared() {
+                post.changes.append(&mut then);
+            }
+        }
+        self.queueing = Some(if post.is_empty() && then.is_empty() {
+            write.submit().map(|commit| InFlight { outcome: commit.map(Either::Left), ..flight }).boxed()
+        } else {
+            flight._messages_held = Some(service.ingest.decoding.hold(post.bytes));
+            let session = session.clone();
+            Box::pin(async move {
+                let (commit, stamp) = service.submit(&session, write, post).await;
+                let outcome = commit.map(|commit| match then.is_empty() {
+                    true => Either::Left(commit),
+                    false => Either::Right(async move { commit.await?; service.hub.store(then).await }.boxed()),
+                });
+                InFlight { outcome, stamp, ..flight }
+            })
+        });
         let _ = self.poll_queueing(&mut Context::from_waker(Waker::noop()));
     }
 
-    /// Queues the last of what was read, and then the will.
-    async fn submit_last(&mut self) {
+    /// Stores the last of what was read, then the will, and then what the session needs to be resumed.
+    async fn leave(&mut self) {
         if self.sender.principal.revoked.is_cancelled() {
             self.connection.handle_revoked();
         }
         poll_fn(|context| self.poll_queueing(context)).await;
-        let Some(mut will) = self.connection.take_will() else { return };
-        let (mut write, mut messages) = (self.service.ingest.begin(self.sender), Vec::new());
-        self.session.publish(&mut will, 0, &mut write, &mut messages).await;
-        self.submit(write, messages);
-        poll_fn(|context| self.poll_queueing(context)).await;
+        poll_fn(|context| self.poll_outcomes(context)).await;
+        let (service, session) = (self.service, self.client.session.clone());
+        if !session.is_persistent {
+            // Such as the receipts of those writes.
+            self.forward_messages(&mut Context::from_waker(Waker::noop()));
+        }
+        let (mut will, expiry) = (self.connection.take_will(), self.connection.session_expiry);
+        let mut outcome = Ok(());
+        if let Some(will) = will.take_if(|will| will.delay.min(expiry) == 0) {
+            outcome = service.publish_alone(&session, self.sender, (*will).into()).await;
+        }
+        let progress = self.connection.last_progress();
+        if let Err(error) = outcome.and(service.hub.detach(&session, expiry, will, progress).await) {
+            tracing::debug!(client = ?self.sender.name, "its will or session was not stored: {error}");
+        }
     }
 
-    async fn close(mut self) {
-        poll_fn(|context| self.poll_outcomes(context)).await;
-        self.session.forward_messages(&mut self.connection);
+    async fn close(self) {
         let (output, end) = self.connection.finish();
         tracing::debug!(client = ?self.sender.name, "disconnected: {end:?}");
-        drop((self.session, self.reader));
+        drop((self.client, self.reader));
         let close = async {
             self.stream.write_all(&output).await?;
             self.stream.shutdown().await?;

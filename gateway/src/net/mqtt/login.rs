@@ -1,61 +1,100 @@
 //! From a new socket to a client that is let in, or refused.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::BytesMut;
-use rmqtt_codec::v5::Connect;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::timeout_at;
+use tokio::time::{timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
 
-use super::connection::{ConnectError, Connection, Handshake};
+use super::client::Client;
+use super::codec::Connect;
+use super::connection::{Accepted, ConnectError, Connection, Handshake};
+use super::hub::Terms;
 use super::reader::READ_BYTES_MIN;
-use super::session::Service;
+use super::service::Service;
+use crate::base::limits::HANDSHAKE_TIME_MAX;
+use crate::base::metrics::Source;
 use crate::base::secret;
+use crate::ingest::Sender;
 use crate::net::connections::{ActiveGuard, LimitReached};
 use crate::net::tls::{Peer, Stream};
-use crate::store::access::Principal;
+use crate::store::broker::sessions::Name;
 
 /// A client that is let in. Its CONNACK waits in the output of `connection`.
-pub struct Login<W> {
+pub struct Login<'a, W> {
     pub connection: Connection<W>,
-    /// Its own, or else the one that it is given.
-    pub client_id: String,
-    pub principal: Arc<Principal>,
+    pub client: Client<'a>,
+    pub sender: Sender,
     pub active: ActiveGuard,
 }
 
 /// `None` if the client is refused, leaves, or takes too long.
-pub async fn run<W>(stream: &mut Stream, peer: &Peer, service: &Service) -> Option<Login<W>> {
+pub async fn run<'a, W>(
+    stream: &mut Stream,
+    peer: &Peer,
+    service: &'a Service,
+    stopping: &CancellationToken,
+) -> Option<Login<'a, W>> {
     let mut handshake = Handshake::new(Instant::now(), BytesMut::with_capacity(READ_BYTES_MIN));
     let deadline = handshake.deadline.into();
-    let login = async {
-        let (error, detail) = loop {
+    let admit = async {
+        Some(loop {
             stream.read_buf(&mut handshake.input).await.ok().filter(|&bytes| bytes > 0)?;
             let connect = match handshake.poll_connect() {
                 Ok(Some(connect)) => connect,
                 Ok(None) => continue,
-                Err(error) => break (error, None),
+                Err(error) => break Err((error, None)),
             };
             let principal =
                 match service.access.admit(&credentials(&connect), peer.certificate()).await {
                     Ok(principal) => principal,
-                    Err(denial) => break (ConnectError::Denied(denial), id_for_log(&connect)),
+                    Err(denial) => break Err((ConnectError::Denied(denial), id_for_log(&connect))),
                 };
-            let active = match peer.slot.activate(&principal.id) {
-                Ok(active) => active,
-                Err(LimitReached(limit)) => break (ConnectError::TooManyClients(limit), None),
+            break match peer.slot.activate(&principal.id) {
+                Ok(active) => Ok((connect, principal, active)),
+                Err(LimitReached(limit)) => Err((ConnectError::TooManyClients(limit), None)),
             };
-            let (connection, client_id) =
-                handshake.accept(Instant::now(), *connect, service.max_packet_bytes);
-            return Some(Login { connection, client_id, principal, active });
-        };
-        peer.note_refusal(error.refusal(), detail.as_deref());
-        let _ = stream.write_all(&handshake.refuse(&error)).await;
-        let _ = stream.shutdown().await;
-        None
+        })
     };
-    timeout_at(deadline, login).await.ok()?
+    let (error, detail) = match stopping.run_until_cancelled(timeout_at(deadline, admit)).await?.ok()?? {
+        Err(refusal) => refusal,
+        // Nothing cancels this part, which would leave a session half opened.
+        Ok((connect, principal, active)) => {
+            let assigned = connect.client_id.is_empty().then(|| format!("anonymous-{:016x}", fastrand::u64(..)));
+            let client_id = assigned.as_deref().unwrap_or(&connect.client_id);
+            let seat = service.hub.seats.take(Name::of(&principal.id, client_id)).await;
+            let sender = Sender::new(secret::mask(client_id), Source::Mqtt, principal.clone());
+            let terms = Terms {
+                client_id: &sender.name,
+                principal: &principal,
+                owner: if principal.is_open() { peer.ip().to_string() } else { principal.id.clone() },
+                clean_start: connect.clean_start,
+                expiry: connect.session_expiry,
+            };
+            match Client::open(service, seat, &connect, terms).await {
+                Err(error) => (error, id_for_log(&connect)),
+                Ok((client, resumed)) => {
+                    let terms = Accepted {
+                        assigned_id: assigned.as_deref(),
+                        max_packet_bytes: service.max_packet_bytes,
+                        max_keep_alive: service.max_keep_alive,
+                        is_persistent: client.session.is_persistent,
+                        resumed,
+                    };
+                    let connection = handshake.accept(Instant::now(), *connect, terms);
+                    return Some(Login { connection, client, sender, active });
+                }
+            }
+        }
+    };
+    peer.note_refusal(error.refusal(), detail.as_deref());
+    let refuse = async {
+        stream.write_all(&handshake.refuse(&error)).await?;
+        stream.shutdown().await
+    };
+    let _ = timeout(HANDSHAKE_TIME_MAX, refuse).await;
+    None
 }
 
 /// ThingsBoard devices send their token as the user name.

@@ -1,13 +1,15 @@
-//! The gateway's own MQTT listener: 3.1, 3.1.1 and 5, with acknowledgements that follow the sync.
+//! The gateway's own MQTT broker: 3.1, 3.1.1 and 5, with acknowledgements that follow the sync.
 
+mod client;
 mod codec;
 mod connection;
 mod driver;
+mod feed;
 mod hub;
 mod login;
 mod permissions;
 mod reader;
-mod session;
+mod service;
 mod subscriptions;
 
 use std::sync::Arc;
@@ -17,8 +19,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::driver::run;
-pub use self::hub::Hub;
-pub use self::session::Service;
+pub use self::hub::{Hub, Options};
+pub use self::service::Service;
 pub use self::subscriptions::is_valid_filter;
 use crate::net::acceptor::Acceptor;
 
@@ -32,5 +34,5 @@ pub async fn serve(
     while let Some((stream, peer)) = stopping.run_until_cancelled(acceptor.accept()).await {
         tasks.spawn(driver::run(stream, peer, service.clone(), stopping.clone()));
     }
-    service.hub.close();
+    service.hub.seats.close();
 }

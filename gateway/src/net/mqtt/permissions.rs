@@ -58,7 +58,6 @@ impl Visibility {
 
 /// Whether a message that may reach subscribers may also be retained. On a topic that devices share,
 /// it would replace another's.
-#[allow(dead_code)]
 pub fn may_retain(decoder: &Decoder, sender: &Principal, topic: &str) -> bool {
     let rights = &sender.rights;
     sender.is_open()

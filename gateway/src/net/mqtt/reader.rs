@@ -8,11 +8,10 @@ use std::time::Instant;
 use bytes::{BufMut, BytesMut};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use rmqtt_codec::v5::DisconnectReasonCode;
 use tokio::io::AsyncRead;
 use tokio_util::io::poll_read_buf;
 
-use super::codec::packet_bytes;
+use super::codec::{Reason, packet_bytes};
 use super::connection::{Connection, End};
 use crate::base::budget::{ALLOWANCE_BYTES, Held, Pool};
 use crate::net::receive::{RateMonitor, ReceiveBudget};
@@ -78,7 +77,7 @@ impl<'a> Reader<'a> {
                     shrink(input);
                 } else if let Err(fault) = self.budget.check_slow(size, silence) {
                     let reason = format!("a packet of {size} bytes was given up: {fault}");
-                    connection.end(End::ByServer(DisconnectReasonCode::QuotaExceeded, reason));
+                    connection.end(End::ByServer(Reason::QuotaExceeded, reason));
                 }
             }
         }

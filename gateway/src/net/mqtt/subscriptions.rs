@@ -5,13 +5,27 @@ use foldhash::HashMap;
 use crate::base::limits::{FILTER_BYTES_MAX, FILTER_LEVELS_MAX};
 
 pub fn is_valid_filter(filter: &str) -> bool {
+    is_well_formed(filter) && is_within_limits(filter)
+}
+
+pub fn is_well_formed(filter: &str) -> bool {
     let levels = filter.split('/').count();
     let is_valid = |(depth, level): (usize, &str)| {
         level == "+" || (level == "#" && depth + 1 == levels) || !level.contains(['+', '#', '\0'])
     };
-    (1..=FILTER_BYTES_MAX).contains(&filter.len())
-        && levels <= FILTER_LEVELS_MAX
-        && filter.split('/').enumerate().all(is_valid)
+    !filter.is_empty() && filter.split('/').enumerate().all(is_valid)
+}
+
+pub fn is_within_limits(filter: &str) -> bool {
+    filter.len() <= FILTER_BYTES_MAX && filter.split('/').count() <= FILTER_LEVELS_MAX
+}
+
+/// The group of `$share/GROUP/FILTER`, and the filter itself.
+pub fn split_share(filter: &str) -> (Option<&str>, &str) {
+    match filter.strip_prefix("$share/").map(split_level) {
+        Some((group, rest)) => (Some(group), rest.unwrap_or_default()),
+        None => (None, filter),
+    }
 }
 
 #[inline]
@@ -54,6 +68,19 @@ impl<T> FilterTree<T> {
     /// Visits each subscriber once for each of its filters that matches.
     #[inline]
     pub fn matches<'a>(&'a self, topic: &str, visit: &mut impl FnMut(usize, &'a T)) {
+        self.each_node(topic, &mut |node| node.here.iter().for_each(|(&number, it)| visit(number, it)));
+    }
+
+    /// How many visits [`matches`](Self::matches) would make.
+    #[inline]
+    pub fn count(&self, topic: &str) -> usize {
+        let mut count = 0;
+        self.each_node(topic, &mut |node| count += node.here.len());
+        count
+    }
+
+    #[inline]
+    fn each_node<'a>(&'a self, topic: &str, visit: &mut impl FnMut(&'a Self)) {
         if !self.below.is_empty() {
             // A filter that starts with a wildcard does not match a topic that starts with `$`.
             self.descend(Some(topic), !topic.starts_with('$'), visit);
@@ -64,11 +91,11 @@ impl<T> FilterTree<T> {
         &'a self,
         topic: Option<&str>,
         wildcards: bool,
-        visit: &mut impl FnMut(usize, &'a T),
+        visit: &mut impl FnMut(&'a Self),
     ) {
         let wildcard = |level| self.below.get(level).filter(|_| wildcards);
         for node in wildcard("#").into_iter().chain(topic.is_none().then_some(self)) {
-            node.here.iter().for_each(|(&number, subscriber)| visit(number, subscriber));
+            visit(node);
         }
         if let Some((level, rest)) = topic.map(split_level) {
             for child in self.below.get(level).into_iter().chain(wildcard("+")) {

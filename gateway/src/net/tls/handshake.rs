@@ -48,6 +48,10 @@ impl Peer {
         }
     }
 
+    pub fn ip(&self) -> std::net::IpAddr {
+        self.address.ip()
+    }
+
     pub fn certificate(&self) -> Option<&Certificate> {
         self.certificate.as_ref()
     }

@@ -13,7 +13,6 @@ pub enum Visibility {
     Everyone,
 }
 
-#[allow(dead_code)]
 impl Visibility {
     #[inline]
     pub fn includes(&self, principal: &Principal, topic: &str) -> bool {
@@ -27,6 +26,12 @@ impl Visibility {
             Self::Token(id) => **id == principal.id,
             Self::Everyone => true,
         }
+    }
+
+    /// The first and last of the devices that it is about, if they are known.
+    pub fn device_ends(&self) -> Option<(&str, &str)> {
+        let Self::Devices(DeviceSpan(Some((first, last)))) = self else { return None };
+        Some((first, last))
     }
 
     /// The record that holds it has the version.

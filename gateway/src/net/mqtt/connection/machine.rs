@@ -4,36 +4,25 @@
 //! no more input is wanted, which slows the sender and drops nothing.
 
 use std::collections::VecDeque;
-use std::num::NonZeroU16;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
-use bytestring::ByteString;
-use foldhash::HashSet;
-use rmqtt_codec::error::DecodeError;
-use rmqtt_codec::types::{Publish, QoS};
-use rmqtt_codec::v5::{self, DisconnectReasonCode as Reason, Packet, PublishAckReason};
 
+use super::inbox::{Event, Inbox};
+use super::outbox::Outbox;
 use super::timer::Timer;
 use crate::base::limits::OVERSIZED_HEAD_BYTES;
 use crate::decode::{Cause, Code};
-use crate::net::mqtt::codec::{self, Codec};
+use crate::net::mqtt::codec::{self, AckKind, Connect, Encoder, Packet, Publish, Reason, Violation};
 use crate::net::mqtt::subscriptions::is_valid_topic;
+use crate::store::broker::QoS;
+use crate::store::broker::progress::Progress;
+use crate::store::broker::sessions::Will;
 
 pub const OUTPUT_BYTES_MAX: usize = 64 << 10;
 pub const WRITES_IN_FLIGHT_MAX: usize = 256;
-
-/// What a client asks for. Each is answered before the next is polled.
-pub enum Event {
-    /// A message for the open write, and the size of its packet. Answered with [`Connection::acknowledge`].
-    Publish(Box<Publish>, usize),
-    /// A topic and payload for the reject log. They have ended the connection, and get no answer.
-    Refused(Box<(ByteString, Bytes, Cause)>),
-    /// Answered by [sending](Connection::send) a SUBACK.
-    Subscribe(v5::Subscribe),
-    /// Answered by sending an UNSUBACK.
-    Unsubscribe(v5::Unsubscribe),
-}
+/// So long may the end of a delivery go unsaved. After a crash, such a message is sent again.
+const SAVE_EVERY: Duration = Duration::from_millis(250);
 
 /// Why a connection ends.
 #[derive(Debug, PartialEq)]
@@ -43,25 +32,44 @@ pub enum End {
     ByServer(Reason, String),
 }
 
+/// What is sent once a write is stored.
+#[derive(Default)]
+struct Answers {
+    bytes: BytesMut,
+    /// Whether they hold a SUBACK or a PUBLISH, which no later message may pass.
+    go_first: bool,
+    /// Whether the write has any of the client's messages.
+    has_messages: bool,
+    /// Whether they hold a step of QoS 2 that a restart must not forget.
+    need_saving: bool,
+}
+
 /// `W` is what its driver keeps with a write that is in flight.
 ///
-/// Once it [has ended](Self::has_ended), the driver submits the open write and the [will](Self::take_will),
-/// passes on the outcomes of all writes, and sends what [`finish`](Self::finish) returns.
+/// Once it [has ended](Self::has_ended), the driver submits the open write and passes on the outcomes of all
+/// writes. It then stores the [last progress](Self::last_progress) and the [will](Self::take_will), and sends what
+/// [`finish`](Self::finish) returns.
 pub struct Connection<W> {
     /// The driver appends what it reads.
     pub input: BytesMut,
     /// The driver removes what it has sent.
     pub output: BytesMut,
-    codec: Codec,
+    /// The driver adds to it whenever it is drained.
+    pub outbox: Outbox,
+    /// In seconds. A DISCONNECT can change it.
+    pub session_expiry: u32,
+    inbox: Inbox,
+    encoder: Encoder,
     max_packet_bytes: usize,
-    /// The acknowledgements of the write that is being filled, or that waits for room in the engine.
-    open_acks: Option<BytesMut>,
-    /// Oldest first, each with its acknowledgements.
-    in_flight: VecDeque<(W, BytesMut)>,
-    /// QoS 2 messages that are taken and not yet released, so that a repeat is not stored again.
-    unreleased: HashSet<NonZeroU16>,
+    /// Those of the write that is being filled, or that waits for room in the engine.
+    open: Option<Answers>,
+    /// Oldest first.
+    in_flight: VecDeque<(W, Answers)>,
     timer: Timer,
-    will: Option<Box<Publish>>,
+    /// When to save what the outbox has finished.
+    next_save: Option<Instant>,
+    is_save_due: bool,
+    will: Option<Box<Will>>,
     end: Option<End>,
 }
 
@@ -69,23 +77,26 @@ pub struct Connection<W> {
 impl<W> Connection<W> {
     pub(super) fn new(
         now: Instant,
-        mut codec: Codec,
+        encoder: Encoder,
         input: BytesMut,
-        connect: v5::Connect,
+        connect: Connect,
         max_packet_bytes: usize,
+        (inbox, outbox): (Inbox, Outbox),
     ) -> Self {
-        codec.set_max_incoming(max_packet_bytes as u32);
-        let will = connect.last_will.filter(|will| is_valid_topic(&will.topic));
         Self {
             input,
             output: BytesMut::new(),
-            codec,
+            outbox,
+            session_expiry: connect.session_expiry,
+            inbox,
+            encoder,
             max_packet_bytes,
-            open_acks: None,
+            open: None,
             in_flight: VecDeque::new(),
-            unreleased: HashSet::default(),
             timer: Timer::new(now, connect.keep_alive),
-            will: will.map(|will| codec::at_most_once(will.topic, will.message).into()),
+            next_save: None,
+            is_save_due: false,
+            will: connect.will,
             end: None,
         }
     }
@@ -94,84 +105,71 @@ impl<W> Connection<W> {
         !self.has_ended() && !self.is_behind() && self.output.len() < OUTPUT_BYTES_MAX
     }
 
-    /// More is in `input`, or waits for memory to be read into.
+    /// More is in `input`, or the client shows in another way that it is there.
     pub fn handle_input(&mut self, now: Instant) {
         self.timer.restart(now);
     }
 
-    /// Whether to open a write, fill it from [`poll_event`](Self::poll_event), and submit it.
+    /// The socket has taken some of `output`, which held `bytes`. While that keeps it from being read, this is the
+    /// client's only sign of life.
+    pub fn handle_sent(&mut self, now: Instant, bytes: usize) {
+        if bytes >= OUTPUT_BYTES_MAX {
+            self.timer.restart(now);
+        }
+    }
+
+    /// Whether to open a write, fill it from [`poll_event`](Self::poll_event), [close](Self::close_write) it,
+    /// and submit it.
     pub fn wants_write(&self) -> bool {
-        !self.has_ended() && self.has_room() && self.has_packet()
+        !self.has_ended()
+            && self.has_room()
+            && (self.has_packet() || self.is_save_due || self.must_save_to_send())
     }
 
     /// Handles the whole packets in `input`, up to the next that needs the driver.
     #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.open_acks.get_or_insert_default();
-        // The codec would reserve a whole packet on the word of its header.
+        let has_messages = self.open.get_or_insert_default().has_messages;
         while !self.has_ended() && self.has_packet() {
-            let before = self.input.len();
-            let packet = match self.codec.decode(&mut self.input) {
-                Ok(packet) => packet?,
-                Err(error) => return self.undecodable(&error),
-            };
-            match packet {
-                Packet::Publish(publish) => {
-                    if let Some(event) = self.publish(publish, before - self.input.len()) {
-                        return Some(event);
-                    }
-                }
-                Packet::PublishRelease(release) => self.release(release.packet_id),
-                Packet::Subscribe(request) => return Some(Event::Subscribe(request)),
-                Packet::Unsubscribe(request) => return Some(Event::Unsubscribe(request)),
-                Packet::PingRequest => self.send(Packet::PingResponse),
-                Packet::Disconnect(disconnect) => {
-                    self.will.take_if(|_| disconnect.reason_code == Reason::NormalDisconnection);
-                    self.end(End::ByClient);
-                }
-                _ => self.disconnect(Reason::ProtocolError, "an unexpected packet"),
+            if has_messages && codec::is_subscription(&self.input) {
+                break;
+            }
+            // A length with too many bytes fails in the decoder.
+            let size = codec::packet_bytes(&self.input).map_or(5, |(header, body)| header + body);
+            if size > self.max_packet_bytes {
+                return self.oversized(size);
+            }
+            let packet = codec::decode(self.encoder.version, self.input.split_to(size).freeze());
+            match packet.and_then(|packet| self.handle_packet(packet)) {
+                Ok(None) => {}
+                Ok(event) => return event,
+                Err(Violation(reason, cause)) => self.disconnect(reason, cause),
             }
         }
         None
     }
 
-    /// Answers a message once the open write is stored. `rejected` is why it went to the reject log.
+    /// Answers a message once the open write is stored. `rejected` is what its sender is told went wrong.
     #[inline]
     pub fn acknowledge(&mut self, publish: &Publish, rejected: Option<Cause>) {
-        let Some(packet_id) = publish.packet_id else { return };
-        let reason_code = match rejected.as_ref().map(|cause| cause.code) {
-            None => PublishAckReason::Success,
-            Some(Code::NoRule | Code::InvalidDevice) => PublishAckReason::TopicNameInvalid,
-            Some(Code::NotAuthorized) => PublishAckReason::NotAuthorized,
-            Some(Code::TooManyDevices | Code::TooManyMetrics) => PublishAckReason::QuotaExceeded,
-            Some(_) => PublishAckReason::PayloadFormatInvalid,
-        };
-        // In MQTT 5 a failure ends the exchange, and frees its packet id.
-        if rejected.is_some() && matches!(self.codec, Codec::V5(_)) {
-            self.unreleased.remove(&packet_id);
-        }
-        let reason_string = rejected.map(|cause| cause.reason.into());
-        let ack = v5::PublishAck { packet_id, reason_code, properties: Vec::new(), reason_string };
-        let ack = match publish.qos {
-            QoS::ExactlyOnce => Packet::PublishReceived(ack),
-            _ => Packet::PublishAck(ack),
-        };
-        self.codec.encode(ack, self.open_acks.get_or_insert_default());
+        let open = self.open.get_or_insert_default();
+        open.has_messages = true;
+        self.inbox.acknowledge(publish, rejected, &self.encoder, &mut open.bytes);
     }
 
-    /// Sends a packet that waits for no write.
-    pub fn send(&mut self, packet: Packet) {
-        self.codec.encode(packet, &mut self.output);
+    pub fn subscribed(&mut self, packet_id: u16, outcomes: &[Result<QoS, Reason>]) {
+        let open = self.open.get_or_insert_default();
+        open.go_first = true;
+        self.encoder.subscribed(packet_id, outcomes, &mut open.bytes);
     }
 
-    /// Whether to send another message of its subscriptions. They leave room, so that it is still read.
-    pub fn wants_message(&self) -> bool {
-        self.output.len() < if self.has_ended() { OUTPUT_BYTES_MAX } else { OUTPUT_BYTES_MAX / 2 }
+    pub fn unsubscribed(&mut self, packet_id: u16, reasons: &[Reason]) {
+        self.encoder.unsubscribed(packet_id, reasons, &mut self.open.get_or_insert_default().bytes);
     }
 
     /// Whether another write may begin.
     fn has_room(&self) -> bool {
-        self.open_acks.is_none() && self.in_flight.len() < WRITES_IN_FLIGHT_MAX
+        self.open.is_none() && self.in_flight.len() < WRITES_IN_FLIGHT_MAX
     }
 
     fn is_behind(&self) -> bool {
@@ -182,43 +180,63 @@ impl<W> Connection<W> {
     #[inline]
     fn has_packet(&self) -> bool {
         codec::packet_bytes(&self.input).map_or(self.input.len() > 4, |(header, body)| {
-            self.input.len() >= header + body || body > self.max_packet_bytes
+            self.input.len() >= header + body || header + body > self.max_packet_bytes
         })
     }
 
     #[inline]
-    fn publish(&mut self, publish: Box<Publish>, bytes: usize) -> Option<Event> {
-        if publish.properties.as_ref().is_some_and(|properties| properties.topic_alias.is_some()) {
-            self.disconnect(Reason::TopicAliasInvalid, "topic aliases are not offered");
-            return None;
+    fn handle_packet(&mut self, packet: Packet) -> Result<Option<Event>, Violation> {
+        let (open, encoder) = (self.open.get_or_insert_default(), &self.encoder);
+        match packet {
+            Packet::Publish(publish) => return self.publish(publish),
+            Packet::Subscribe(request) => return Ok(Some(Event::Subscribe(request))),
+            Packet::Unsubscribe(request) => return Ok(Some(Event::Unsubscribe(request))),
+            // It waits too, since a client that releases early must not hear "complete" before the sync.
+            Packet::Ack { kind: AckKind::PubRel, packet_id, .. } => {
+                self.inbox.release(packet_id, encoder, &mut open.bytes);
+            }
+            Packet::Ack { kind, packet_id, is_failure } => {
+                if let Some(reason) = self.outbox.handle_ack(kind, packet_id, is_failure)? {
+                    open.need_saving = self.outbox.is_persistent;
+                    encoder.ack(AckKind::PubRel, packet_id, reason, "", &mut open.bytes);
+                }
+            }
+            Packet::Ping if open.go_first => encoder.pong(&mut open.bytes),
+            Packet::Ping => encoder.pong(&mut self.output),
+            Packet::Disconnect { session_expiry: Some(1..), .. } if self.session_expiry == 0 => {
+                let cause = "a session that was to end with its connection cannot be given an expiry";
+                return Err(Violation(Reason::ProtocolError, cause));
+            }
+            Packet::Disconnect { keeps_will, session_expiry } => {
+                self.will.take_if(|_| !keeps_will);
+                self.session_expiry = session_expiry.unwrap_or(self.session_expiry);
+                self.end(End::ByClient);
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn publish(&mut self, mut publish: Publish) -> Result<Option<Event>, Violation> {
+        if let Some(alias) = publish.alias {
+            self.inbox.aliases.resolve(alias, &mut publish.topic)?;
         }
         if !is_valid_topic(&publish.topic) {
-            let reason = "a topic to publish on cannot be empty or hold + or #";
-            self.disconnect(Reason::TopicNameInvalid, reason);
-            let cause = Cause::new(Code::NoRule, reason);
-            return Some(Event::Refused(Box::new((publish.topic, publish.payload, cause))));
+            let cause = "a topic to publish on cannot be empty or hold + or #";
+            let is_empty = publish.topic.is_empty();
+            self.disconnect(if is_empty { Reason::ProtocolError } else { Reason::TopicNameInvalid }, cause);
+            let cause = Cause::new(Code::NoRule, cause);
+            return Ok(Some(Event::Refused(Box::new((publish.topic, publish.payload, cause)))));
         }
-        let once_id = publish.packet_id.filter(|_| publish.qos == QoS::ExactlyOnce);
-        if once_id.is_some_and(|packet_id| !self.unreleased.insert(packet_id)) {
-            self.acknowledge(&publish, None);
-            return None;
+        if self.inbox.is_new(&publish, self.encoder.version)? {
+            return Ok(Some(Event::Publish(publish)));
         }
-        Some(Event::Publish(publish, bytes))
+        self.acknowledge(&publish, None);
+        Ok(None)
     }
 
-    fn release(&mut self, packet_id: NonZeroU16) {
-        self.unreleased.remove(&packet_id);
-        let complete = v5::PublishAck2 { packet_id, ..Default::default() };
-        // It waits too, since a client that releases early must not hear "complete" before the sync.
-        self.codec
-            .encode(Packet::PublishComplete(complete), self.open_acks.get_or_insert_default());
-    }
-
-    fn undecodable(&mut self, error: &DecodeError) -> Option<Event> {
-        let DecodeError::MaxSizeExceeded { size, max } = error else {
-            self.disconnect(Reason::MalformedPacket, &error.to_string());
-            return None;
-        };
+    fn oversized(&mut self, size: usize) -> Option<Event> {
+        let max = self.max_packet_bytes;
         let reason = format!(
             "a packet of {size} bytes is over the limit of {max}, and was not acknowledged"
         );
@@ -229,29 +247,83 @@ impl<W> Connection<W> {
     }
 }
 
-/// Writes.
+/// The messages of its subscriptions. `clock` is the time of day, by which they expire.
 impl<W> Connection<W> {
-    /// The engine has taken the open write.
-    pub fn handle_submitted(&mut self, write: W) {
-        self.in_flight.push_back((write, self.open_acks.take().unwrap_or_default()));
+    /// Sends from the outbox what needs no write. Messages leave room in `output`, so that the client is still read.
+    pub fn send_messages(&mut self, now: Instant, clock: i64) {
+        let mut answers = self.in_flight.iter().map(|(_, answers)| answers).chain(&self.open);
+        let is_free = !self.outbox.is_drained() && !answers.any(|answers| answers.go_first);
+        while is_free
+            && self.output.len() < OUTPUT_BYTES_MAX / 2
+            && self.outbox.next_needs_saving() == Some(false)
+        {
+            self.outbox.send_next(clock, &self.encoder, &mut self.output);
+        }
+        if self.outbox.has_progress && !self.is_save_due {
+            self.next_save.get_or_insert(now + SAVE_EVERY);
+        }
     }
 
-    /// The write whose outcome is due next.
-    pub fn oldest_write(&mut self) -> Option<&mut W> {
-        self.in_flight.front_mut().map(|(write, _)| write)
+    /// Whether to add to the outbox. A connection that is to end would never fall quiet if it had more to acknowledge.
+    pub fn wants_messages(&self) -> bool {
+        self.outbox.is_drained() && self.output.len() < OUTPUT_BYTES_MAX / 2 && !(self.is_draining() && self.outbox.has_needed_acks())
+    }
+
+    fn must_save_to_send(&self) -> bool {
+        self.outbox.next_needs_saving() == Some(true) && self.output.len() < OUTPUT_BYTES_MAX / 2
+    }
+}
+
+/// Writes.
+impl<W> Connection<W> {
+    /// What the session must store in the open write.
+    pub fn close_write(&mut self, clock: impl FnOnce() -> i64) -> Progress {
+        let sends = !self.has_ended() && self.must_save_to_send();
+        let open = self.open.get_or_insert_default();
+        if sends {
+            let clock = clock();
+            (open.go_first, open.need_saving) = (true, true);
+            while self.outbox.next_needs_saving().is_some() {
+                self.outbox.send_next(clock, &self.encoder, &mut open.bytes);
+            }
+        }
+        let is_due = std::mem::take(&mut self.is_save_due) || open.need_saving;
+        let mut progress = if is_due { self.outbox.save(open.need_saving) } else { Progress::default() };
+        if self.outbox.is_persistent {
+            progress.received = std::mem::take(&mut self.inbox.changes);
+        }
+        self.inbox.changes.clear();
+        progress
+    }
+
+    /// The engine has taken the open write.
+    pub fn handle_submitted(&mut self, write: W) {
+        self.in_flight.push_back((write, self.open.take().unwrap_or_default()));
+    }
+
+    /// Those in flight, starting with the one whose outcome is due next.
+    pub fn writes(&mut self) -> impl Iterator<Item = &mut W> {
+        self.in_flight.iter_mut().map(|(write, _)| write)
     }
 
     /// The oldest write is stored. Sends its acknowledgements, and returns it.
     pub fn handle_stored(&mut self) -> Option<W> {
-        let (write, acks) = self.in_flight.pop_front()?;
-        self.output.extend_from_slice(&acks);
+        let (write, answers) = self.in_flight.pop_front()?;
+        self.output.extend_from_slice(&answers.bytes);
         Some(write)
     }
 
     /// The oldest write has failed. Nothing after it is acknowledged either, so the client sends it all again, in order.
     pub fn handle_failed(&mut self, reason: String) {
-        (self.open_acks, self.in_flight) = (None, VecDeque::new());
+        (self.open, self.in_flight) = (None, VecDeque::new());
         self.end = Some(End::ByServer(Reason::ServerBusy, reason));
+        // The store lacks what the outbox believes it has saved, so nothing may be built on that.
+        self.outbox.is_persistent = false;
+    }
+
+    /// What a persistent session needs to go on where this connection stops.
+    pub fn last_progress(&mut self) -> Progress {
+        if self.outbox.is_persistent { self.outbox.save(true) } else { Progress::default() }
     }
 }
 
@@ -259,10 +331,13 @@ impl<W> Connection<W> {
 impl<W> Connection<W> {
     /// When to call [`handle_timeout`](Self::handle_timeout). An earlier call does no harm.
     pub fn deadline(&self) -> Instant {
-        self.timer.deadline()
+        self.next_save.map_or(self.timer.deadline(), |save| save.min(self.timer.deadline()))
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {
+        if self.next_save.take_if(|save| *save <= now).is_some() {
+            self.is_save_due = self.outbox.has_progress;
+        }
         // A client is not silent while we are not listening.
         if self.is_behind() {
             self.timer.restart(now);
@@ -275,6 +350,10 @@ impl<W> Connection<W> {
     /// Ends once what the client has already sent is read: for a takeover, or a shutdown.
     pub fn drain(&mut self, now: Instant, reason: Reason) {
         self.timer.drain(now, reason);
+    }
+
+    fn is_draining(&self) -> bool {
+        matches!(self.timer, Timer::Draining { .. })
     }
 
     /// Ends at once, and without a will.
@@ -295,22 +374,20 @@ impl<W> Connection<W> {
     }
 
     /// The client's last message, if one is due.
-    pub fn take_will(&mut self) -> Option<Box<Publish>> {
+    pub fn take_will(&mut self) -> Option<Box<Will>> {
         self.will.take()
     }
 
     /// The last bytes to send, and why they are the last.
     pub fn finish(mut self) -> (BytesMut, End) {
         let end = self.end.take().unwrap_or(End::ByClient);
-        if let End::ByServer(reason_code, reason) = &end {
-            let reason_string = (!reason.is_empty()).then(|| reason.as_str().into());
-            let disconnect = v5::Disconnect { reason_string, ..v5::Disconnect::new(*reason_code) };
-            self.send(Packet::Disconnect(disconnect));
+        if let End::ByServer(reason, text) = &end {
+            self.encoder.disconnect(*reason, text, &mut self.output);
         }
         (self.output, end)
     }
 
-    fn disconnect(&mut self, reason_code: Reason, reason: &str) {
-        self.end(End::ByServer(reason_code, reason.into()));
+    fn disconnect(&mut self, reason: Reason, text: &str) {
+        self.end(End::ByServer(reason, text.into()));
     }
 }

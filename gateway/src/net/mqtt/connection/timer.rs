@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rmqtt_codec::v5::DisconnectReasonCode;
+use crate::net::mqtt::codec::Reason;
 
 /// A connection that is told to close is read until it is quiet at several checks in a row, so that what it had
 /// sent is stored. One long wait would not do: on a busy machine its time can pass without a read being tried.
@@ -14,7 +14,7 @@ const NO_KEEP_ALIVE: Duration = Duration::from_secs(365 * 86_400);
 
 pub enum Timer {
     KeepAlive { silence_max: Duration, expiry: Instant },
-    Draining { reason: DisconnectReasonCode, next_check: Instant, checks: u32, cut_off: Instant },
+    Draining { reason: Reason, next_check: Instant, checks: u32, cut_off: Instant },
 }
 
 impl Timer {
@@ -42,7 +42,7 @@ impl Timer {
     }
 
     /// The first reason stands.
-    pub fn drain(&mut self, now: Instant, reason: DisconnectReasonCode) {
+    pub fn drain(&mut self, now: Instant, reason: Reason) {
         if let Self::KeepAlive { .. } = self {
             let (next_check, cut_off) = (now + QUIET_CHECK_PERIOD, now + DRAIN_TIME_MAX);
             *self = Self::Draining { reason, next_check, checks: 0, cut_off };
@@ -50,12 +50,12 @@ impl Timer {
     }
 
     /// Why the connection ends now, if it does.
-    pub fn check(&mut self, now: Instant) -> Option<DisconnectReasonCode> {
+    pub fn check(&mut self, now: Instant) -> Option<Reason> {
         if now < self.deadline() {
             return None;
         }
         let Self::Draining { reason, next_check, checks, cut_off } = self else {
-            return Some(DisconnectReasonCode::KeepAliveTimeout);
+            return Some(Reason::KeepAliveTimeout);
         };
         (*next_check, *checks) = (now + QUIET_CHECK_PERIOD, *checks + 1);
         (*checks >= QUIET_CHECKS || now >= *cut_off).then_some(*reason)

@@ -1,0 +1,222 @@
+//! Where a connection's messages come from: memory, its session's queue in the store, and the retained messages of
+//! its new subscriptions. The three are joined in the order in which their writes were stored.
+
+use std::collections::VecDeque;
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use foldhash::HashSet;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use saltline_engine::Error;
+
+use super::connection::Outbox;
+use super::hub::{Hub, Session, merge};
+use crate::base::budget::{ALLOWANCE_BYTES, Held};
+use crate::base::limits::FILTERS_PER_CLIENT_MAX;
+use crate::base::{time, topic};
+use crate::store::broker::deletions::Deletions;
+use crate::store::broker::queue::{self, Entry};
+use crate::store::broker::sessions::Options;
+use crate::store::broker::{Delivery, Stamp, retained};
+use crate::store::keys::Key;
+
+const PAGE_BYTES: usize = 256 << 10;
+
+pub struct Feed<'a> {
+    hub: &'a Hub,
+    session: Arc<Session>,
+    /// The part of the queue that is still to be read.
+    unread: Option<RangeInclusive<Stamp>>,
+    retained: VecDeque<Retained>,
+    /// Messages that the gateway has made for this client alone.
+    own: Vec<Delivery>,
+    reading: Option<BoxFuture<'a, Result<Page, Error>>>,
+    /// For the page that is being read or sent.
+    held: Held,
+    /// On a shared store a queue is read again and again. These entries are taken, and not known to be removed.
+    taken: HashSet<Stamp>,
+    /// Those of them that were removed since the last read began.
+    removed: Vec<Stamp>,
+}
+
+/// The retained messages that a subscription has yet to get.
+#[derive(Clone)]
+struct Retained {
+    filter: Arc<str>,
+    options: Options,
+    /// Later writes reach it as any others do.
+    since: Stamp,
+    keys: Range<Key>,
+}
+
+enum Page {
+    /// With the last stamp that was looked for.
+    Queued(Vec<Entry>, Stamp),
+    /// With where to go on.
+    Retained(Vec<Delivery>, Option<Key>),
+    Nothing,
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(hub: &'a Hub, session: Arc<Session>) -> Self {
+        let held = hub.options.backlogs.hold(0);
+        let (retained, own, taken, removed) = Default::default();
+        Self { hub, session, unread: None, retained, own, reading: None, held, taken, removed }
+    }
+
+    pub fn add_retained(&mut self, filter: &str, options: Options, since: Stamp) {
+        // Or a client that subscribes again and again, and never reads, would fill the memory.
+        if self.retained.len() > 2 * FILTERS_PER_CLIENT_MAX {
+            self.drop_retained(filter);
+        }
+        let keys = retained::keys_of(filter);
+        self.retained.push_back(Retained { filter: filter.into(), options, since, keys });
+    }
+
+    /// The first stays, since a page of it may be on its way.
+    pub fn drop_retained(&mut self, filter: &str) {
+        let mut is_first = true;
+        self.retained.retain(|it| std::mem::take(&mut is_first) || *it.filter != *filter);
+    }
+
+    /// Sends a message that is in no write, ahead of those that wait.
+    #[allow(dead_code)]
+    pub fn add(&mut self, delivery: Delivery) {
+        self.own.retain(|earlier| earlier.message.topic != delivery.message.topic);
+        self.own.push(delivery);
+    }
+
+    pub fn handle_removed(&mut self, entries: Vec<Stamp>) {
+        self.removed.extend(entries);
+    }
+
+    /// Ready once it has added to `outbox`, which is drained, or may have more to try.
+    ///
+    /// `own_write` is the stamp of the client's oldest write in flight, whose acknowledgements go first.
+    pub fn poll_fill(
+        &mut self,
+        context: &mut Context<'_>,
+        outbox: &mut Outbox,
+        own_write: Option<Stamp>,
+    ) -> Poll<Result<(), Error>> {
+        if !self.own.is_empty() {
+            outbox.add(Entry { deliveries: std::mem::take(&mut self.own), ..Entry::default() });
+        } else if let Some(reading) = &mut self.reading {
+            let page = ready!(reading.poll_unpin(context));
+            self.reading = None;
+            self.take(page?, outbox);
+        } else {
+            self.held.resize(0);
+            self.removed.drain(..).for_each(|stamp| _ = self.taken.remove(&stamp));
+            return self.poll_next(outbox, own_write).map(Ok);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_next(&mut self, outbox: &mut Outbox, own_write: Option<Stamp>) -> Poll<()> {
+        // Read first: whatever was stored by then is in the mailbox.
+        let since = self.retained.front().map(|retained| retained.since);
+        let is_settled = since.is_some_and(|since| *self.hub.settled.borrow() >= since);
+        let mut mailbox = self.session.mailbox.lock();
+        let Some(live) = &mut mailbox.live else { return Poll::Pending };
+        live.release();
+        live.unread.take().into_iter().for_each(|more| merge(&mut self.unread, more));
+        live.is_behind = self.unread.is_some();
+        let next = live.next_stamp();
+        let limit = next.into_iter().chain(since).min().unwrap_or(Stamp::MAX);
+        let unread = self.unread.clone().filter(|unread| *unread.start() <= limit);
+        if unread.is_none() && next == Some(limit) {
+            if own_write.is_some_and(|own| own <= limit) {
+                return Poll::Pending;
+            }
+            let entry = live.take();
+            drop(mailbox);
+            entry.into_iter().for_each(|entry| outbox.add(entry));
+            return Poll::Ready(());
+        }
+        let announced = mailbox.last_stored;
+        drop(mailbox);
+        if unread.is_none() && since.is_none() {
+            return Poll::Pending;
+        }
+        let (hub, session) = (self.hub, self.session.clone());
+        let bytes = if self.held.try_resize(PAGE_BYTES) { PAGE_BYTES } else { ALLOWANCE_BYTES };
+        self.reading = match (unread, self.retained.front().cloned()) {
+            (Some(unread), _) => {
+                let stamps = *unread.start()..=limit.min(*unread.end());
+                Some(read_queue(hub, session, stamps, announced, bytes).boxed())
+            }
+            (None, Some(retained)) if is_settled => Some(read_retained(hub, session, retained, bytes).boxed()),
+            (None, _) => Some(Box::pin(async move {
+                let _ = hub.settled.subscribe().wait_for(|&settled| Some(settled) >= since).await;
+                Ok(Page::Nothing)
+            })),
+        };
+        Poll::Ready(())
+    }
+
+    fn take(&mut self, page: Page, outbox: &mut Outbox) {
+        match page {
+            Page::Queued(entries, last) => {
+                let rest = self.unread.take().map(|unread| last.next()..=*unread.end());
+                self.unread = rest.filter(|rest| !rest.is_empty());
+                let is_read_again = self.hub.reads_store(&self.session);
+                for entry in entries {
+                    if !is_read_again || entry.stamp.is_some_and(|stamp| self.taken.insert(stamp)) {
+                        outbox.add(entry);
+                    }
+                }
+            }
+            Page::Retained(deliveries, next) => {
+                outbox.add(Entry { deliveries, ..Entry::default() });
+                match self.retained.front_mut().zip(next) {
+                    Some((retained, next)) => retained.keys.start = next,
+                    None => _ = self.retained.pop_front(),
+                }
+            }
+            Page::Nothing => {}
+        }
+        self.held.resize(outbox.memory_bytes());
+    }
+}
+
+async fn read_queue(
+    hub: &Hub,
+    session: Arc<Session>,
+    stamps: RangeInclusive<Stamp>,
+    announced: Stamp,
+    bytes: usize,
+) -> Result<Page, Error> {
+    // Before the page: a note that is gone by now has been carried out.
+    let (deletions, end) = (Deletions::read(&*hub.engine).await?, *stamps.end());
+    let (mut entries, lost) = queue::page(&*hub.engine, session.id, stamps, bytes).await?;
+    hub.options.metrics.dropped_for_damage.inc_by(lost);
+    let last = entries.last().and_then(|entry| entry.stamp).unwrap_or(end);
+    // A shared store may show a write before an earlier one. Each is read once it has been announced.
+    let is_early = |stamp: Stamp| stamp.run() == hub.clock.run && stamp > announced;
+    entries.retain(|entry| !entry.stamp.is_some_and(is_early));
+    for entry in &mut entries {
+        entry.deliveries.retain(|delivery| deletions.lets(&session.principal, &delivery.message));
+    }
+    Ok(Page::Queued(entries, last))
+}
+
+async fn read_retained(
+    hub: &Hub,
+    session: Arc<Session>,
+    Retained { filter, options, since, keys }: Retained,
+    bytes: usize,
+) -> Result<Page, Error> {
+    let deletions = Deletions::read(&*hub.engine).await?;
+    let (messages, next) = retained::page(&*hub.engine, &filter, keys, bytes).await?;
+    let now = time::now();
+    let wanted = messages.into_iter().filter(|(stamp, message)| {
+        !(stamp.run() == hub.clock.run && *stamp > since)
+            && message.expires() > now
+            && topic::overlap(&filter, &message.topic)
+            && deletions.lets(&session.principal, message)
+    });
+    Ok(Page::Retained(wanted.map(|(_, message)| options.delivery(message, true)).collect(), next))
+}

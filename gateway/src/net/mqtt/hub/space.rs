@@ -1,0 +1,45 @@
+//! Bytes that tokens or addresses share. None gets more than it leaves free, so a newcomer always finds room.
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
+
+pub struct Space {
+    capacity: usize,
+    by_owner: Mutex<HashMap<u64, usize>>,
+    /// Changes only under the lock.
+    used: Gauge,
+}
+
+impl Space {
+    pub fn new(capacity: usize, used: Gauge) -> Self {
+        Self { capacity, by_owner: Mutex::default(), used }
+    }
+
+    /// Changes a holding from `before` to `after`. Unless it `is_forced`, it grows only as far as is fair.
+    pub fn resize(&self, owner: u64, before: usize, after: usize, is_forced: bool) -> bool {
+        let mut by_owner = self.by_owner.lock();
+        let own = (by_owner.get(&owner).unwrap_or(&0) + after).saturating_sub(before);
+        let used = (self.used.get() as usize + after).saturating_sub(before);
+        if after > before && !is_forced && own > self.capacity.saturating_sub(used) {
+            return false;
+        }
+        self.used.set(used as i64);
+        _ = if own == 0 { by_owner.remove(&owner) } else { by_owner.insert(owner, own) };
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_owner_gets_half_of_what_the_others_have_left() {
+        let space = Space::new(800, Gauge::default());
+        let fill = |owner| (0..).take_while(|_| space.resize(owner, 0, 1, false)).count();
+        assert_eq!([1, 2, 3, 1].map(fill), [400, 200, 100, 0]);
+        assert!(space.resize(1, 400, 0, false));
+        assert_eq!(fill(4), 250);
+    }
+}

@@ -1,0 +1,166 @@
+//! What the connections of the MQTT listeners share, and how a message enters the gateway within its sender's rights.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use saltline_engine::{Commit, Error};
+
+use super::codec::Publish;
+use super::hub::{Hub, Post, Seat, Session};
+use super::permissions::{self, Visibility};
+use crate::base::metrics::Source;
+use crate::decode::{Cause, Code};
+use crate::ingest::{Ingest, PendingWrite, Sender};
+use crate::net::connections::SocketLimits;
+use crate::net::receive::ReceiveBudget;
+use crate::store::access::Access;
+use crate::store::broker::sessions::Name;
+use crate::store::broker::{Message, QoS, Stamp};
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// Wills and ends that share a sync.
+const UPKEEP_IN_FLIGHT: usize = 256;
+
+pub struct Service {
+    pub ingest: Arc<Ingest>,
+    pub access: Arc<Access>,
+    pub hub: Arc<Hub>,
+    pub sockets: Arc<SocketLimits>,
+    pub receiving: Arc<ReceiveBudget>,
+    pub max_packet_bytes: usize,
+    /// In seconds.
+    pub max_keep_alive: Option<u16>,
+}
+
+impl Service {
+    /// Adds a message to `write`, and to `post` if it is retained or may have subscribers.
+    ///
+    /// Returns what its sender is told went wrong, if anything.
+    #[inline]
+    pub(super) async fn publish(
+        &self,
+        from: &Session,
+        publish: &mut Publish,
+        write: &mut PendingWrite<'_>,
+        post: &mut Post,
+    ) -> Option<Cause> {
+        let (topic, payload) = (&*publish.topic, &*publish.payload);
+        let (decoder, principal) = (&self.ingest.decoder, &*from.principal);
+        let subscribers = self.hub.subscriber_count(topic);
+        let is_wanted = subscribers > 0 || publish.retain;
+        // A delete finds a stored message by its devices.
+        let is_kept = publish.retain || publish.qos != QoS::AtMostOnce;
+        write.track_devices(is_wanted && (is_kept || !principal.is_open()));
+        let outcome = write.publish(topic, payload).await;
+        let mut rejected = outcome.rejected;
+        let is_idle = outcome.admitted == 0 && rejected.is_none() && outcome.receipt.is_none();
+        let needs_right = is_idle && !principal.rights.is_admin();
+        let mut visibility = None;
+        if is_wanted || needs_right {
+            let (access, devices) = (&self.access, write.take_devices());
+            visibility =
+                Visibility::of_message(decoder, access, principal, topic, payload, is_kept, devices).await;
+        }
+        if needs_right && visibility.is_none() {
+            // Such as a command for another device: it holds nothing to keep, and went nowhere.
+            return Some(Cause::new(Code::NotAuthorized, format!("the token may {}", principal.rights)));
+        }
+        if is_wanted && let Some(visibility) = visibility {
+            // Copied, or a slow subscriber would keep whole read buffers alive.
+            let message = Message {
+                properties: std::mem::take(&mut publish.properties),
+                retain: publish.retain && permissions::may_retain(decoder, principal, topic),
+                expiry: publish.expiry,
+                ..Message::new(topic.into(), payload.into(), publish.qos, visibility)
+            };
+            let has_a_use = || message.retain || self.hub.reaches(&message, from);
+            rejected.take_if(|cause| cause.code == Code::NoRule && has_a_use());
+            post.add(message, subscribers);
+        }
+        if let Some((topic, receipt)) = outcome.receipt {
+            let visibility = Visibility::Token(principal.id.as_str().into());
+            post.add(Message::new(topic, receipt, QoS::AtMostOnce, visibility), 1);
+        }
+        rejected
+    }
+
+    /// Queues a write together with what the hub keeps of it. Returns its stamp too, if it has one.
+    pub(super) async fn submit(
+        &self,
+        from: &Session,
+        write: PendingWrite<'_>,
+        post: Post,
+    ) -> (Option<Commit>, Option<Stamp>) {
+        let mut stamp = None;
+        let route = |write: &mut _| stamp = Some(self.hub.route(post, from, write));
+        let commit = write.submit_with(Some((&self.hub.turn, route))).await;
+        (commit, stamp)
+    }
+
+    /// Stores one message on its own, such as a will.
+    pub(super) async fn publish_alone(
+        &self,
+        from: &Session,
+        sender: &Sender,
+        mut publish: Publish,
+    ) -> Result<(), Error> {
+        let (mut write, mut post) = (self.ingest.begin(sender), Post::default());
+        self.publish(from, &mut publish, &mut write, &mut post).await;
+        let (Some(commit), _) = self.submit(from, write, post).await else { return Ok(()) };
+        commit.await
+    }
+
+    /// Sends an absent session's will, if its delay is over or the session `is_ending`.
+    pub(super) async fn send_due_will(&self, seat: &Seat<'_>, is_ending: bool) -> Result<(), Error> {
+        let Some((session, client_id, will)) = self.hub.due_will(seat, is_ending) else { return Ok(()) };
+        let principal = &session.principal;
+        if !principal.revoked.is_cancelled() && self.access.tokens.is_valid(&principal.id).await? {
+            let sender = Sender::new(client_id, Source::Mqtt, principal.clone());
+            self.publish_alone(&session, &sender, will.into()).await?;
+        }
+        self.hub.clear_will(&session).await
+    }
+
+    /// Sends delayed wills, ends sessions and sweeps their queues, until it is dropped. `folder` holds the store.
+    pub async fn maintain(&self, folder: Option<PathBuf>, min_free: Option<u64>) {
+        let look_after_sessions = async {
+            loop {
+                tokio::time::sleep(LOOK_EVERY).await;
+                let look = async |name| {
+                    if !self.look_after(name).await.unwrap_or(false) {
+                        self.hub.look_again(name);
+                    }
+                };
+                stream::iter(self.hub.take_due()).for_each_concurrent(UPKEEP_IN_FLIGHT, look).await;
+            }
+        };
+        let watch_disk = async {
+            while let Some(folder) = folder.clone() {
+                let disk = tokio::task::spawn_blocking(move || rustix::fs::statvfs(&folder)).await;
+                if let Ok(Ok(disk)) = disk {
+                    let [free, size] = [disk.f_bavail, disk.f_blocks].map(|it| it * disk.f_frsize);
+                    // Queues stop well before points would.
+                    let is_short = free / 2 < min_free.unwrap_or((size / 10).min(1 << 30));
+                    self.hub.is_short_of_disk.store(is_short, Ordering::Relaxed);
+                }
+                tokio::time::sleep(5 * LOOK_EVERY).await;
+            }
+        };
+        tokio::join!(look_after_sessions, watch_disk, self.hub.sweep_regularly(&self.access.tokens));
+    }
+
+    /// False if it must be looked at again.
+    async fn look_after(&self, name: Name) -> Result<bool, Error> {
+        let Some(seat) = self.hub.seats.try_take(name).filter(|_| self.hub.looks_after(name)) else {
+            return Ok(false);
+        };
+        if self.hub.is_shared() {
+            self.hub.refresh(name).await?;
+        }
+        self.send_due_will(&seat, false).await?;
+        self.hub.expire(&seat).await.map(|()| true)
+    }
+}
