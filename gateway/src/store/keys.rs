@@ -201,7 +201,10 @@ mod tests {
         assert_eq!(session(1), [&b"mqtt-session/"[..], &one].concat());
         assert_eq!(filter(1, "")[..30], [&b"mqtt-filter/"[..], &one, b"\xe3\xb0"].concat());
         assert_eq!(retained("a/b"), b"mqtt-retained/a/b");
-        assert_eq!(queued(1, QueuePart::Entry, 1), [&b"mqtt-queue/"[..], &one, &[2], &one].concat());
+        assert_eq!(
+            queued(1, QueuePart::Entry, 1),
+            [&b"mqtt-queue/"[..], &one, &[2], &one].concat()
+        );
         assert_eq!(body(1, 2), [&b"mqtt-body/"[..], &one, &[0, 0, 0, 2]].concat());
         assert_eq!(under(EVICTED), b"reject-evicted/".to_vec()..b"reject-evicted0".to_vec());
     }

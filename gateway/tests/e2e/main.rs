@@ -34,6 +34,7 @@ mod losses;
 mod mistyped;
 mod monitoring;
 mod mqtt;
+mod mqtt_broker;
 mod one_decoder;
 mod openapi;
 mod other_clients;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use rumqttc::v5::mqttbytes::v5::{
-    Connect, ConnectReturnCode, Filter, LastWill, Login, Packet, PingReq, PubAck, Publish,
-    Subscribe, SubscribeReasonCode,
+    Connect, ConnectProperties, ConnectReturnCode, Filter, LastWill, Login, Packet, PingReq,
+    PubAck, Publish, Subscribe, SubscribeReasonCode,
 };
 use rumqttc::v5::mqttbytes::{Error, QoS};
 
@@ -48,6 +48,28 @@ impl MqttClient {
         Self::open(address, client_id, 0, will, Some(Login::new(user, password)))
     }
 
+    /// Asks for a session that lasts, and returns whether there was one. An empty token is none.
+    pub fn resume(address: &str, client_id: &str, token: &str) -> (Self, bool) {
+        let mut client = Self::over(TcpStream::connect(address).unwrap());
+        client.stream.set_nodelay(true).unwrap();
+        let properties = Some(ConnectProperties {
+            session_expiry_interval: Some(3600),
+            ..ConnectProperties::new()
+        });
+        let connect =
+            Connect { keep_alive: 0, client_id: client_id.into(), clean_start: false, properties };
+        client.send(&Packet::Connect(connect, None, Some(Login::new("", token))));
+        let Some(Packet::ConnAck(ack)) = client.receive() else { panic!("expected a CONNACK") };
+        assert_eq!(ack.code, ConnectReturnCode::Success);
+        (client, ack.session_present)
+    }
+
+    /// Says goodbye, and waits until the gateway has closed the connection.
+    pub fn leave(mut self) {
+        self.stream.write_all(&[0xe0, 0]).unwrap();
+        while self.receive().is_some() {}
+    }
+
     fn open(
         address: &str,
         client_id: &str,
@@ -85,9 +107,13 @@ impl MqttClient {
 
     /// Returns whether it was granted.
     pub fn try_subscribe(&mut self, filter: &str) -> bool {
+        self.try_subscribe_at(filter, QoS::AtLeastOnce)
+    }
+
+    pub fn try_subscribe_at(&mut self, filter: &str, qos: QoS) -> bool {
         self.send(&Packet::Subscribe(Subscribe {
             pkid: 1,
-            ..Subscribe::new(Filter::new(filter, QoS::AtLeastOnce), None)
+            ..Subscribe::new(Filter::new(filter, qos), None)
         }));
         let Some(Packet::SubAck(ack)) = self.receive() else { panic!("expected a SUBACK") };
         matches!(ack.return_codes[..], [SubscribeReasonCode::Success(_)])

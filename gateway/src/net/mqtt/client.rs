@@ -65,7 +65,9 @@ impl<'a> Client<'a> {
 
     pub fn subscribe(&mut self, request: &Subscribe, post: &mut Post) -> Vec<Result<QoS, Reason>> {
         let filters = request.filters.iter();
-        filters.map(|(filter, options, handling)| self.add_filter(filter, *options, *handling, post)).collect()
+        filters
+            .map(|(filter, options, handling)| self.add_filter(filter, *options, *handling, post))
+            .collect()
     }
 
     pub fn unsubscribe(&mut self, request: &Unsubscribe, post: &mut Post) -> Vec<Reason> {
@@ -79,27 +81,35 @@ impl<'a> Client<'a> {
         handling: RetainHandling,
         post: &mut Post,
     ) -> Result<QoS, Reason> {
-        let (hub, session, (share, path)) = (&*self.service.hub, &self.session, split_share(filter));
+        let (hub, session, (share, path)) =
+            (&*self.service.hub, &self.session, split_share(filter));
         if !is_within_limits(filter) {
             return Err(Reason::TopicFilterInvalid);
         }
-        if !permissions::may_subscribe(&self.service.ingest.decoder, &session.principal.rights, path) {
+        if !permissions::may_subscribe(
+            &self.service.ingest.decoder,
+            &session.principal.rights,
+            path,
+        ) {
             return Err(Reason::NotAuthorized);
         }
         let feed = self.feed.get_or_insert_with(|| {
             hub.listen(session, &self.seat);
             Box::new(Feed::new(hub, session.clone()))
         });
-        let (is_new, since) = hub.subscribe(session, filter, options).ok_or(Reason::QuotaExceeded)?;
+        let (is_new, since) =
+            hub.subscribe(session, filter, options).ok_or(Reason::QuotaExceeded)?;
         if session.is_persistent {
-            post.changes.push(Subscription { session: session.id, filter: filter.into(), options }.put());
+            post.changes
+                .push(Subscription { session: session.id, filter: filter.into(), options }.put());
             post.changes_filters = true;
         }
-        let is_asked = handling == RetainHandling::Always || handling == RetainHandling::IfNew && is_new;
+        let is_asked =
+            handling == RetainHandling::Always || handling == RetainHandling::IfNew && is_new;
         if is_asked && share.is_none() {
             feed.add_retained(filter, options, since);
         }
-        hub.notify_subscribed(filter);
+        hub.notify_subscribed(session, filter);
         Ok(options.qos)
     }
 

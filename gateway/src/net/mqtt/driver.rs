@@ -46,7 +46,6 @@ pub async fn run(
         stream: &mut stream,
         service: &service,
         sender: &sender,
-        number: fastrand::u64(1..),
         permit: None,
         queueing: None,
         has_large_output: false,
@@ -63,8 +62,6 @@ struct Driver<'a> {
     service: &'a Service,
     sender: &'a Sender,
     client: Client<'a>,
-    /// Tells its messages from those of any other connection.
-    number: u64,
     /// The wait for memory to decode into.
     permit: Option<BoxFuture<'a, DecodePermit<'a>>>,
     /// The write that is waiting for room in the engine's queue.
@@ -194,7 +191,8 @@ impl<'a> Driver<'a> {
             }
         }
         self.has_large_output |= connection.output.len() > ALLOWANCE_BYTES;
-        let (tally, metrics) = (std::mem::take(&mut connection.outbox.tally), &self.service.hub.options.metrics);
+        let (tally, metrics) =
+            (std::mem::take(&mut connection.outbox.tally), &self.service.hub.options.metrics);
         for (counter, count) in [
             (&metrics.delivered, tally.sent),
             (&metrics.dropped_for_expiry, tally.expired),
@@ -266,16 +264,22 @@ impl<'a> Driver<'a> {
         {
             match event {
                 Event::Publish(mut publish) => {
-                    write.set_delivery(self.number, if publish.dup { Delivery::Resent } else { Delivery::Direct });
-                    let rejected = service.publish(&client.session, &mut publish, &mut write, &mut post).await;
+                    write.set_delivery(
+                        client.seat.link.number,
+                        if publish.dup { Delivery::Resent } else { Delivery::Direct },
+                    );
+                    let rejected =
+                        service.publish(&client.session, &mut publish, &mut write, &mut post).await;
                     connection.acknowledge(&publish, rejected);
                 }
                 Event::Refused(message) => write.refuse(&message.0, &message.1, message.2),
                 Event::Subscribe(request) => {
-                    connection.subscribed(request.packet_id, &client.subscribe(&request, &mut post));
+                    connection
+                        .subscribed(request.packet_id, &client.subscribe(&request, &mut post));
                 }
                 Event::Unsubscribe(request) => {
-                    connection.unsubscribed(request.packet_id, &client.unsubscribe(&request, &mut post));
+                    connection
+                        .unsubscribed(request.packet_id, &client.unsubscribe(&request, &mut post));
                 }
             }
         }
@@ -299,7 +303,10 @@ impl<'a> Driver<'a> {
             }
         }
         self.queueing = Some(if post.is_empty() && then.is_empty() {
-            write.submit().map(|commit| InFlight { outcome: commit.map(Either::Left), ..flight }).boxed()
+            write
+                .submit()
+                .map(move |commit| InFlight { outcome: commit.map(Either::Left), ..flight })
+                .boxed()
         } else {
             flight._messages_held = Some(service.ingest.decoding.hold(post.bytes));
             let session = session.clone();
@@ -307,7 +314,13 @@ impl<'a> Driver<'a> {
                 let (commit, stamp) = service.submit(&session, write, post).await;
                 let outcome = commit.map(|commit| match then.is_empty() {
                     true => Either::Left(commit),
-                    false => Either::Right(async move { commit.await?; service.hub.store(then).await }.boxed()),
+                    false => Either::Right(
+                        async move {
+                            commit.await?;
+                            service.hub.store(then).await
+                        }
+                        .boxed(),
+                    ),
                 });
                 InFlight { outcome, stamp, ..flight }
             })
@@ -333,7 +346,8 @@ impl<'a> Driver<'a> {
             outcome = service.publish_alone(&session, self.sender, (*will).into()).await;
         }
         let progress = self.connection.last_progress();
-        if let Err(error) = outcome.and(service.hub.detach(&session, expiry, will, progress).await) {
+        if let Err(error) = outcome.and(service.hub.detach(&session, expiry, will, progress).await)
+        {
             tracing::debug!(client = ?self.sender.name, "its will or session was not stored: {error}");
         }
     }

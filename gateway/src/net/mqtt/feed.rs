@@ -148,7 +148,9 @@ impl<'a> Feed<'a> {
                 let stamps = *unread.start()..=limit.min(*unread.end());
                 Some(read_queue(hub, session, stamps, announced, bytes).boxed())
             }
-            (None, Some(retained)) if is_settled => Some(read_retained(hub, session, retained, bytes).boxed()),
+            (None, Some(retained)) if is_settled => {
+                Some(read_retained(hub, session, retained, bytes).boxed())
+            }
             (None, _) => Some(Box::pin(async move {
                 let _ = hub.settled.subscribe().wait_for(|&settled| Some(settled) >= since).await;
                 Ok(Page::Nothing)

@@ -57,37 +57,45 @@ pub async fn run<'a, W>(
             };
         })
     };
-    let (error, detail) = match stopping.run_until_cancelled(timeout_at(deadline, admit)).await?.ok()?? {
-        Err(refusal) => refusal,
-        // Nothing cancels this part, which would leave a session half opened.
-        Ok((connect, principal, active)) => {
-            let assigned = connect.client_id.is_empty().then(|| format!("anonymous-{:016x}", fastrand::u64(..)));
-            let client_id = assigned.as_deref().unwrap_or(&connect.client_id);
-            let seat = service.hub.seats.take(Name::of(&principal.id, client_id)).await;
-            let sender = Sender::new(secret::mask(client_id), Source::Mqtt, principal.clone());
-            let terms = Terms {
-                client_id: &sender.name,
-                principal: &principal,
-                owner: if principal.is_open() { peer.ip().to_string() } else { principal.id.clone() },
-                clean_start: connect.clean_start,
-                expiry: connect.session_expiry,
-            };
-            match Client::open(service, seat, &connect, terms).await {
-                Err(error) => (error, id_for_log(&connect)),
-                Ok((client, resumed)) => {
-                    let terms = Accepted {
-                        assigned_id: assigned.as_deref(),
-                        max_packet_bytes: service.max_packet_bytes,
-                        max_keep_alive: service.max_keep_alive,
-                        is_persistent: client.session.is_persistent,
-                        resumed,
-                    };
-                    let connection = handshake.accept(Instant::now(), *connect, terms);
-                    return Some(Login { connection, client, sender, active });
+    let (error, detail) =
+        match stopping.run_until_cancelled(timeout_at(deadline, admit)).await?.ok()?? {
+            Err(refusal) => refusal,
+            // Nothing cancels this part, which would leave a session half opened.
+            Ok((connect, principal, active)) => {
+                let assigned = connect
+                    .client_id
+                    .is_empty()
+                    .then(|| format!("anonymous-{:016x}", fastrand::u64(..)));
+                let client_id = assigned.as_deref().unwrap_or(&connect.client_id);
+                let seat = service.hub.seats.take(Name::of(&principal.id, client_id)).await;
+                let sender = Sender::new(secret::mask(client_id), Source::Mqtt, principal.clone());
+                let terms = Terms {
+                    client_id: &sender.name,
+                    principal: &principal,
+                    owner: if principal.is_open() {
+                        peer.ip().to_string()
+                    } else {
+                        principal.id.clone()
+                    },
+                    clean_start: connect.clean_start,
+                    expiry: connect.session_expiry,
+                };
+                match Client::open(service, seat, &connect, terms).await {
+                    Err(error) => (error, id_for_log(&connect)),
+                    Ok((client, resumed)) => {
+                        let terms = Accepted {
+                            assigned_id: assigned.as_deref(),
+                            max_packet_bytes: service.max_packet_bytes,
+                            max_keep_alive: service.max_keep_alive,
+                            is_persistent: client.session.is_persistent,
+                            resumed,
+                        };
+                        let connection = handshake.accept(Instant::now(), *connect, terms);
+                        return Some(Login { connection, client, sender, active });
+                    }
                 }
             }
-        }
-    };
+        };
     peer.note_refusal(error.refusal(), detail.as_deref());
     let refuse = async {
         stream.write_all(&handshake.refuse(&error)).await?;

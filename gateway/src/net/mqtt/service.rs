@@ -61,12 +61,17 @@ impl Service {
         let mut visibility = None;
         if is_wanted || needs_right {
             let (access, devices) = (&self.access, write.take_devices());
-            visibility =
-                Visibility::of_message(decoder, access, principal, topic, payload, is_kept, devices).await;
+            visibility = Visibility::of_message(
+                decoder, access, principal, topic, payload, is_kept, devices,
+            )
+            .await;
         }
         if needs_right && visibility.is_none() {
             // Such as a command for another device: it holds nothing to keep, and went nowhere.
-            return Some(Cause::new(Code::NotAuthorized, format!("the token may {}", principal.rights)));
+            return Some(Cause::new(
+                Code::NotAuthorized,
+                format!("the token may {}", principal.rights),
+            ));
         }
         if is_wanted && let Some(visibility) = visibility {
             // Copied, or a slow subscriber would keep whole read buffers alive.
@@ -114,8 +119,14 @@ impl Service {
     }
 
     /// Sends an absent session's will, if its delay is over or the session `is_ending`.
-    pub(super) async fn send_due_will(&self, seat: &Seat<'_>, is_ending: bool) -> Result<(), Error> {
-        let Some((session, client_id, will)) = self.hub.due_will(seat, is_ending) else { return Ok(()) };
+    pub(super) async fn send_due_will(
+        &self,
+        seat: &Seat<'_>,
+        is_ending: bool,
+    ) -> Result<(), Error> {
+        let Some((session, client_id, will)) = self.hub.due_will(seat, is_ending) else {
+            return Ok(());
+        };
         let principal = &session.principal;
         if !principal.revoked.is_cancelled() && self.access.tokens.is_valid(&principal.id).await? {
             let sender = Sender::new(client_id, Source::Mqtt, principal.clone());
@@ -149,12 +160,17 @@ impl Service {
                 tokio::time::sleep(5 * LOOK_EVERY).await;
             }
         };
-        tokio::join!(look_after_sessions, watch_disk, self.hub.sweep_regularly(&self.access.tokens));
+        tokio::join!(
+            look_after_sessions,
+            watch_disk,
+            self.hub.sweep_regularly(&self.access.tokens)
+        );
     }
 
     /// False if it must be looked at again.
     async fn look_after(&self, name: Name) -> Result<bool, Error> {
-        let Some(seat) = self.hub.seats.try_take(name).filter(|_| self.hub.looks_after(name)) else {
+        let Some(seat) = self.hub.seats.try_take(name).filter(|_| self.hub.looks_after(name))
+        else {
             return Ok(false);
         };
         if self.hub.is_shared() {

@@ -68,7 +68,9 @@ impl<T> FilterTree<T> {
     /// Visits each subscriber once for each of its filters that matches.
     #[inline]
     pub fn matches<'a>(&'a self, topic: &str, visit: &mut impl FnMut(usize, &'a T)) {
-        self.each_node(topic, &mut |node| node.here.iter().for_each(|(&number, it)| visit(number, it)));
+        self.each_node(topic, &mut |node| {
+            node.here.iter().for_each(|(&number, it)| visit(number, it))
+        });
     }
 
     /// How many visits [`matches`](Self::matches) would make.

@@ -11,7 +11,9 @@ use crate::store::access::Visibility;
 
 const SECOND: i64 = 1_000_000_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum QoS {
     #[default]
     AtMostOnce,
@@ -46,7 +48,17 @@ impl Message {
     /// One that arrives now, with no properties.
     pub fn new(topic: String, payload: Vec<u8>, qos: QoS, visibility: Visibility) -> Self {
         let (properties, arrival) = (Vec::new(), time::now());
-        Self { topic, payload, properties, qos, retain: false, arrival, expiry: None, visibility, delivered: None }
+        Self {
+            topic,
+            payload,
+            properties,
+            qos,
+            retain: false,
+            arrival,
+            expiry: None,
+            visibility,
+            delivered: None,
+        }
     }
 
     /// What it counts as in a queue. That is about what it takes in memory, and more than on disk.
@@ -62,7 +74,8 @@ impl Message {
 
     /// Its expiry, less the whole seconds that it has waited.
     pub fn expiry_left(&self, now: i64) -> Option<u32> {
-        let waited = || (now.saturating_sub(self.arrival) / SECOND).clamp(0, u32::MAX.into()) as u32;
+        let waited =
+            || (now.saturating_sub(self.arrival) / SECOND).clamp(0, u32::MAX.into()) as u32;
         self.expiry.map(|seconds| seconds.saturating_sub(waited()))
     }
 

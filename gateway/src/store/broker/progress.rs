@@ -48,7 +48,12 @@ impl Progress {
     }
 
     /// Adds to `then` what would lose a message if it were stored and the rest of its write were not.
-    pub fn add_to(self, session: Stamp, first: &mut Vec<CatalogChange>, then: &mut Vec<CatalogChange>) {
+    pub fn add_to(
+        self,
+        session: Stamp,
+        first: &mut Vec<CatalogChange>,
+        then: &mut Vec<CatalogChange>,
+    ) {
         let key = |part, number: u128| keys::queued(session.0, part, number);
         then.extend(self.received.into_iter().map(|(id, is_taken)| {
             let key = key(QueuePart::Received, id.into());

@@ -95,7 +95,9 @@ mod tests {
     #[test]
     fn no_seek_passes_a_match() {
         let paths = |levels: &'static [&str]| {
-            (1..=3).flat_map(move |depth| vec![levels.to_vec(); depth].into_iter().multi_cartesian_product())
+            (1..=3).flat_map(move |depth| {
+                vec![levels.to_vec(); depth].into_iter().multi_cartesian_product()
+            })
         };
         let topics = paths(&["", "b", "b-2", "b2", "c"]).map(|it| (it.join("/"), it));
         let topics = topics.sorted().collect_vec();

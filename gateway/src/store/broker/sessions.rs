@@ -139,7 +139,10 @@ mod tests {
             r#""owner":"t","expiry":3,"connected":4,"left":5,"will":{"topic":"w","payload":[6],"#,
             r#""properties":[],"qos":"AtLeastOnce","retain":true,"expiry":null,"delay":7}}"#,
         );
-        assert_eq!(Record::decode(record.as_bytes()).unwrap().put().value.unwrap(), record.as_bytes());
+        assert_eq!(
+            Record::decode(record.as_bytes()).unwrap().put().value.unwrap(),
+            record.as_bytes()
+        );
         let subscription = concat!(
             "\x01",
             r#"{"session":2,"filter":"a/+","options":{"qos":"ExactlyOnce","no_local":true,"#,

@@ -77,8 +77,13 @@ mod tests {
         let visibility = Visibility::Token("t".into());
         let seen_by = visibility.encode();
         let message = Message::new("a/b".into(), b"hi".into(), QoS::ExactlyOnce, visibility);
-        let message =
-            Message { retain: true, arrival: 258, expiry: Some(9), properties: vec![1, 1], ..message };
+        let message = Message {
+            retain: true,
+            arrival: 258,
+            expiry: Some(9),
+            properties: vec![1, 1],
+            ..message
+        };
         let bytes = put(vec![1], b"H", [None, Some(&message)]).value.unwrap();
         let start = [1, 1, b'H', 0, 0, 0, 0, 20 + seen_by.len() as u8, 0, 0, 0];
         let fixed = [6, 2, 1, 0, 0, 0, 0, 0, 0, 10, seen_by.len() as u8];

@@ -102,10 +102,17 @@ impl Connect {
 }
 
 fn will(version: Version, flags: u8, fields: &mut Fields) -> Result<Box<Will>, Violation> {
-    let allowed =
-        [WILL_DELAY, PAYLOAD_FORMAT, MESSAGE_EXPIRY, CONTENT_TYPE, RESPONSE_TOPIC, CORRELATION_DATA];
+    let allowed = [
+        WILL_DELAY,
+        PAYLOAD_FORMAT,
+        MESSAGE_EXPIRY,
+        CONTENT_TYPE,
+        RESPONSE_TOPIC,
+        CORRELATION_DATA,
+    ];
     let (properties, topic) = (fields.properties(version, &allowed)?, fields.text()?);
-    let invalid = Violation(Reason::TopicNameInvalid, "a will's topic cannot be empty or hold + or #");
+    let invalid =
+        Violation(Reason::TopicNameInvalid, "a will's topic cannot be empty or hold + or #");
     ensure(is_valid_topic(&topic), invalid)?;
     Ok(Box::new(Will {
         topic: topic.to_string(),

@@ -68,7 +68,14 @@ impl Encoder {
     }
 
     #[inline]
-    pub fn ack(&self, kind: AckKind, packet_id: u16, reason: Reason, text: &str, out: &mut BytesMut) {
+    pub fn ack(
+        &self,
+        kind: AckKind,
+        packet_id: u16,
+        reason: Reason,
+        text: &str,
+        out: &mut BytesMut,
+    ) {
         let [high, low] = packet_id.to_be_bytes();
         if reason == Reason::Success || self.version != Version::V5 {
             return out.put_slice(&[kind as u8, 2, high, low]);
@@ -147,7 +154,8 @@ impl Encoder {
         let length = |parts: &[&[u8]]| parts.iter().map(|part| part.len()).sum::<usize>();
         let sized = |bytes: usize| bytes + 1 + bytes.max(1).ilog2() as usize / 7;
         let has_properties = self.version == Version::V5;
-        let body = length(head) + tail.len() + usize::from(has_properties) * sized(length(properties));
+        let body =
+            length(head) + tail.len() + usize::from(has_properties) * sized(length(properties));
         if sized(body) >= self.packet_bytes_max as usize {
             return false;
         }

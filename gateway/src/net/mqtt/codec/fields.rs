@@ -116,7 +116,11 @@ impl Fields {
 
     /// User properties are allowed everywhere.
     #[inline]
-    pub fn properties(&mut self, version: Version, allowed: &[u8]) -> Result<Properties, Violation> {
+    pub fn properties(
+        &mut self,
+        version: Version,
+        allowed: &[u8],
+    ) -> Result<Properties, Violation> {
         match if version == Version::V5 { self.varint()? } else { 0 } {
             0 => Ok(Properties::default()),
             length => Self(self.take(length as usize)?).into_properties(allowed),

@@ -52,7 +52,10 @@ impl Outgoing {
             return send(Some((alias, true))) || send(None);
         }
         let next = self.by_topic.len() as u16 + 1;
-        if next <= self.count_max && topic.len() <= Self::TOPIC_BYTES_MAX && send(Some((next, false))) {
+        if next <= self.count_max
+            && topic.len() <= Self::TOPIC_BYTES_MAX
+            && send(Some((next, false)))
+        {
             self.by_topic.insert(topic.into(), next);
             return true;
         }

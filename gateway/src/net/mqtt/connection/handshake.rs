@@ -144,8 +144,14 @@ impl Handshake {
         output
     }
 
-    pub fn accept<W>(self, now: Instant, mut connect: Connect, terms: Accepted<'_>) -> Connection<W> {
-        let Accepted { assigned_id, max_packet_bytes, max_keep_alive, is_persistent, resumed } = terms;
+    pub fn accept<W>(
+        self,
+        now: Instant,
+        mut connect: Connect,
+        terms: Accepted<'_>,
+    ) -> Connection<W> {
+        let Accepted { assigned_id, max_packet_bytes, max_keep_alive, is_persistent, resumed } =
+            terms;
         // Before MQTT 5 a client cannot be told, so it keeps its own.
         let keep_alive = max_keep_alive.filter(|&max| {
             self.encoder.version == Version::V5 && !(1..=max).contains(&connect.keep_alive)

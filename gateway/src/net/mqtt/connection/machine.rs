@@ -13,7 +13,9 @@ use super::outbox::Outbox;
 use super::timer::Timer;
 use crate::base::limits::OVERSIZED_HEAD_BYTES;
 use crate::decode::{Cause, Code};
-use crate::net::mqtt::codec::{self, AckKind, Connect, Encoder, Packet, Publish, Reason, Violation};
+use crate::net::mqtt::codec::{
+    self, AckKind, Connect, Encoder, Packet, Publish, Reason, Violation,
+};
 use crate::net::mqtt::subscriptions::is_valid_topic;
 use crate::store::broker::QoS;
 use crate::store::broker::progress::Progress;
@@ -204,7 +206,8 @@ impl<W> Connection<W> {
             Packet::Ping if open.go_first => encoder.pong(&mut open.bytes),
             Packet::Ping => encoder.pong(&mut self.output),
             Packet::Disconnect { session_expiry: Some(1..), .. } if self.session_expiry == 0 => {
-                let cause = "a session that was to end with its connection cannot be given an expiry";
+                let cause =
+                    "a session that was to end with its connection cannot be given an expiry";
                 return Err(Violation(Reason::ProtocolError, cause));
             }
             Packet::Disconnect { keeps_will, session_expiry } => {
@@ -224,7 +227,10 @@ impl<W> Connection<W> {
         if !is_valid_topic(&publish.topic) {
             let cause = "a topic to publish on cannot be empty or hold + or #";
             let is_empty = publish.topic.is_empty();
-            self.disconnect(if is_empty { Reason::ProtocolError } else { Reason::TopicNameInvalid }, cause);
+            self.disconnect(
+                if is_empty { Reason::ProtocolError } else { Reason::TopicNameInvalid },
+                cause,
+            );
             let cause = Cause::new(Code::NoRule, cause);
             return Ok(Some(Event::Refused(Box::new((publish.topic, publish.payload, cause)))));
         }
@@ -266,7 +272,9 @@ impl<W> Connection<W> {
 
     /// Whether to add to the outbox. A connection that is to end would never fall quiet if it had more to acknowledge.
     pub fn wants_messages(&self) -> bool {
-        self.outbox.is_drained() && self.output.len() < OUTPUT_BYTES_MAX / 2 && !(self.is_draining() && self.outbox.has_needed_acks())
+        self.outbox.is_drained()
+            && self.output.len() < OUTPUT_BYTES_MAX / 2
+            && !(self.is_draining() && self.outbox.has_needed_acks())
     }
 
     fn must_save_to_send(&self) -> bool {
@@ -288,7 +296,8 @@ impl<W> Connection<W> {
             }
         }
         let is_due = std::mem::take(&mut self.is_save_due) || open.need_saving;
-        let mut progress = if is_due { self.outbox.save(open.need_saving) } else { Progress::default() };
+        let mut progress =
+            if is_due { self.outbox.save(open.need_saving) } else { Progress::default() };
         if self.outbox.is_persistent {
             progress.received = std::mem::take(&mut self.inbox.changes);
         }

@@ -117,7 +117,14 @@ impl Outbox {
             let outgoing = Outgoing { number, packet_id: 0, delivery: Some(delivery) };
             self.kept_bytes += bytes;
             let awaits = AckKind::PubAck;
-            self.waiting.push_back(Slot { outgoing, awaits, bytes, saved: None, is_unsaved, delivered });
+            self.waiting.push_back(Slot {
+                outgoing,
+                awaits,
+                bytes,
+                saved: None,
+                is_unsaved,
+                delivered,
+            });
         }
     }
 
@@ -156,7 +163,10 @@ impl Outbox {
                     QoS::AtLeastOnce if is_sent => AckKind::PubAck,
                     QoS::ExactlyOnce if is_sent => AckKind::PubRec,
                     _ => {
-                        slot.delivered.iter().filter(|_| is_sent).for_each(|it| _ = it.send_replace(true));
+                        slot.delivered
+                            .iter()
+                            .filter(|_| is_sent)
+                            .for_each(|it| _ = it.send_replace(true));
                         return self.end(slot);
                     }
                 };
@@ -199,7 +209,10 @@ impl Outbox {
             return Ok(Some(Reason::Success));
         }
         if kind != slot.awaits {
-            return Err(Violation(Reason::ProtocolError, "an acknowledgement is of the wrong kind"));
+            return Err(Violation(
+                Reason::ProtocolError,
+                "an acknowledgement is of the wrong kind",
+            ));
         }
         self.sent_bytes -= slot.bytes;
         if let Some(delivered) = slot.delivered.as_ref().filter(|_| !is_failure) {
@@ -224,7 +237,9 @@ impl Outbox {
     pub fn save(&mut self, everything: bool) -> Progress {
         let mut progress = std::mem::take(&mut self.progress);
         let slots = self.sent.iter_mut().chain(&mut self.waiting);
-        for slot in slots.take_while(|_| everything).filter(|it| it.is_unsaved && it.delivered.is_none()) {
+        for slot in
+            slots.take_while(|_| everything).filter(|it| it.is_unsaved && it.delivered.is_none())
+        {
             let bytes = slot.outgoing.bytes();
             progress.bytes += bytes as i64 - slot.saved.replace(bytes).unwrap_or(0) as i64;
             progress.saved.push(slot.outgoing.clone());

@@ -98,7 +98,7 @@ impl Hub {
         if resumed.is_some() {
             self.listen(&session, seat);
             let filters = session.state.lock().filters.keys().cloned().collect_vec();
-            filters.iter().for_each(|filter| self.notify_subscribed(filter));
+            filters.iter().for_each(|filter| self.notify_subscribed(&session, filter));
         }
         Ok(Attached { session, resumed })
     }
@@ -164,10 +164,17 @@ impl Hub {
     }
 
     /// An absent session's will and its client's id, if it is due or the session `is_ending`.
-    pub fn due_will(&self, seat: &Seat<'_>, is_ending: bool) -> Option<(Arc<Session>, String, Will)> {
+    pub fn due_will(
+        &self,
+        seat: &Seat<'_>,
+        is_ending: bool,
+    ) -> Option<(Arc<Session>, String, Will)> {
         let session = self.session(seat.name)?;
         let state = session.state.lock();
-        let record = state.record.as_ref().filter(|_| is_ending || state.will_due().is_some_and(|at| at <= time::now()))?;
+        let record = state
+            .record
+            .as_ref()
+            .filter(|_| is_ending || state.will_due().is_some_and(|at| at <= time::now()))?;
         Some((session.clone(), record.client_id.clone(), record.will.as_deref()?.clone()))
     }
 
@@ -234,7 +241,8 @@ impl Hub {
             let bytes = state.memory_bytes - before + record_bytes(&record);
             self.resize_memory(session, state, bytes, true);
             // One whose gateway died was left when that was noticed.
-            state.left = (!is_connected).then(|| record.left.or(state.left).unwrap_or_else(time::now));
+            state.left =
+                (!is_connected).then(|| record.left.or(state.left).unwrap_or_else(time::now));
             state.record = Some(Box::new(record));
         }
         self.schedule(session);
@@ -291,9 +299,13 @@ impl Hub {
     }
 
     /// Calls `visit` with each session of the store.
-    pub(super) async fn each_stored(&self, mut visit: impl FnMut(Stored) + Send) -> Result<(), Error> {
+    pub(super) async fn each_stored(
+        &self,
+        mut visit: impl FnMut(Stored) + Send,
+    ) -> Result<(), Error> {
         let mut filters = HashMap::<Stamp, Vec<(String, Options)>>::default();
-        let add = |it: Subscription| filters.entry(it.session).or_default().push((it.filter, it.options));
+        let add =
+            |it: Subscription| filters.entry(it.session).or_default().push((it.filter, it.options));
         sessions::each(&*self.engine, keys::FILTER, Subscription::decode, add).await?;
         let join = |record: Record| {
             let filters = filters.remove(&record.id).unwrap_or_default();

@@ -85,7 +85,7 @@ struct Waiting {
 
 /// The part that a connected session has.
 pub struct Live {
-    link: Arc<Link>,
+    pub link: Arc<Link>,
     waiting: VecDeque<Waiting>,
     /// How many deliveries of the first are taken.
     taken: usize,
@@ -169,7 +169,8 @@ impl Live {
         let stamp = (*placement == Placement::Stored).then_some(*stamp);
         let rest = &parcel.deliveries[self.taken..];
         let piece = if stamp.is_some() { rest } else { &rest[..rest.len().min(PIECE_DELIVERIES)] };
-        let is_here = |it: &&Delivery| *placement != Placement::Nowhere || it.qos == QoS::AtMostOnce;
+        let is_here =
+            |it: &&Delivery| *placement != Placement::Nowhere || it.qos == QoS::AtMostOnce;
         let mut deliveries = Vec::with_capacity(piece.len());
         deliveries.extend(piece.iter().filter(is_here).cloned());
         let entry = Entry { stamp, bytes: parcel.reliable.1, deliveries };

@@ -18,6 +18,6 @@ mod sweep;
 pub use self::lifecycle::{AttachError, Attached, Terms};
 pub use self::mailbox::merge;
 pub use self::routing::Post;
-pub use self::seat::{Link, Seat};
+pub use self::seat::Seat;
 pub use self::session::Session;
 pub use self::state::{Hub, Options};

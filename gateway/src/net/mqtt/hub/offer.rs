@@ -20,13 +20,14 @@ impl Offer {
 }
 
 impl Hub {
-    /// `accepts` picks among the subscriptions that may get it, by their token and filter. `None` if nobody takes it.
+    /// `accepts` picks among the subscriptions that may get it, by their connection's number, token and filter.
+    /// `None` if nobody takes it.
     ///
     /// It goes at QoS 1 at most, and no session keeps it.
     pub fn offer(
         &self,
         mut message: Message,
-        accepts: impl Fn(&Principal, &str) -> bool,
+        accepts: impl Fn(u64, &Principal, &str) -> bool,
     ) -> Option<Offer> {
         let (delivered, offer) = watch::channel(false);
         (message.delivered, message.qos) = (Some(delivered), message.qos.min(QoS::AtLeastOnce));
@@ -36,8 +37,8 @@ impl Hub {
             let session = &subscriber.session;
             if !takers.contains(&session.id)
                 && message.visibility.includes(&session.principal, &message.topic)
-                && accepts(&session.principal, split_share(&subscriber.filter).1)
                 && let Some(live) = &mut session.mailbox.lock().live
+                && accepts(live.link.number, &session.principal, split_share(&subscriber.filter).1)
             {
                 let delivery = subscriber.options.delivery(message.clone(), false);
                 let parcel = Parcel::new((vec![0], vec![delivery]), 1, &self.parcel_bytes, 0);

@@ -73,7 +73,8 @@ impl Hub {
                 sleep(LOOK_EVERY / 2).await;
                 let is_due = written.is_none_or(|at| at.elapsed() >= HEARTBEAT_EVERY);
                 if let Some(entry) = self.next_entry(&mut own, is_due) {
-                    written = self.engine.catalog_write(vec![entry]).await.ok().map(|()| Instant::now());
+                    written =
+                        self.engine.catalog_write(vec![entry]).await.ok().map(|()| Instant::now());
                 }
             }
         };
@@ -92,7 +93,8 @@ impl Hub {
         own.news.extend(peers.news.drain().map(|(news, name)| (now, news, name)));
         drop(peers);
         let old = own.news.partition_point(|&(time, ..)| time < now - NEWS_AGE_MAX);
-        own.first += own.news.drain(..old.max(own.news.len().saturating_sub(NEWS_MAX))).len() as u64;
+        own.first +=
+            own.news.drain(..old.max(own.news.len().saturating_sub(NEWS_MAX))).len() as u64;
         Some(own.put())
     }
 
@@ -104,8 +106,10 @@ impl Hub {
                 continue;
             }
             let age = Duration::from_nanos((time::now() - stamp.time()).max(0) as u64);
-            let silent_looks = (age.as_millis() / LOOK_EVERY.as_millis()).min(SILENT_LOOKS_MAX.into()) as u32;
-            let seen = follower.seen.entry(stamp.run()).or_insert(Seen { stamp, next: 0, silent_looks });
+            let silent_looks =
+                (age.as_millis() / LOOK_EVERY.as_millis()).min(SILENT_LOOKS_MAX.into()) as u32;
+            let seen =
+                follower.seen.entry(stamp.run()).or_insert(Seen { stamp, next: 0, silent_looks });
             seen.silent_looks = if seen.stamp == stamp { seen.silent_looks + 1 } else { 0 };
             follower.has_missed_news |= first > seen.next;
             for &(_, news, name) in news.iter().skip(seen.next.saturating_sub(first) as usize) {
@@ -164,7 +168,8 @@ impl Hub {
     fn agrees_with(&self, (record, filters): &Stored) -> bool {
         let Some(session) = self.session(record.name) else { return false };
         let run = record.connected.run();
-        let is_connected = record.left.is_none() && (run == self.clock.run || self.is_other_gateway(run));
+        let is_connected =
+            record.left.is_none() && (run == self.clock.run || self.is_other_gateway(run));
         let state = session.state.lock();
         state.record.as_deref() == Some(record)
             && state.left.is_none() == is_connected
@@ -178,7 +183,8 @@ impl Hub {
             return self.refresh(name).await.map(|()| Some(name));
         }
         let stored = Record::get(&*self.engine, name).await?.map(|record| record.connected);
-        let own = self.session(name).and_then(|it| Some(it.state.lock().record.as_ref()?.connected));
+        let own =
+            self.session(name).and_then(|it| Some(it.state.lock().record.as_ref()?.connected));
         if own.is_some() && stored > own && stored.is_some_and(|it| it.run() != self.clock.run) {
             self.seats.vacate(name);
         }
@@ -206,7 +212,9 @@ impl Hub {
     /// Whether it is this gateway that sends an absent session's will and ends it: that of its last connection, or
     /// after its death the first of the others.
     pub fn looks_after(&self, name: Name) -> bool {
-        let run = self.session(name).and_then(|it| Some(it.state.lock().record.as_ref()?.connected.run()));
+        let run = self
+            .session(name)
+            .and_then(|it| Some(it.state.lock().record.as_ref()?.connected.run()));
         let (Some(peers), Some(run)) = (&self.peers, run) else { return true };
         let (alive, own) = (&peers.lock().alive, self.clock.run);
         run == own || !alive.contains(&run) && alive.iter().all(|&other| other > own)

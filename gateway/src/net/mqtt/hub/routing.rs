@@ -220,7 +220,8 @@ impl<'a> Lists<'a> {
         let (mut single, mut grouped) = (Vec::<&Subscriber>::new(), Vec::<&Subscriber>::new());
         let mut previous: Option<&Message> = None;
         for (place, message) in (0..).zip(messages) {
-            let is_alike = |it: &Message| it.topic == message.topic && it.visibility == message.visibility;
+            let is_alike =
+                |it: &Message| it.topic == message.topic && it.visibility == message.visibility;
             if !previous.replace(message).is_some_and(is_alike) {
                 single.clear();
                 grouped.clear();
@@ -235,7 +236,9 @@ impl<'a> Lists<'a> {
             }
             self.branches.clear();
             // A session gets one copy for all its overlapping filters, and one for each group whose turn it has.
-            for overlapping in single.chunk_by(|one, other| Arc::ptr_eq(&one.session, &other.session)) {
+            for overlapping in
+                single.chunk_by(|one, other| Arc::ptr_eq(&one.session, &other.session))
+            {
                 self.add(place, message, overlapping);
             }
             for members in grouped.chunk_by(|one, other| one.filter == other.filter) {
@@ -270,9 +273,11 @@ impl<'a> Lists<'a> {
         let (step, mut parcels) = (|at: Option<u32>| self.steps.get(at? as usize), Vec::new());
         let shared_bytes_max = hub.options.backlogs.capacity() / 2;
         for sharers in ends.chunk_by(|one, other| one.1 == other.1) {
-            let steps = Vec::from_iter(std::iter::successors(step(sharers[0].1), |it| step(it.before)));
+            let steps =
+                Vec::from_iter(std::iter::successors(step(sharers[0].1), |it| step(it.before)));
             let list = steps.iter().rev().map(|step| (step.place, step.delivery.clone())).unzip();
-            let parcel = Arc::new(Parcel::new(list, sharers.len(), &hub.parcel_bytes, shared_bytes_max));
+            let parcel =
+                Arc::new(Parcel::new(list, sharers.len(), &hub.parcel_bytes, shared_bytes_max));
             parcels.extend(sharers.iter().map(|&(session, _)| (session.clone(), parcel.clone())));
         }
         parcels
@@ -281,7 +286,8 @@ impl<'a> Lists<'a> {
 
 /// The member that has waited longest, among those who are connected and keep up if there are any.
 fn take_turn<'a>(members: &[&'a Subscriber]) -> Option<&'a Subscriber> {
-    let last_turn = |it: &Subscriber| it.last_turn.as_ref().map_or(0, |at| at.load(Ordering::Relaxed));
+    let last_turn =
+        |it: &Subscriber| it.last_turn.as_ref().map_or(0, |at| at.load(Ordering::Relaxed));
     let member = *members.iter().min_by_key(|member| {
         let mailbox = member.session.mailbox.lock();
         let is_behind = mailbox.live.as_ref().is_none_or(|live| live.is_behind);

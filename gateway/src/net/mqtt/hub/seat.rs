@@ -11,11 +11,19 @@ use crate::net::mqtt::codec::Reason;
 use crate::store::broker::sessions::Name;
 
 /// How other tasks reach a connection: with news of messages, or to tell it to end.
-#[derive(Debug, Default)]
 pub struct Link {
+    /// Tells it from any other, and is not 0.
+    pub number: u64,
     pub changed: Notify,
     close_reason: Mutex<Option<Reason>>,
     left: CancellationToken,
+}
+
+impl Default for Link {
+    fn default() -> Self {
+        let (changed, close_reason, left) = Default::default();
+        Self { number: fastrand::u64(1..), changed, close_reason, left }
+    }
 }
 
 impl Link {

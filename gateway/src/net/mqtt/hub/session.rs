@@ -57,9 +57,12 @@ impl State {
 
 /// About what a persistent session takes in memory, without its filters.
 pub fn record_bytes(record: &Record) -> usize {
-    let will = record.will.as_ref().map(|it| it.topic.len() + it.payload.len() + it.properties.len());
+    let will =
+        record.will.as_ref().map(|it| it.topic.len() + it.payload.len() + it.properties.len());
     let filters = record.rights.publish.iter().chain(&record.rights.subscribe);
-    1024 + record.client_id.len() + will.unwrap_or(0) + filters.map(|it| 64 + 2 * it.len()).sum::<usize>()
+    1024 + record.client_id.len()
+        + will.unwrap_or(0)
+        + filters.map(|it| 64 + 2 * it.len()).sum::<usize>()
 }
 
 /// About what a filter takes in the tree, if it shares no level with another.

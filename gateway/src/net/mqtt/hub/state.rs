@@ -19,6 +19,7 @@ use crate::base::budget::Pool;
 use crate::base::limits::SESSIONS_BYTES_MAX;
 use crate::base::metrics::BrokerMetrics;
 use crate::net::mqtt::subscriptions::FilterTree;
+use crate::store::access::Principal;
 use crate::store::broker::gateways::News;
 use crate::store::broker::sessions::{self, Name};
 use crate::store::broker::{Clock, Stamp};
@@ -34,7 +35,7 @@ pub struct Options {
     pub metrics: BrokerMetrics,
 }
 
-type OnSubscribe = Box<dyn Fn(&str) + Send + Sync>;
+pub type OnSubscribe = Box<dyn Fn(&Principal, &str) + Send + Sync>;
 
 pub struct Hub {
     pub engine: Arc<dyn Engine>,

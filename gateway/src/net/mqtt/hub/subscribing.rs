@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::session::{Session, State, filter_bytes};
-use super::state::{Hub, Subscriber};
+use super::state::{Hub, OnSubscribe, Subscriber};
 use crate::base::limits::FILTERS_PER_CLIENT_MAX;
 use crate::net::mqtt::subscriptions::split_share;
 use crate::store::broker::Stamp;
@@ -79,7 +79,11 @@ impl Hub {
     /// How many subscriptions match, those of absent sessions too.
     #[inline]
     pub fn subscriber_count(&self, topic: &str) -> usize {
-        if self.was_subscribed_to.load(Ordering::Acquire) { self.routes.read().count(topic) } else { 0 }
+        if self.was_subscribed_to.load(Ordering::Acquire) {
+            self.routes.read().count(topic)
+        } else {
+            0
+        }
     }
 
     pub fn has_subscribers(&self, topic: &str) -> bool {
@@ -87,17 +91,22 @@ impl Hub {
     }
 
     /// Has `listener` told of each filter that a client subscribes to, or comes back to. It must not block.
-    pub fn on_subscribe(&self, listener: Box<dyn Fn(&str) + Send + Sync>) {
+    pub fn on_subscribe(&self, listener: OnSubscribe) {
         let _ = self.on_subscribe.set(listener);
     }
 
-    pub fn notify_subscribed(&self, filter: &str) {
-        self.on_subscribe.get().into_iter().for_each(|listener| listener(split_share(filter).1));
+    pub fn notify_subscribed(&self, session: &Session, filter: &str) {
+        self.on_subscribe
+            .get()
+            .into_iter()
+            .for_each(|listener| listener(&session.principal, split_share(filter).1));
     }
 }
 
 /// Tells apart the subscriptions that end at one place in the tree.
 fn number(session: &Session, filter: &str) -> usize {
-    let share = split_share(filter).0.map_or(0, |share| xxh3_64_with_seed(share.as_bytes(), session.id.run()));
+    let share = split_share(filter)
+        .0
+        .map_or(0, |share| xxh3_64_with_seed(share.as_bytes(), session.id.run()));
     std::ptr::from_ref(session).addr() ^ share as usize
 }

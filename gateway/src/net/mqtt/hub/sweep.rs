@@ -86,7 +86,8 @@ impl Hub {
         let is_old = |stamp: Stamp| {
             if self.is_shared() { stamp.time() < now - SHARED_MARGIN } else { stamp <= start }
         };
-        let (mut counted, mut with_bodies) = (HashMap::<Stamp, usize>::default(), HashSet::default());
+        let (mut counted, mut with_bodies) =
+            (HashMap::<Stamp, usize>::default(), HashSet::default());
         let mut pages = Pages::under(&*self.engine, keys::QUEUE);
         while let Some(page) = pages.next().await? {
             let (mut unwanted, mut expired) = (Vec::new(), 0);
@@ -103,17 +104,21 @@ impl Hub {
                     && (!self.is_shared() || is_old(id) && !self.is_other_gateway(id.run()));
                 match summary {
                     _ if is_orphan => {}
-                    Some(summary) if summary.expires <= now && session.as_deref().is_some_and(is_absent) => {
+                    Some(summary)
+                        if summary.expires <= now && session.as_deref().is_some_and(is_absent) =>
+                    {
                         expired += summary.count()?;
                     }
                     Some(Summary { stamp, bytes, has_bodies, .. }) => {
-                        *counted.entry(id).or_default() += if is_counted(stamp) { bytes } else { 0 };
+                        *counted.entry(id).or_default() +=
+                            if is_counted(stamp) { bytes } else { 0 };
                         with_bodies.extend(has_bodies.then_some(stamp));
                         continue;
                     }
                     None => {
                         let messages = Value::decode(&entry.value)?.messages.into_iter().flatten();
-                        *counted.entry(id).or_default() += messages.map(|it| it.bytes()).sum::<usize>();
+                        *counted.entry(id).or_default() +=
+                            messages.map(|it| it.bytes()).sum::<usize>();
                         continue;
                     }
                 }
@@ -130,7 +135,8 @@ impl Hub {
         let mut pages = Pages::under(&*self.engine, keys::BODY);
         while let Some(page) = pages.next().await? {
             let is_unused = |key: &Key| {
-                Stamp::read(&key[keys::BODY.len()..]).is_ok_and(|it| is_old(it) && !with_bodies.contains(&it))
+                Stamp::read(&key[keys::BODY.len()..])
+                    .is_ok_and(|it| is_old(it) && !with_bodies.contains(&it))
             };
             let unused = page.into_iter().map(|entry| entry.key).filter(is_unused);
             self.store(unused.map(CatalogChange::remove).collect()).await?;
@@ -143,16 +149,19 @@ impl Hub {
         let now = time::now();
         let change = |entry: &CatalogEntry| {
             let is_retained = entry.key.starts_with(keys::RETAINED.as_bytes());
-            let is_unwanted = |it: &Message| deletions.hides(it) || is_retained && it.expires() <= now;
+            let is_unwanted =
+                |it: &Message| deletions.hides(it) || is_retained && it.expires() <= now;
             let (mut value, key) = (Value::decode(&entry.value).ok()?, entry.key.clone());
             let is_changed = value.erase(is_unwanted);
-            is_changed.then(|| if is_retained { CatalogChange::remove(key) } else { value.put(key) })
+            is_changed
+                .then(|| if is_retained { CatalogChange::remove(key) } else { value.put(key) })
         };
         let prefixes = [keys::RETAINED, keys::QUEUE, keys::BODY];
         for prefix in prefixes.into_iter().take(if deletions.is_empty() { 1 } else { 3 }) {
             let mut pages = Pages::under(&*self.engine, prefix);
             while let Some(page) = pages.next().await? {
-                let keys = page.iter().filter_map(&change).map(|it| keys::only(it.key)).collect_vec();
+                let keys =
+                    page.iter().filter_map(&change).map(|it| keys::only(it.key)).collect_vec();
                 if keys.is_empty() {
                     continue;
                 }

@@ -1,21 +1,28 @@
 //! A client, an engine and a driver, in virtual time. The client's codec is not the gateway's.
 
+mod deliveries;
 mod scenarios;
 mod simulation;
 
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use rmqtt_codec::v5::{self, DisconnectReasonCode as Reason};
+use rmqtt_codec::v5;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Connect, LastWill, Packet, Publish};
 
-use super::{Connection, End, Event, Handshake};
+use super::{Accepted, Connection, End, Event, Handshake};
 use crate::decode::{Cause, Code};
+use crate::net::mqtt::codec::Reason;
 
 const PACKET_BYTES_MAX: usize = 1000;
 /// The topic that no rule reads.
 const UNREAD: &str = "unread";
+const FORBIDDEN: &str = "forbidden";
+
+fn terms() -> Accepted<'static> {
+    Accepted { max_packet_bytes: PACKET_BYTES_MAX, ..Accepted::default() }
+}
 
 fn encode(packet: &Packet) -> BytesMut {
     let mut bytes = BytesMut::new();
@@ -54,7 +61,7 @@ impl Server {
         let now = Instant::now();
         let mut handshake = Handshake::new(now, encode(&connect("a", keep_alive)));
         let connect = handshake.poll_connect().unwrap().unwrap();
-        let (mut connection, _) = handshake.accept(now, *connect, PACKET_BYTES_MAX);
+        let mut connection = handshake.accept(now, *connect, terms());
         assert!(matches!(decode(&mut connection.output)[..], [Packet::ConnAck(_)]));
         Self { now, connection, writes: Vec::new(), refused: Vec::new() }
     }
@@ -71,9 +78,13 @@ impl Server {
         let mut payloads = Vec::new();
         for _ in 0..events_max {
             match self.connection.poll_event() {
-                Some(Event::Publish(publish, _)) => {
+                Some(Event::Publish(publish)) => {
                     payloads.push(String::from_utf8(publish.payload.to_vec()).unwrap());
-                    let rejected = (publish.topic == UNREAD).then(|| Cause::new(Code::NoRule, "?"));
+                    let rejected = match &*publish.topic {
+                        UNREAD => Some(Cause::new(Code::NoRule, "?")),
+                        FORBIDDEN => Some(Cause::new(Code::NotAuthorized, "?")),
+                        _ => None,
+                    };
                     self.connection.acknowledge(&publish, rejected);
                 }
                 Some(Event::Refused(message)) => self.refused.push(message.2.code),
@@ -81,6 +92,7 @@ impl Server {
                 None => break,
             }
         }
+        self.connection.close_write(|| 0);
         self.writes.push(payloads);
     }
 
@@ -114,8 +126,9 @@ impl Server {
         decode(&mut output);
         let told = tokio_util::codec::Decoder::decode(&mut v5::Codec::default(), &mut output);
         match (told.unwrap(), end) {
-            (Some((v5::Packet::Disconnect(told), _)), End::ByServer(..)) => {
-                (Some(told.reason_code), has_will)
+            (Some((v5::Packet::Disconnect(told), _)), End::ByServer(reason, _)) => {
+                assert_eq!(told.reason_code as u8, reason as u8);
+                (Some(reason), has_will)
             }
             (None, End::ByClient) => (None, has_will),
             other => panic!("{other:?}"),

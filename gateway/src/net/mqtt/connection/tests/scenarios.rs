@@ -24,14 +24,14 @@ fn a_connect_may_come_byte_by_byte_and_be_followed_at_once() {
     }
     handshake.input.extend(bytes.last().into_iter().chain(&ping()));
     let connect = handshake.poll_connect().unwrap().unwrap();
-    let (mut connection, id) = handshake.accept::<()>(now, *connect, PACKET_BYTES_MAX);
+    let mut connection =
+        handshake.accept::<()>(now, *connect, Accepted { assigned_id: Some("given"), ..terms() });
     assert!(connection.wants_write() && connection.poll_event().is_none());
     let [Packet::ConnAck(ack), Packet::PingResp(_)] = &decode(&mut connection.output)[..] else {
         panic!("expected a CONNACK and a PINGRESP");
     };
     let properties = ack.properties.as_ref().unwrap();
-    assert!(id.starts_with("anonymous-"));
-    assert_eq!(properties.assigned_client_identifier, Some(id));
+    assert_eq!(properties.assigned_client_identifier.as_deref(), Some("given"));
     assert_eq!(properties.max_packet_size, Some(1000));
 }
 
@@ -82,11 +82,11 @@ fn it_does_not_read_while_the_engine_is_behind_and_that_is_not_silence() {
 fn a_client_that_takes_nothing_gets_no_more_messages_and_then_is_not_read() {
     let mut server = Server::new(0);
     server.take(&ping().repeat(16 << 10));
-    assert!(!server.connection.wants_message() && server.connection.wants_input());
+    assert!(!server.connection.wants_messages() && server.connection.wants_input());
     server.take(&ping().repeat(16 << 10));
     assert!(!server.connection.wants_input());
     server.connection.output.clear();
-    assert!(server.connection.wants_message() && server.connection.wants_input());
+    assert!(server.connection.wants_messages() && server.connection.wants_input());
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn a_last_packet_ends_it_after_what_came_before_is_acknowledged() {
     ends(b"\xe0\x01\x04", None, true, &[]);
     ends(&encode(&connect("a", 0)), Some(Reason::ProtocolError), true, &[]);
     ends(b"\x30\x01\0", Some(Reason::MalformedPacket), true, &[]);
-    ends(b"\x30\x07\0\x01t\x03\x23\0\x01", Some(Reason::TopicAliasInvalid), true, &[]);
+    ends(b"\x30\x07\0\x01t\x03\x23\x01\0", Some(Reason::TopicAliasInvalid), true, &[]);
     ends(b"\x30\x04\0\x01#\0", Some(Reason::TopicNameInvalid), true, &[Code::NoRule]);
     ends(&oversized, Some(Reason::PacketTooLarge), true, &[Code::TooLarge]);
 }
@@ -156,7 +156,7 @@ fn a_last_packet_ends_it_after_what_came_before_is_acknowledged() {
 fn a_rejected_message_gets_its_reason_and_frees_its_packet_id() {
     let mut server = Server::new(0);
     server.take(&encode(&publish(QoS::AtLeastOnce, 1, UNREAD, "a")));
-    server.take(&encode(&publish(QoS::ExactlyOnce, 2, UNREAD, "b")));
+    server.take(&encode(&publish(QoS::ExactlyOnce, 2, FORBIDDEN, "b")));
     server.take(&encode(&publish(QoS::ExactlyOnce, 2, "t", "c")));
     while server.connection.handle_stored().is_some() {}
     let acks = decode(&mut server.connection.output);
@@ -164,6 +164,6 @@ fn a_rejected_message_gets_its_reason_and_frees_its_packet_id() {
         panic!("{acks:?}");
     };
     assert_eq!(a.reason, PubAckReason::TopicNameInvalid);
-    assert_eq!([b.reason, c.reason], [PubRecReason::TopicNameInvalid, PubRecReason::Success]);
+    assert_eq!([b.reason, c.reason], [PubRecReason::NotAuthorized, PubRecReason::Success]);
     assert_eq!(server.writes.concat(), ["a", "b", "c"]);
 }

@@ -16,6 +16,10 @@ enum Ack {
     Complete(u16),
 }
 
+fn oldest_write(connection: &mut Connection<usize>) -> Option<usize> {
+    connection.writes().next().copied()
+}
+
 struct World {
     seed: u64,
     random: Rng,
@@ -94,18 +98,24 @@ impl World {
                 self.outcomes.push(None);
                 self.is_queueing = false;
             }
-            _ => match server.connection.oldest_write().and_then(|write| self.outcomes[*write]) {
-                Some(true) => {
-                    let write = server.connection.handle_stored();
-                    assert!(self.has_failed || write == Some(self.released), "seed {}", self.seed);
-                    self.released += 1;
+            _ => {
+                match oldest_write(&mut server.connection).and_then(|write| self.outcomes[write]) {
+                    Some(true) => {
+                        let write = server.connection.handle_stored();
+                        assert!(
+                            self.has_failed || write == Some(self.released),
+                            "seed {}",
+                            self.seed
+                        );
+                        self.released += 1;
+                    }
+                    Some(false) => {
+                        server.connection.handle_failed("the disk failed".into());
+                        self.has_failed = true;
+                    }
+                    None => drop(server.wait(Duration::from_micros(random.u64(..2000)))),
                 }
-                Some(false) => {
-                    server.connection.handle_failed("the disk failed".into());
-                    self.has_failed = true;
-                }
-                None => drop(server.wait(Duration::from_micros(random.u64(..2000)))),
-            },
+            }
         }
         self.check();
     }
@@ -168,7 +178,7 @@ impl World {
             let connection = &mut self.server.connection;
             let has_input =
                 connection.wants_write() || connection.wants_input() && !self.wire.is_empty();
-            if !has_input && !self.is_queueing && connection.oldest_write().is_none() {
+            if !has_input && !self.is_queueing && oldest_write(connection).is_none() {
                 let taken = self.server.writes.concat();
                 let once_in_order = (0..taken.len()).map(|number| number.to_string());
                 return assert!(once_in_order.eq(taken), "seed {}", self.seed);

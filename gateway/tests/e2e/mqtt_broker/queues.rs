@@ -1,0 +1,119 @@
+//! Subscribers that are slow, absent or many, and what their senders are told.
+
+use super::*;
+use crate::harness::wait_until;
+use crate::mqtt_client::publish_packet;
+
+#[test]
+fn a_message_without_a_rule_is_a_success_if_it_is_retained_or_reaches_someone() {
+    let gateway = Gateway::start();
+    subscribe_and_leave(&gateway, "valve", "set/valve");
+    let mut sender = connect(&gateway);
+    let mut send = |topic| {
+        sender.publish(1, topic, "on");
+        sender.ack().reason
+    };
+    assert_eq!(
+        [send("set/valve"), send("set/other")],
+        [PubAckReason::Success, PubAckReason::TopicNameInvalid]
+    );
+    assert_eq!(retain(&mut sender, "set/other", "on"), PubAckReason::Success);
+    assert_eq!(gateway.rejects().iter().filter(|reject| reject["code"] == "no_rule").count(), 3);
+}
+
+#[test]
+fn a_full_queue_keeps_its_oldest_counts_the_rest_and_stops_no_point() {
+    let gateway = Gateway::start_with(&["--max-queue", "100KiB"]);
+    subscribe_and_leave(&gateway, "absent", "#");
+    let mut sender = connect(&gateway);
+    (0..30).for_each(|n| send_numbers(&mut sender, n..n + 1, 10_000));
+    assert_eq!(gateway.values("a", "n"), Vec::from_iter(0..30));
+    assert_eq!(dropped(&gateway, "queue_full"), 20);
+    assert_eq!(gateway.log().matches("queue has no more room").count(), 1);
+
+    let (mut client, _) = resume(&gateway, "absent");
+    expect_numbers(&mut client, 0..10);
+    wait_until("the queue is empty", || metric(&gateway, "queued_bytes") == 0);
+    send_numbers(&mut sender, 30..31, 10_000);
+    expect_numbers(&mut client, 30..31);
+}
+
+#[test]
+fn a_reader_that_stalls_misses_nothing_at_qos_1_and_what_it_misses_at_qos_0_is_counted() {
+    let gateway = Gateway::start();
+    let (mut clean, (mut lasting, _), mut lossy) =
+        (connect(&gateway), resume(&gateway, "b"), connect(&gateway));
+    clean.subscribe("#");
+    lasting.subscribe("#");
+    assert!(lossy.try_subscribe_at("#", QoS::AtMostOnce));
+    send_numbers(&mut connect(&gateway), 0..400, 100_000);
+    assert!(dropped(&gateway, "slow_reader") > 0);
+    std::thread::scope(|scope| {
+        scope.spawn(|| send_numbers(&mut connect(&gateway), 400..1000, 0));
+        expect_numbers(&mut clean, 0..1000);
+        expect_numbers(&mut lasting, 0..1000);
+    });
+    (dropped(&gateway, "slow_reader")..1000).for_each(|_| drop(lossy.message()));
+    lossy.ping();
+    wait_until("the queues are empty", || metric(&gateway, "queued_bytes") == 0);
+}
+
+#[test]
+fn many_senders_reach_many_sessions_each_in_order() {
+    let gateway = Gateway::start();
+    let names = Vec::from_iter((0..20).map(|n| format!("reader-{n}")));
+    names.iter().for_each(|name| subscribe_and_leave(&gateway, name, "news/+"));
+    std::thread::scope(|scope| {
+        for sender in 0..4 {
+            let mut client = connect(&gateway);
+            scope.spawn(move || {
+                for n in 0..100 {
+                    client.send(&publish_packet(
+                        QoS::AtLeastOnce,
+                        1,
+                        &format!("news/{sender}"),
+                        format!("{sender} {n}"),
+                    ));
+                    client.ack();
+                }
+            });
+        }
+        for name in &names {
+            let (mut client, mut next) = (resume(&gateway, name).0, [0; 4]);
+            for _ in 0..400 {
+                let payload = take(&mut client);
+                let sender: usize = payload[..1].parse().unwrap();
+                assert_eq!(payload, format!("{sender} {}", next[sender]));
+                next[sender] += 1;
+            }
+        }
+    });
+}
+
+#[test]
+fn a_subscription_made_during_changes_ends_on_the_last_retained_value() {
+    let gateway = Gateway::start();
+    let mut sender = connect(&gateway);
+    retain(&mut sender, "state", "0");
+    std::thread::scope(|scope| {
+        scope.spawn(|| (1..=200).for_each(|n| _ = retain(&mut sender, "state", &n.to_string())));
+        let subscribe = |_| {
+            let mut client = connect(&gateway);
+            client.subscribe("state");
+            client
+        };
+        for mut client in Vec::from_iter((0..20).map(subscribe)) {
+            let mut last: usize = take(&mut client).parse().unwrap();
+            while last < 200 {
+                last += 1;
+                assert_eq!(take(&mut client), last.to_string());
+            }
+        }
+    });
+}
+
+#[test]
+fn a_long_keep_alive_is_cut_to_the_gateways() {
+    let gateway = Gateway::start_with(&["--max-keep-alive", "1"]);
+    assert_eq!(connect(&gateway).disconnect_code(), 0x8d);
+}
