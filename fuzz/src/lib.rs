@@ -29,6 +29,13 @@ pub const TARGETS: [Target; 16] = [
     target("rule", text::rule, || text::seeds(text::RULES)),
     target("time", gateway::times, || text::seeds(text::TIMES)),
     target("import", gateway::file, || text::seeds(text::FILES)),
+    target("mqtt", gateway::mqtt, || {
+        let v3 =
+            b"\x10\x13\0\x04MQTT\x04\x0e\0\x3c\0\x01a\0\x01w\0\x01x\x32\x86\0\0\x01t\0\x01x\xc0\0";
+        let v5 = b"\x10\x11\0\x04MQTT\x05\x02\0\0\x03\x22\0\x02\0\x01a\x82\x09\0\x01\x02\x0b\x01\0\x01#\x01\
+            \x34\x11\0\x01t\0\x02\x0a\x23\0\x01\x26\0\x01k\0\x01vx\x62\x02\0\x02\xe0\x01\x04";
+        vec![v3.into(), v5.into()]
+    }),
     target("websocket", gateway::websocket, || {
         vec![b"\x02\x82abcdxy\x89\x81abcdp\x80\xfe\0\x01abcdz\x88\x80abcd".into()]
     }),

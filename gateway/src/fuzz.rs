@@ -12,6 +12,7 @@ use crate::cli::import;
 use crate::decode::line::{self, LineSettings};
 use crate::decode::sparkplug;
 use crate::ingest::{Delivery, DeviceMemory, DryRun, MessageContext};
+use crate::net::mqtt::{Accepted, Event, Handshake};
 use crate::net::websocket::Frames;
 
 const ARRIVAL: i64 = 1_800_000_000_000_000_000;
@@ -71,6 +72,37 @@ pub fn times(text: &[u8]) {
     if let Ok(parsed @ 0..) = time::parse_time(&text, zone.as_ref()) {
         assert_eq!(time::parse_time(&time::rfc3339(parsed), None).ok(), Some(parsed));
     }
+}
+
+/// A client's packets give the same messages however the network cuts them.
+pub fn mqtt(input: &[u8]) {
+    let [whole, cut] = [input.len() + 1, 3].map(|bytes| {
+        let (now, mut parts) = (std::time::Instant::now(), input.chunks(bytes));
+        let mut handshake = Handshake::new(now, Default::default());
+        let connect = loop {
+            handshake.input.extend_from_slice(parts.next()?);
+            if let Some(connect) = handshake.poll_connect().ok()? {
+                break connect;
+            }
+        };
+        let terms = Accepted { max_packet_bytes: 1024, ..Accepted::default() };
+        let (mut connection, mut taken) = (handshake.accept(now, *connect, terms), Vec::new());
+        for part in [&[][..]].into_iter().chain(parts) {
+            connection.input.extend_from_slice(part);
+            while connection.wants_write() {
+                while let Some(event) = connection.poll_event() {
+                    if let Event::Publish(publish) = event {
+                        connection.acknowledge(&publish, None);
+                        taken.push((publish.topic, publish.payload, publish.properties));
+                    }
+                }
+                connection.handle_submitted(());
+                connection.handle_stored();
+            }
+        }
+        Some(taken)
+    });
+    assert_eq!(whole, cut);
 }
 
 /// A client's frames mean the same however the network cuts them.

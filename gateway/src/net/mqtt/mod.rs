@@ -18,6 +18,7 @@ use axum::serve::Listener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::connection::{Accepted, Event, Handshake};
 pub use self::driver::run;
 pub use self::hub::{Hub, Options};
 pub use self::service::Service;

@@ -26,8 +26,8 @@ fn what_was_retained_while_the_gateway_was_open_obeys_tokens_later() {
     gateway.stop();
     gateway.arguments = vec!["--auth".into(), "required".into()];
     gateway.run();
-    let [reader, other, device] =
-        ["--read b/", "--read c/", "--device a/1"].map(|it| with_token(&gateway, it));
+    let [reader, other, device] = ["--read --prefix b/", "--read --prefix c/", "--device a/1"]
+        .map(|it| with_token(&gateway, it));
     let (mut client, _) = reader("same");
     client.subscribe("#");
     expect_numbers(&mut client, 2..3);
@@ -51,7 +51,7 @@ fn what_was_retained_while_the_gateway_was_open_obeys_tokens_later() {
 fn one_token_leaves_queue_space_for_another() {
     let gateway = Gateway::start_with(&["--auth", "required", "--max-queues", "200KiB"]);
     let [greedy, modest, device] =
-        ["--read a", "--read a", "--device a"].map(|it| with_token(&gateway, it));
+        ["--read --prefix a", "--read --prefix a", "--device a"].map(|it| with_token(&gateway, it));
     let leave = |(mut client, _): (MqttClient, bool)| {
         client.subscribe("#");
         client.leave();

@@ -60,7 +60,7 @@ impl Connect {
     pub fn decode(version: Version, packet: Bytes) -> Result<Self, Violation> {
         let mut fields = Fields(packet);
         // The type, length, name and level.
-        let _ = (fields.byte()?, fields.varint()?, fields.binary()?, fields.byte()?);
+        let _ = (fields.byte()?, fields.varint(version)?, fields.binary()?, fields.byte()?);
         let (flags, keep_alive) = (fields.byte()?, fields.short()?);
         let [reserved, clean_start, has_will, has_password, has_username] =
             [0, 1, 2, 6, 7].map(|bit| flags >> bit & 1 == 1);

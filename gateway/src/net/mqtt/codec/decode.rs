@@ -44,7 +44,7 @@ pub fn publish_head(bytes: &[u8]) -> Option<(&str, &[u8])> {
 #[inline]
 pub fn decode(version: Version, packet: Bytes) -> Result<Packet, Violation> {
     let mut fields = Fields(packet);
-    let (first, _) = (fields.byte()?, fields.varint()?);
+    let (first, _) = (fields.byte()?, fields.varint(version)?);
     if first >> 4 == 3 {
         return publish(version, first, fields).map(Packet::Publish);
     }

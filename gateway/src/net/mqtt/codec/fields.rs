@@ -78,14 +78,16 @@ impl Fields {
         Some(self.short()?).filter(|&id| id != 0).ok_or(forbidden("a packet id is 0"))
     }
 
+    /// Only MQTT 5 asks for the shortest form, and older firmware may pad a packet's length.
     #[inline]
-    pub fn varint(&mut self) -> Result<u32, Violation> {
+    pub fn varint(&mut self, version: Version) -> Result<u32, Violation> {
         let mut number = 0;
         for shift in [0, 7, 14, 21] {
             let byte = self.byte()?;
             number |= u32::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                ensure(byte != 0 || shift == 0, malformed("a length has a needless byte"))?;
+                let is_allowed = byte != 0 || shift == 0 || version != Version::V5;
+                ensure(is_allowed, malformed("a length has a needless byte"))?;
                 return Ok(number);
             }
         }
@@ -121,7 +123,7 @@ impl Fields {
         version: Version,
         allowed: &[u8],
     ) -> Result<Properties, Violation> {
-        match if version == Version::V5 { self.varint()? } else { 0 } {
+        match if version == Version::V5 { self.varint(version)? } else { 0 } {
             0 => Ok(Properties::default()),
             length => Self(self.take(length as usize)?).into_properties(allowed),
         }
@@ -154,7 +156,7 @@ impl Fields {
                 (self.byte()?.into(), 0..=1)
             }
             RECEIVE_MAX => (self.short()?.into(), 1..=u32::MAX),
-            SUBSCRIPTION_ID => (self.varint()?, 1..=u32::MAX),
+            SUBSCRIPTION_ID => (self.varint(Version::V5)?, 1..=u32::MAX),
             TOPIC_ALIAS | TOPIC_ALIAS_MAX => return self.short().map(u32::from),
             CORRELATION_DATA | AUTH_DATA => return self.binary().map(|_| 0),
             RESPONSE_TOPIC => {

@@ -92,7 +92,7 @@ impl Hub {
             }
             let changes = vec![record.put(), Clock::note(connected)];
             self.store(changes).await.map_err(AttachError::Storage)?;
-            self.set_record(&session, record);
+            self.set_record(&session, record, true);
             self.announce(News::Changed, seat.name);
         }
         if resumed.is_some() {
@@ -129,7 +129,7 @@ impl Hub {
         };
         (record.expiry, record.left, record.will) = (expiry, Some(time::now()), will);
         let (put, connected) = (record.put(), record.connected);
-        self.set_record(session, record);
+        self.set_record(session, record, false);
         if self.is_shared() {
             // A gateway that has stood still must not undo what its client has done at another since.
             let stored = Record::get(&*self.engine, session.name).await?;
@@ -160,7 +160,9 @@ impl Hub {
     }
 
     pub fn look_again(&self, name: Name) {
-        self.sessions.lock().due.insert((time::now() + SECOND, name));
+        if self.session(name).is_some_and(|session| session.state.lock().left.is_some()) {
+            self.sessions.lock().due.insert((time::now() + SECOND, name));
+        }
     }
 
     /// An absent session's will and its client's id, if it is due or the session `is_ending`.
@@ -182,7 +184,7 @@ impl Hub {
         let Some(record) = session.state.lock().record.as_deref().cloned() else { return Ok(()) };
         let record = Record { will: None, ..record };
         self.store(vec![record.put()]).await?;
-        self.set_record(session, record);
+        self.set_record(session, record, false);
         self.announce(News::Changed, session.name);
         Ok(())
     }
@@ -227,10 +229,9 @@ impl Hub {
         mailbox.has_ended = true;
     }
 
-    fn set_record(&self, session: &Arc<Session>, record: Record) {
-        let run = record.connected.run();
-        let is_elsewhere = record.left.is_none() && self.is_other_gateway(run);
-        let is_connected = record.left.is_none() && (run == self.clock.run || is_elsewhere);
+    fn set_record(&self, session: &Arc<Session>, record: Record, is_attached: bool) {
+        let is_elsewhere = record.left.is_none() && self.is_other_gateway(record.connected.run());
+        let is_connected = is_attached || is_elsewhere;
         {
             let mut sessions = self.sessions.lock();
             sessions.by_name.insert(session.name, session.clone());
@@ -294,7 +295,7 @@ impl Hub {
             }
             session
         });
-        self.set_record(&session, record);
+        self.set_record(&session, record, false);
         self.set_filters(&session, &filters);
     }
 

@@ -5,6 +5,7 @@
 
 mod lifecycle;
 mod mailbox;
+#[allow(dead_code)]
 mod offer;
 mod peers;
 mod routing;
