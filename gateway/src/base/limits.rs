@@ -45,8 +45,7 @@ pub const HTTP_IDLE_TIME_MAX: Duration = Duration::from_secs(120);
 /// The largest packet that MQTT can express. A frame is never held whole.
 pub const WEBSOCKET_FRAME_BYTES_MAX: u64 = 268_435_460;
 pub const FILTERS_PER_CLIENT_MAX: usize = 1000;
-pub const FILTER_BYTES_MAX: usize = 1024;
-pub const FILTER_LEVELS_MAX: usize = 64;
+pub const FILTER_LEVELS_MAX: usize = 256;
 /// What may wait in memory for one subscriber. Beyond it, it misses messages at QoS 0, and the others go to its queue.
 pub const SUBSCRIBER_BACKLOG_BYTES_MAX: usize = 16 << 20;
 /// The messages at QoS 1 and 2 that an MQTT 5 client is told it may have in flight.

@@ -148,6 +148,24 @@ fn nothing_is_acknowledged_while_the_sync_is_held() {
 }
 
 #[test]
+fn subscribers_get_a_message_only_once_it_is_stored_and_none_of_a_failed_write() {
+    let rig = Rig::start();
+    let (mut reader, _) = MqttClient::resume(&rig.gateway.mqtt.address(), "reader", "");
+    reader.subscribe("#");
+    let mut sender = rig.client("a");
+    rig.set(Mode::Held);
+    sender.publish(1, "set/a", "lost");
+    assert!(sender.receive_within(QUIET).is_err() && reader.receive_within(QUIET).is_err());
+    rig.set(Mode::Failing);
+    assert_eq!(sender.disconnect_code(), 0x89);
+    rig.set(Mode::Working);
+    wait_until("it is ready again", || rig.is_ready());
+    let mut sender = rig.client("a");
+    sender.publish(1, "set/a", "kept");
+    assert_eq!(reader.message().1, b"kept");
+}
+
+#[test]
 fn a_failed_sync_acknowledges_nothing_and_the_gateway_recovers() {
     let rig = Rig::start();
     let mut client = rig.client("a");

@@ -12,6 +12,7 @@ use super::hub::{AttachError, Attached, Post, Seat, Session, Terms};
 use super::permissions;
 use super::service::Service;
 use super::subscriptions::{is_within_limits, split_share};
+use crate::base::limits::FILTERS_PER_CLIENT_MAX;
 use crate::store::broker::QoS;
 use crate::store::broker::deletions::Deletions;
 use crate::store::broker::progress::Unfinished;
@@ -64,10 +65,12 @@ impl<'a> Client<'a> {
     }
 
     pub fn subscribe(&mut self, request: &Subscribe, post: &mut Post) -> Vec<Result<QoS, Reason>> {
-        let filters = request.filters.iter();
-        filters
-            .map(|(filter, options, handling)| self.add_filter(filter, *options, *handling, post))
-            .collect()
+        let filters = request.filters.iter().take(FILTERS_PER_CLIENT_MAX);
+        let added = filters
+            .map(|(filter, options, handling)| self.add_filter(filter, *options, *handling, post));
+        let mut outcomes = Vec::from_iter(added);
+        outcomes.resize(request.filters.len(), Err(Reason::QuotaExceeded));
+        outcomes
     }
 
     pub fn unsubscribe(&mut self, request: &Unsubscribe, post: &mut Post) -> Vec<Reason> {
@@ -114,13 +117,16 @@ impl<'a> Client<'a> {
     }
 
     fn remove_filter(&mut self, filter: &str, post: &mut Post) -> Reason {
+        let existed = self.service.hub.unsubscribe(&self.session, filter);
         // Also if memory lacks it: an earlier removal may have failed to be stored.
-        if self.session.is_persistent {
+        if self.session.is_persistent && (existed || post.changes.len() < FILTERS_PER_CLIENT_MAX) {
             post.changes.push(CatalogChange::remove(keys::filter(self.session.id.0, filter)));
             post.changes_filters = true;
         }
+        if !existed {
+            return Reason::NoSubscriptionExisted;
+        }
         self.feed.iter_mut().for_each(|feed| feed.drop_retained(filter));
-        let existed = self.service.hub.unsubscribe(&self.session, filter);
-        if existed { Reason::Success } else { Reason::NoSubscriptionExisted }
+        Reason::Success
     }
 }

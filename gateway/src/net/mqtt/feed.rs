@@ -72,7 +72,9 @@ impl<'a> Feed<'a> {
             self.drop_retained(filter);
         }
         let keys = retained::keys_of(filter);
-        self.retained.push_back(Retained { filter: filter.into(), options, since, keys });
+        let earlier = self.retained.iter().rfind(|it| *it.filter == *filter);
+        let filter = earlier.map_or_else(|| filter.into(), |it| it.filter.clone());
+        self.retained.push_back(Retained { filter, options, since, keys });
     }
 
     /// The first stays, since a page of it may be on its way.

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::base::limits::{FILTER_BYTES_MAX, FILTER_LEVELS_MAX};
+use crate::base::limits::FILTER_LEVELS_MAX;
 
 pub fn is_valid_filter(filter: &str) -> bool {
     is_well_formed(filter) && is_within_limits(filter)
@@ -17,7 +17,7 @@ pub fn is_well_formed(filter: &str) -> bool {
 }
 
 pub fn is_within_limits(filter: &str) -> bool {
-    filter.len() <= FILTER_BYTES_MAX && filter.split('/').count() <= FILTER_LEVELS_MAX
+    filter.len() <= u16::MAX.into() && filter.split('/').count() <= FILTER_LEVELS_MAX
 }
 
 /// The group of `$share/GROUP/FILTER`, and the filter itself.

@@ -53,8 +53,8 @@ pub fn filters(gateway: &Gateway) {
     };
     let mut crowd = clients(gateway, 60);
     assert_eq!(granted(&mut crowd[0], (0..20_000).map(|n| format!("f{n}")).collect()), 1000);
-    assert_eq!(granted(&mut crowd[1], vec!["x".repeat(1024), "/".repeat(63)]), 2);
-    assert_eq!(granted(&mut crowd[1], vec!["x".repeat(60_000), "/".repeat(1000)]), 0);
+    assert_eq!(granted(&mut crowd[1], vec!["x".repeat(65_535), "/".repeat(255)]), 2);
+    assert_eq!(granted(&mut crowd[1], vec!["/".repeat(256), "/".repeat(60_000)]), 0);
     let deep = |client| (0..1000).map(|n| format!("{client}-{n}{}", "/".repeat(63))).collect();
     let counts: Vec<_> = (2..60).map(|client| granted(&mut crowd[client], deep(client))).collect();
     assert!(counts[0] == 1000 && counts[57] < 10, "{counts:?}");

@@ -246,6 +246,21 @@ def a_topic_may_be_as_long_as_a_text_and_keeps_its_byte_order_mark(version, name
     assert sorted(client.expect(0x31) for _ in topics) == [text(it) + client.properties() + it[-1:] for it in topics]
 
 
+@scenario(4, 5)
+def a_filter_may_be_long_and_deep(version, name):
+    topic = name + "/" + "/".join(["x" * 300] * 150)
+    client = connect(version, name).subscribe(topic, 0)
+    client.publish(topic, b"x")
+    client.message(0x30, topic, b"x")
+
+
+@scenario(4)
+def a_length_may_be_padded_before_mqtt_5(version, name):
+    client = connect(version, name).subscribe(name, 0)
+    client.socket.sendall(bytes([0x30, 0x80 | len(name) + 3, 0]) + text(name) + b"x")
+    client.message(0x30, name, b"x")
+
+
 def breaches(version):
     none = b"\0" if version == 5 else b""
     yield "second_connect", packet(0x10, text("MQTT") + bytes([version, 2, 0, 0]) + none + text("x"))

@@ -1,5 +1,8 @@
 //! What was acknowledged is there after a kill.
 
+use std::io::Write;
+use std::net::{Shutdown, TcpStream};
+
 use rumqttc::v5::mqttbytes::v5::{PubComp, PubRec, PubRel};
 
 use super::*;
@@ -71,6 +74,22 @@ fn qos_2_is_exactly_once_in_both_directions_across_kills() {
     sender.send(&publish_packet(QoS::ExactlyOnce, 7, TOPIC, r#"{"n":2}"#));
     assert_eq!(reader.message().1, br#"{"n":2}"#);
     assert_eq!(gateway.values("a", "n"), [1, 2]);
+}
+
+#[test]
+fn a_delayed_will_is_sent_after_a_kill() {
+    // MQTT 5: a session of 600 s, and a retained will of "x" on "w" with a delay of 2 s.
+    const CONNECT: &[u8] =
+        b"\x10\x1f\0\x04MQTT\x05\x2e\0\0\x05\x11\0\0\x02\x58\0\x01a\x05\x18\0\0\0\x02\0\x01w\0\x01x";
+    let mut gateway = Gateway::start();
+    let mut client = MqttClient::over(TcpStream::connect(gateway.mqtt.address()).unwrap());
+    client.stream.write_all(CONNECT).unwrap();
+    client.stream.shutdown(Shutdown::Write).unwrap();
+    while client.receive().is_some() {}
+    restart(&mut gateway);
+    let mut watcher = connect(&gateway);
+    watcher.subscribe("w");
+    assert_eq!(take(&mut watcher), "x");
 }
 
 #[test]

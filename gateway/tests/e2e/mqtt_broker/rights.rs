@@ -59,7 +59,7 @@ fn one_token_leaves_queue_space_for_another() {
     (0..5).for_each(|n| leave(greedy(&n.to_string())));
     let (mut sender, _) = device("a");
     (0..10).for_each(|n| send_numbers(&mut sender, n..n + 1, 10_000));
-    assert_eq!(dropped(&gateway, "queue_full"), 40);
+    assert_eq!(dropped(&gateway, "queue_full"), 41);
     leave(modest("m"));
     send_numbers(&mut sender, 10..13, 10_000);
     expect_numbers(&mut modest("m").0, 10..13);

@@ -269,7 +269,15 @@ impl Hub {
 
     /// Makes memory agree with the store about one session.
     pub async fn refresh(&self, name: Name) -> Result<(), Error> {
-        let stored = match Record::get(&*self.engine, name).await? {
+        self.adopt_record(name, Record::get(&*self.engine, name).await?).await
+    }
+
+    pub(super) async fn adopt_record(
+        &self,
+        name: Name,
+        record: Option<Record>,
+    ) -> Result<(), Error> {
+        let stored = match record {
             Some(record) => {
                 let filters = Subscription::all_of(&*self.engine, record.id).await?;
                 Some((record, filters.into_iter().map(|it| (it.filter, it.options)).collect()))

@@ -194,7 +194,8 @@ impl Hub {
     /// On a shared store, reads a session as it is now, once the gateway that has its client has let go of it.
     pub async fn claim(&self, seat: &Seat<'_>) -> Result<(), Error> {
         let (started, mut has_asked) = (Instant::now(), false);
-        while let Some(record) = Record::get(&*self.engine, seat.name).await?
+        let mut stored = Record::get(&*self.engine, seat.name).await?;
+        while let Some(record) = &stored
             && record.left.is_none()
             && record.connected.run() != self.clock.run
             && started.elapsed() < HANDOVER_TIME_MAX
@@ -205,8 +206,9 @@ impl Hub {
                 self.announce(News::Wanted(record.connected.run()), seat.name);
             }
             sleep(LOOK_EVERY / 5).await;
+            stored = Record::get(&*self.engine, seat.name).await?;
         }
-        self.refresh(seat.name).await
+        self.adopt_record(seat.name, stored).await
     }
 
     /// Whether it is this gateway that sends an absent session's will and ends it: that of its last connection, or

@@ -1,4 +1,6 @@
 //! Bytes that tokens or addresses share. None gets more than it leaves free, so a newcomer always finds room.
+//!
+//! The holding that grows counts twice, so that an owner's large ones leave room for its small ones too.
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -21,7 +23,7 @@ impl Space {
         let mut by_owner = self.by_owner.lock();
         let own = (by_owner.get(&owner).unwrap_or(&0) + after).saturating_sub(before);
         let used = (self.used.get() as usize + after).saturating_sub(before);
-        if after > before && !is_forced && own > self.capacity.saturating_sub(used) {
+        if after > before && !is_forced && own + after > self.capacity.saturating_sub(used) {
             return false;
         }
         self.used.set(used as i64);
@@ -38,8 +40,15 @@ mod tests {
     fn each_owner_gets_half_of_what_the_others_have_left() {
         let space = Space::new(800, Gauge::default());
         let fill = |owner| (0..).take_while(|_| space.resize(owner, 0, 1, false)).count();
-        assert_eq!([1, 2, 3, 1].map(fill), [400, 200, 100, 0]);
-        assert!(space.resize(1, 400, 0, false));
-        assert_eq!(fill(4), 250);
+        assert_eq!([1, 2, 3, 1].map(fill), [399, 200, 100, 0]);
+        assert!(space.resize(1, 399, 0, false));
+        assert_eq!(fill(4), 249);
+    }
+
+    #[test]
+    fn large_holdings_leave_room_for_a_small_one_of_the_same_owner() {
+        let space = Space::new(900, Gauge::default());
+        let fill = |_| (0..).take_while(|&size| space.resize(1, size, size + 1, false)).count();
+        assert_eq!([(); 3].map(fill), [300, 100, 33]);
     }
 }
