@@ -19,7 +19,7 @@ const fn target(name: &'static str, run: fn(&[u8]), seeds: fn() -> Vec<Vec<u8>>)
     Target { name, run, seeds }
 }
 
-pub const TARGETS: [Target; 16] = [
+pub const TARGETS: [Target; 17] = [
     target("batch", binary::batch, binary::batch_seeds),
     target("receipt", binary::receipt, binary::receipt_seeds),
     target("sparkplug", binary::sparkplug, binary::sparkplug_seeds),
