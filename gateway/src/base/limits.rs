@@ -72,6 +72,15 @@ pub const LIVE_BACKLOG_BYTES_MAX: usize = 4 << 20;
 pub const TAGS_MAX: usize = 100;
 pub const TAGS_BODY_BYTES_MAX: usize = 256 << 10;
 
+pub const COMMAND_BYTES_MAX: usize = 64 << 10;
+/// A device's commands. Those that have ended make room for new ones.
+pub const DEVICE_COMMANDS_MAX: usize = 1000;
+pub const DEVICE_COMMANDS_BYTES_MAX: u64 = 4 << 20;
+/// The pending commands of all devices.
+pub const COMMANDS_BYTES_MAX: u64 = 1 << 30;
+/// How long a command is listed after it was delivered or has expired.
+pub const COMMAND_HISTORY_TIME: Duration = Duration::from_secs(7 * 86_400);
+
 /// The memory that all queries share.
 pub const QUERY_BYTES_MAX: usize = 256 << 20;
 /// What a query waits for before each step of its work. It is the same for all, so they go in turn.

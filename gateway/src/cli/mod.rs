@@ -20,6 +20,7 @@ mod query;
 mod rejects;
 mod rules;
 mod selection;
+mod send;
 mod serve;
 mod tag;
 mod token;
@@ -59,6 +60,10 @@ enum Command {
     Aggregate(aggregate::Args),
     /// Print, set or remove a device's tags
     Tag(tag::Args),
+    /// Send a command to a device, now or when it next connects
+    Send(send::Args),
+    /// List a device's commands, and whether each was delivered
+    Commands(send::ListArgs),
     /// Make, list or revoke access tokens
     Token(token::Args),
     /// Store the rows of a file
@@ -107,6 +112,8 @@ pub fn main() -> ExitCode {
         Command::Devices(args) => latest::devices(&args),
         Command::Aggregate(args) => aggregate::run(&args),
         Command::Tag(args) => tag::run(&args),
+        Command::Send(args) => send::run(&args),
+        Command::Commands(args) => send::list(&args),
         Command::Token(args) => token::run(args),
         Command::Import(args) => import::command::run(&args),
         Command::Rejects(args) => rejects::run(&args),

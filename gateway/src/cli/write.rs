@@ -33,7 +33,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 /// A number goes with the digits that were typed, so that they stay exact. What is not JSON is text.
-fn json_member(argument: &str) -> Result<String, &'static str> {
+pub fn json_member(argument: &str) -> Result<String, &'static str> {
     let (name, value) =
         argument.split_once('=').ok_or("expected METRIC=VALUE, such as temp=21.5")?;
     let text = |text: &str| serde_json::Value::from(text).to_string();

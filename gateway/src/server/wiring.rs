@@ -24,6 +24,7 @@ use crate::net::{broker, http, mqtt, tls};
 use crate::query::Queries;
 use crate::query::live::Live;
 use crate::store::access::{Access, Auth, Mode, admin_file};
+use crate::store::commands::Commands;
 use crate::store::rejects::RejectLog;
 use crate::store::retention::Retention;
 
@@ -130,6 +131,8 @@ pub async fn start(
     };
     let hub = Arc::new(mqtt::Hub::new(engine.clone(), options).await?);
     let follower = hub.load().await?;
+    let commands = Arc::new(Commands::new(engine.clone()));
+    until_stopped(commands.clone().maintain().boxed());
     let service = Arc::new(mqtt::Service {
         ingest: ingest.clone(),
         access: access.clone(),
@@ -143,6 +146,7 @@ pub async fn start(
     let min_free = settings.min_free.map(|size| size.as_u64());
     until_stopped(async move { upkeep.maintain(folder, min_free).await }.boxed());
     until_stopped(async move { hub.follow(follower).await }.boxed());
+    until_stopped(mqtt::deliver_commands(commands.clone(), service.hub.clone()).boxed());
     let mqtt_address = mqtt.as_ref().map(TcpListener::local_addr).transpose()?;
     let web_sockets = http::WebSockets {
         service: (mqtt.is_some() || mqtts.is_some()).then(|| service.clone()),
@@ -156,7 +160,10 @@ pub async fn start(
         tasks.spawn(mqtt::serve(acceptor, service.clone(), tasks.clone(), stopping.clone()));
     }
 
-    let writes = http::Writes { ingest, receiving, max_message_bytes };
+    let can_deliver = web_sockets.service.is_some() || engine.is_shared();
+    let commanding =
+        Arc::new(http::Commanding { commands, receiving: receiving.clone(), can_deliver });
+    let writes = http::Writes { ingest, receiving, commanding, max_message_bytes };
     let origins = http::Origins {
         mode,
         allows_proxies: settings.auth == Auth::Open,

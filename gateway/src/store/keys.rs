@@ -18,6 +18,8 @@ pub const REJECT: &str = "reject/";
 pub const REJECT_INDEX: &str = "reject-index/";
 const REJECT_DEVICE: &str = "reject-device/";
 pub const REJECT_RULES: &[u8] = b"reject-rules";
+pub const COMMAND: &[u8] = b"command/";
+pub const COMMAND_NEWS: &[u8] = b"command-news/";
 pub const DELETED: &[u8] = b"deleted/";
 pub const EVICTED: &[u8] = b"reject-evicted/";
 /// What the embedded engine stores apart from tags, tokens and settings. Add to them, but never take one away.
@@ -70,6 +72,15 @@ pub fn hardware(address: u64) -> Key {
 
 pub fn hardware_of(device: &str) -> Key {
     [b"hardware-of/", device.as_bytes()].concat()
+}
+
+/// A command's id follows, here and after [`command_payloads`].
+pub fn commands(device: &str) -> Key {
+    [COMMAND, device.as_bytes(), &[0]].concat()
+}
+
+pub fn command_payloads(device: &str) -> Key {
+    [b"command-payload/", device.as_bytes(), &[0]].concat()
 }
 
 pub fn tag(device: &str, key: &str) -> Key {

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod broker;
 pub mod claims;
+pub mod commands;
 mod format;
 pub mod keys;
 pub mod rejects;

@@ -1,4 +1,4 @@
-//! The MQTT topics of batches and receipts.
+//! The MQTT topics of batches, receipts and commands.
 
 /// A client publishes its batches on this, followed by its id.
 pub const BATCH_TOPIC_PREFIX: &str = "saltline/v1/batch/";
@@ -6,6 +6,18 @@ pub const BATCH_TOPIC_PREFIX: &str = "saltline/v1/batch/";
 pub const RECEIPT_TOPIC_PREFIX: &str = "saltline/v1/receipt/";
 /// The filter that matches every client's batches.
 pub const BATCH_TOPIC_FILTER: &str = "saltline/v1/batch/+";
+/// The MQTT 5 user property that holds a command's id.
+pub const COMMAND_ID_PROPERTY: &str = "command-id";
+
+/// The topic of a device's commands.
+pub fn command_topic(device: &str) -> String {
+    format!("devices/{device}/commands")
+}
+
+/// Whether `device` can be part of a topic.
+pub fn has_command_topic(device: &str) -> bool {
+    !device.contains(['+', '#'])
+}
 
 /// The topic of a client's batches.
 pub fn batch_topic(client: &str) -> String {

@@ -21,6 +21,7 @@ pub(super) use self::index::{has_reading_within, listings};
 use super::Ingest;
 use super::reread::{Decoded, decode_again};
 use crate::store::broker::deletions;
+use crate::store::commands;
 use crate::store::rejects::{Origin, Reject};
 use crate::store::retention::UnexpiredView;
 
@@ -43,11 +44,14 @@ impl Ingest {
         // First, since the engine's delete is what makes the next backup drop the log's old bytes.
         let purged = purge(self, &scope).await?;
         let whole = Vec::from_iter(scope.is_whole_device().then_some(device));
-        let (found, mut records, note) = tokio::try_join!(
+        let (found, mut records, commands, note) = tokio::try_join!(
             engine.device(device),
             self.records_of(&whole),
+            // Not among the records, which go when its last point expires: a command waits longer.
+            commands::removal(engine, &whole),
             self.rejects.note_of(device, &times),
         )?;
+        records.changes.extend(commands);
         if purged.messages == 0 && found.is_none() && records.is_empty() {
             return Ok(None);
         }

@@ -19,3 +19,4 @@ pub use self::routes::router;
 pub use self::server::serve;
 pub use self::status::monitoring::Monitor;
 pub use self::write::Writes;
+pub use self::write::commands::Commanding;

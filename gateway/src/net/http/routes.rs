@@ -16,7 +16,7 @@ use super::middleware::upgrade::{self, WebSockets};
 use super::read::{aggregate, count, devices, live, points};
 use super::status::monitoring::{self, Monitor};
 use super::status::{health, influx_probes};
-use super::write::{self, Writes, influx, tags};
+use super::write::{self, Writes, commands, influx, tags};
 use super::{console, openapi};
 use crate::net::broker::BrokerHealth;
 use crate::query::Queries;
@@ -58,6 +58,8 @@ pub fn router(
         route(Need::Write, routes!(influx::settings), &writes),
         route(Need::WriteDevice, routes!(tags::replace), &writes),
         route(Need::WriteDevice, routes!(tags::merge), &writes),
+        route(Need::Command, routes!(commands::send), &writes.commanding),
+        in_step(route(Need::ReadCommands, routes!(commands::list), &writes.commanding)),
         route(Need::Admin, routes!(lifecycle::delete), ingest),
         route(Need::Admin, routes!(lifecycle::backup), engine),
         in_step(route(Need::Read, routes!(losses::list), engine)),

@@ -2,6 +2,7 @@
 
 mod client;
 mod codec;
+mod commands;
 mod connection;
 mod driver;
 mod feed;
@@ -18,6 +19,7 @@ use axum::serve::Listener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::commands::deliver_commands;
 pub use self::connection::{Accepted, Event, Handshake};
 pub use self::driver::run;
 pub use self::hub::{Hub, Options};

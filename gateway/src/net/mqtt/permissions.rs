@@ -4,7 +4,7 @@
 
 use saltline_sdk::wire::{self, RECEIPT_TOPIC_PREFIX};
 
-use crate::base::topic::any_overlaps;
+use crate::base::topic::{any_overlaps, overlap};
 use crate::decode::Decoder;
 use crate::decode::json::Document;
 use crate::decode::rules::Owner;
@@ -77,6 +77,11 @@ pub fn may_subscribe(decoder: &Decoder, rights: &Rights, filter: &str) -> bool {
     {
         return true;
     }
+    // A bridge listens for all of its devices at once.
+    let devices = filter.strip_prefix("devices/").and_then(|rest| rest.strip_suffix("/commands"));
+    if rights.kind == Kind::Prefix && devices.is_some_and(|devices| devices.contains('+')) {
+        return true;
+    }
     let is_meant = |topic: &str| match decoder.topic_owner(&topic.replace('+', "_")) {
         Some(Owner::Device(device) | Owner::Requests(device)) => rights.may_write(&device),
         Some(Owner::Everyone) => true,
@@ -86,6 +91,45 @@ pub fn may_subscribe(decoder: &Decoder, rights: &Rights, filter: &str) -> bool {
     match filter.strip_suffix(['+', '#']) {
         Some(start) => ["_", "_/_", "online"].iter().any(|rest| is_meant(&[start, rest].concat())),
         None => is_meant(filter),
+    }
+}
+
+/// One of the topics on which ThingsBoard firmware gets its commands.
+pub const RPC_TOPIC: &str = "v1/devices/me/rpc/request/0";
+
+/// Whose commands a subscription takes.
+pub enum Commanded<'a> {
+    Device(&'a str),
+    Prefix(&'a str),
+}
+
+impl Commanded<'_> {
+    pub fn includes(&self, device: &str) -> bool {
+        match self {
+            Self::Device(id) => device == *id,
+            Self::Prefix(prefix) => device.starts_with(prefix),
+        }
+    }
+}
+
+/// For a subscription that stands for devices, so that its acknowledgement delivers their commands.
+/// `None` for one that only watches, as a dashboard does on `#`.
+pub fn commanded<'a>(rights: &'a Rights, filter: &'a str) -> Option<Commanded<'a>> {
+    let named = filter.strip_prefix("devices/").and_then(|rest| {
+        ["/commands", "/commands/#", "/+", "/#"].iter().find_map(|end| rest.strip_suffix(end))
+    });
+    let named = named.filter(|device| wire::has_command_topic(device));
+    let may_match = || overlap(filter, "devices/#");
+    match (rights.kind, named) {
+        (_, Some(device)) if rights.may_write(device) => Some(Commanded::Device(device)),
+        (Kind::Device, _) => {
+            (may_match() || overlap(filter, RPC_TOPIC)).then_some(Commanded::Device(&rights.scope))
+        }
+        (Kind::Prefix, None) => may_match().then_some(Commanded::Prefix(&rights.scope)),
+        (Kind::Topics, Some(device)) => rights
+            .is_granted(&format!("devices/{device}/telemetry"))
+            .then_some(Commanded::Device(device)),
+        _ => None,
     }
 }
 

@@ -54,6 +54,11 @@ impl Rights {
         self.is_admin() || any_overlaps(&self.publish, topic)
     }
 
+    /// Writing a device is not enough, or one device of a fleet that shares a token could command the others.
+    pub fn may_command(&self, device: &str) -> bool {
+        self.is_granted(&saltline_sdk::wire::command_topic(device))
+    }
+
     pub fn has_filters(&self) -> bool {
         !self.publish.is_empty() || !self.subscribe.is_empty()
     }

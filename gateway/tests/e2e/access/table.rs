@@ -38,6 +38,8 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /api/v1/devices/{device}/latest", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices/{device}/live", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices/{device}/tags", "", "", ["rsa", "ra"]),
+    ("POST /api/v1/devices/{device}/commands", "", "1", ["a"; 2]),
+    ("GET /api/v1/devices/{device}/commands", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices", "device={device}", "", ["rsa", "ra"]),
     ("GET /api/v1/latest", "prefix={device}", "", ["rsa", "ra"]),
     ("GET /api/v1/aggregate", "device={device}", "", ["rsa", "ra"]),
@@ -100,7 +102,7 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
                 let expected: &[u16] = match letter {
                     'a' if route.ends_with("/accept") => &[404],
                     // HBase has backups of its own.
-                    _ if allowed.contains(*letter) => &[200, 201, 204, 501],
+                    _ if allowed.contains(*letter) => &[200, 201, 202, 204, 501],
                     '-' | 'x' => &[401],
                     _ => &[403],
                 };

@@ -38,6 +38,10 @@ pub enum Need {
     /// To read the device in the path.
     ReadDevice,
     ReadAll,
+    /// To publish on the command topic of the device in the path, by a filter.
+    Command,
+    /// That, or to read the device.
+    ReadCommands,
     Admin,
     /// An admin's token, on an open gateway too.
     AdminToken,
@@ -117,6 +121,10 @@ async fn authorize(
         Need::Read => rights.reads(),
         Need::ReadDevice => rights.may_read(&DeviceId::from_request_parts(parts, &()).await?.0),
         Need::ReadAll => rights.reads_all(),
+        Need::Command | Need::ReadCommands => {
+            let DeviceId(device) = DeviceId::from_request_parts(parts, &()).await?;
+            rights.may_command(&device) || (need == Need::ReadCommands && rights.may_read(&device))
+        }
         Need::Admin | Need::AdminToken => false,
     };
     if is_met { Ok(principal) } else { Err(Problem::forbidden(rights)) }

@@ -76,6 +76,8 @@ fn add_need(need: Need, operation: &mut Operation) {
         Need::Nothing => return,
         Need::Write | Need::WriteDevice => "The token may not write this device",
         Need::Read | Need::ReadDevice => "The token may not read this device",
+        Need::Command => "The token may not send commands to this device",
+        Need::ReadCommands => "The token may neither read this device nor send it commands",
         Need::ReadAll => "The token may not read every device",
         Need::Admin | Need::AdminToken => "The token is not an admin's",
     };
@@ -83,7 +85,8 @@ fn add_need(need: Need, operation: &mut Operation) {
     let token = SecurityRequirement::new("token", [""; 0]);
     let none = (need != Need::AdminToken).then(SecurityRequirement::default);
     operation.security = Some([token].into_iter().chain(none).collect());
-    for (status, meaning) in [("401", "The token is missing, unknown or revoked"), ("403", lacking)]
+    for (status, meaning) in
+        [("401", "The token is missing, unknown, expired or revoked"), ("403", lacking)]
     {
         let responses = &mut operation.responses.responses;
         responses.entry(status.into()).or_insert_with(|| Response::new(meaning).into());

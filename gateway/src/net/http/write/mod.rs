@@ -1,5 +1,6 @@
 //! The routes that store points and tags.
 
+pub mod commands;
 pub mod influx;
 pub mod points;
 pub mod tags;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 
+use self::commands::Commanding;
 use crate::ingest::Ingest;
 use crate::net::receive::ReceiveBudget;
 
@@ -15,6 +17,7 @@ use crate::net::receive::ReceiveBudget;
 pub struct Writes {
     pub ingest: Arc<Ingest>,
     pub receiving: Arc<ReceiveBudget>,
+    pub commanding: Arc<Commanding>,
     /// The largest JSON body or batch.
     pub max_message_bytes: usize,
 }

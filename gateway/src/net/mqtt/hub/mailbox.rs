@@ -121,9 +121,12 @@ impl Live {
         fits
     }
 
+    pub fn is_full(&self) -> bool {
+        self.bytes >= SUBSCRIBER_BACKLOG_BYTES_MAX
+    }
+
     fn reserve(&mut self, parcel: &Parcel) -> bool {
-        self.bytes < SUBSCRIBER_BACKLOG_BYTES_MAX
-            && self.held.try_resize(self.held.bytes() + parcel.cost)
+        !self.is_full() && self.held.try_resize(self.held.bytes() + parcel.cost)
     }
 
     /// Never waits. Returns how many deliveries at QoS 0 had no room.

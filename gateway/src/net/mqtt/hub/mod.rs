@@ -5,7 +5,6 @@
 
 mod lifecycle;
 mod mailbox;
-#[allow(dead_code)]
 mod offer;
 mod peers;
 mod routing;

@@ -1,12 +1,14 @@
 //! Handing connected subscribers a message that is kept elsewhere until one of them has it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use tokio::sync::watch;
 
 use super::mailbox::{Parcel, Placement};
-use super::state::Hub;
-use crate::net::mqtt::subscriptions::split_share;
+use super::state::{Hub, Subscriber};
+use crate::net::mqtt::subscriptions::{FilterTree, split_share};
 use crate::store::access::Principal;
 use crate::store::broker::{Message, QoS};
 
@@ -21,7 +23,7 @@ impl Offer {
 
 impl Hub {
     /// `accepts` picks among the subscriptions that may get it, by their connection's number, token and filter.
-    /// `None` if nobody takes it.
+    /// `None` if nobody takes it, or has room for it.
     ///
     /// It goes at QoS 1 at most, and no session keeps it.
     pub fn offer(
@@ -33,11 +35,13 @@ impl Hub {
         (message.delivered, message.qos) = (Some(delivered), message.qos.min(QoS::AtLeastOnce));
         let (message, stamp) = (Arc::new(message), *self.settled.borrow());
         let (routes, mut takers) = (self.routes.read(), Vec::new());
-        routes.matches(&message.topic, &mut |_, subscriber| {
+        for subscriber in allowed(&routes, &message.topic, |principal, _| {
+            message.visibility.includes(principal, &message.topic)
+        }) {
             let session = &subscriber.session;
             if !takers.contains(&session.id)
-                && message.visibility.includes(&session.principal, &message.topic)
                 && let Some(live) = &mut session.mailbox.lock().live
+                && !live.is_full()
                 && accepts(live.link.number, &session.principal, split_share(&subscriber.filter).1)
             {
                 let delivery = subscriber.options.delivery(message.clone(), false);
@@ -45,7 +49,39 @@ impl Hub {
                 live.add(stamp, Arc::new(parcel), Placement::InMemory, false);
                 takers.push(session.id);
             }
-        });
+        }
         (!takers.is_empty()).then_some(Offer(offer))
     }
+
+    /// The numbers of the connections whose subscriptions to `topic` `accepts` picks. Of a shared one, only one.
+    pub fn listeners(&self, topic: &str, accepts: impl Fn(&Principal, &str) -> bool) -> Vec<u64> {
+        let (routes, mut shares) = (self.routes.read(), HashMap::default());
+        let mut numbers = Vec::new();
+        for subscriber in allowed(&routes, topic, accepts) {
+            let Some(live) = &subscriber.session.mailbox.lock().live else { continue };
+            let number = live.link.number;
+            if split_share(&subscriber.filter).0.is_some() {
+                let chosen = shares.entry(&subscriber.filter).or_insert(number);
+                *chosen = number.min(*chosen);
+            } else {
+                numbers.push(number);
+            }
+        }
+        numbers.extend(shares.into_values());
+        numbers
+    }
+}
+
+/// The subscriptions to `topic` that `accepts` picks, those of the highest QoS first.
+fn allowed<'a>(
+    routes: &'a FilterTree<Subscriber>,
+    topic: &str,
+    accepts: impl Fn(&Principal, &str) -> bool,
+) -> Vec<&'a Subscriber> {
+    let mut found = Vec::new();
+    routes.matches(topic, &mut |_, it| {
+        found.extend(accepts(&it.session.principal, split_share(&it.filter).1).then_some(it));
+    });
+    found.sort_by_key(|subscriber| Reverse(subscriber.options.qos));
+    found
 }

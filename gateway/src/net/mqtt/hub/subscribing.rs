@@ -86,13 +86,11 @@ impl Hub {
         }
     }
 
-    #[allow(dead_code)]
     pub fn has_subscribers(&self, topic: &str) -> bool {
         self.subscriber_count(topic) > 0
     }
 
     /// Has `listener` told of each filter that a client subscribes to, or comes back to. It must not block.
-    #[allow(dead_code)]
     pub fn on_subscribe(&self, listener: OnSubscribe) {
         let _ = self.on_subscribe.set(listener);
     }
