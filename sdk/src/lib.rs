@@ -60,5 +60,6 @@ pub use report::{Recovery, RefusedPoint, Stats};
 pub use retry::Backoff;
 #[cfg(feature = "tls")]
 pub use tls::Tls;
+pub use uplink::Command;
 #[doc(hidden)]
 pub use uplink::is_loopback_host;

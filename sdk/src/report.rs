@@ -36,6 +36,8 @@ pub struct Stats {
     pub connected: bool,
     /// What last kept points from being stored, until the next receipt.
     pub obstacle: Option<String>,
+    /// Why the server refuses to send the commands that [`on_command`](crate::ClientBuilder::on_command) asks for.
+    pub command_obstacle: Option<String>,
 }
 
 /// What a client found in its spool when it was opened.

@@ -13,6 +13,7 @@ mod arrivals;
 mod broker;
 mod broker_quirks;
 mod cli;
+mod commands;
 mod console;
 mod deleting_rejects;
 mod deploy;

@@ -1,5 +1,6 @@
 //! Opening a client.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use super::connector::Connector;
 use super::worker::Worker;
 use crate::retry::random_seed;
 use crate::spool::Spool;
-use crate::uplink::{Address, BatchLimits, Login};
-use crate::{Error, Recovery, RefusedPoint, check_device_id, wire};
+use crate::uplink::{Address, BatchLimits, Inbox, Login, OnCommand};
+use crate::{Command, Error, Recovery, RefusedPoint, check_device_id, wire};
 
 const BATCH_BYTES_MAX: usize = 256 << 10;
 const SPOOL_BYTES_MIN: u64 = 4 << 10;
@@ -41,6 +42,8 @@ pub struct ClientBuilder {
     /// Its `client_id` is set at the open.
     login: Login,
     allow_plaintext: bool,
+    /// By device.
+    on_command: BTreeMap<String, OnCommand>,
     pub(super) syncer: Syncer,
     settings: Settings,
 }
@@ -61,6 +64,7 @@ impl Client {
             client_id: None,
             login: Login::default(),
             allow_plaintext: false,
+            on_command: BTreeMap::new(),
             syncer: Syncer::default(),
             settings: Settings {
                 backfill: false,
@@ -163,6 +167,27 @@ impl ClientBuilder {
         self
     }
 
+    /// Calls `handle` for each command that is sent to `device_id`, in order. Repeat it for more devices.
+    ///
+    /// The client then stays connected. A command counts as delivered once `handle` has returned, so
+    /// one that a crash or a panic cuts short comes again. It runs on a thread of its own, and may take
+    /// its time and call the client.
+    ///
+    /// ```no_run
+    /// let client = saltline_sdk::Client::builder("mqtt://localhost:1883")
+    ///     .on_command("freezer-1", |command| println!("{}", String::from_utf8_lossy(&command.payload)))
+    ///     .open("spool")?;
+    /// # Ok::<(), saltline_sdk::Error>(())
+    /// ```
+    pub fn on_command(
+        mut self,
+        device_id: impl Into<String>,
+        handle: impl Fn(&Command) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_command.insert(device_id.into(), Arc::new(handle));
+        self
+    }
+
     /// Opens the client with its spool in this folder, which is created if need be.
     pub fn open(self, spool_folder: impl AsRef<Path>) -> Result<Client, Error> {
         let (bytes_max, syncer) = (self.settings.spool_bytes_max, self.syncer.clone());
@@ -188,6 +213,11 @@ impl ClientBuilder {
         let require =
             |holds: bool, rule: &str| holds.then_some(()).ok_or_else(|| Error::Config(rule.into()));
         require(is_id, "client_id must be 1 to 255 bytes without /, +, # or control characters")?;
+        let is_device = |id: &String| check_device_id(id).is_ok() && wire::has_command_topic(id);
+        require(
+            self.on_command.keys().all(is_device),
+            "on_command needs a device id without + or #",
+        )?;
         require((1..=wire::POINTS_MAX).contains(&points), "batch_points must be 1 to 16384")?;
         require((1..=BATCH_BYTES_MAX).contains(&bytes), "batch_bytes must be 1 to 262144")?;
         require(
@@ -212,7 +242,10 @@ impl ClientBuilder {
             settings.sync_interval = std::mem::take(&mut settings.send_interval);
         }
         let (spool, recovery) = open_spool()?;
-        let connector = Connector::new(addresses, Login { client_id: client_id.clone(), ..login });
+        let inbox = (!self.on_command.is_empty()).then(|| Inbox::start(self.on_command));
+        let inbox = inbox.transpose().map_err(|_| Error::Stopped)?;
+        let login = Login { client_id: client_id.clone(), inbox, ..login };
+        let connector = Connector::new(addresses, login);
         Client::start(Worker::new(settings, spool, connector), client_id, recovery)
     }
 }

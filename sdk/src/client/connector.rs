@@ -1,4 +1,4 @@
-//! Keeping a connection to one of the gateways while there is something to send.
+//! Keeping a connection to one of the gateways while there is something to send, or commands to wait for.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -49,7 +49,11 @@ impl Connector {
     }
 
     pub(super) fn deadline(&self, now: Instant, sender: &Sender) -> Option<Instant> {
-        (self.link.is_none() && sender.has_work(now)).then_some(self.connect_at)
+        (self.link.is_none() && self.is_needed(now, sender)).then_some(self.connect_at)
+    }
+
+    fn is_needed(&self, now: Instant, sender: &Sender) -> bool {
+        self.login.inbox.is_some() || sender.has_work(now)
     }
 
     fn exchange(
@@ -70,6 +74,7 @@ impl Connector {
                 }
                 Event::Receipt(_) => {}
                 Event::Obstacle(obstacle) => sender.obstacle = Some(obstacle),
+                Event::Listening(refusal) => sender.command_obstacle = refusal,
                 Event::Closed(cause) => return Err(cause),
             }
         }
@@ -80,7 +85,7 @@ impl Connector {
             while let Some(payload) = sender.poll_publish(now) {
                 link.publish(payload)?;
             }
-        } else if self.connect_at <= now && sender.has_work(now) {
+        } else if self.connect_at <= now && self.is_needed(now, sender) {
             let (address, buffer) = (&self.addresses[self.current], Arc::clone(buffer));
             self.link = Some(Link::open(address, &self.login, move || buffer.wake())?);
         }

@@ -45,7 +45,7 @@ impl Worker {
     }
 
     pub(super) fn run(mut self) {
-        let mut deadline = None;
+        let mut deadline = self.connector.deadline(Instant::now(), &self.sender);
         loop {
             let requests = self.buffer.wait_for_work(deadline);
             let may_try_disk = self.failure.as_ref().is_none_or(|(_, at)| *at <= Instant::now());

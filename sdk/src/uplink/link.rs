@@ -3,15 +3,17 @@
 //! Each connection gets a new rumqttc client and event loop, and both are dropped at the first
 //! error: rumqttc's own reconnects lose and reorder messages.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use rumqttc::NetworkOptions;
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Packet, PubAck, PubAckReason, SubscribeReasonCode};
+use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAck, PubAckReason, SubscribeReasonCode};
 use rumqttc::v5::{self as mqtt, AsyncClient, EventLoop, MqttOptions};
 
 use super::Address;
+use super::commands::{Inbox, UNACKNOWLEDGED_MAX};
 use super::window::IN_FLIGHT_MAX;
 use crate::runtime::Runtime;
 use crate::wire::{self, Receipt};
@@ -27,6 +29,8 @@ pub(crate) struct Login {
     pub(crate) client_id: String,
     /// A user name and a password.
     pub(crate) credentials: Option<(String, String)>,
+    /// There if the program takes commands.
+    pub(crate) inbox: Option<Arc<Inbox>>,
     /// There whenever an address asks for TLS.
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<crate::Tls>,
@@ -41,6 +45,8 @@ pub(crate) enum Event {
     Receipt(Receipt),
     /// The server said something that explains missing receipts.
     Obstacle(String),
+    /// The answer to the subscription to commands: why some will not come, if that is so.
+    Listening(Option<String>),
     Closed(LinkError),
 }
 
@@ -88,6 +94,7 @@ impl Link {
             event_loop,
             client: client.clone(),
             receipt_topic: wire::receipt_topic(&login.client_id),
+            inbox: login.inbox.clone(),
             overhead_bytes: PUBLISH_OVERHEAD_BYTES + topic.len(),
         };
         let runtime = Runtime::start("saltline-mqtt")?;
@@ -130,6 +137,9 @@ fn options(address: &Address, login: &Login) -> MqttOptions {
         .set_connection_timeout(HANDSHAKE_TIMEOUT.as_secs())
         .set_max_packet_size(Some(wire::RECEIPT_BYTES_MAX as u32 + 1024))
         .set_outgoing_inflight_upper_limit(IN_FLIGHT_MAX as u16);
+    if login.inbox.is_some() {
+        options.set_manual_acks(true).set_receive_maximum(Some(UNACKNOWLEDGED_MAX));
+    }
     if let Some((user, password)) = &login.credentials {
         options.set_credentials(user, password);
     }
@@ -140,6 +150,7 @@ struct Connection {
     event_loop: EventLoop,
     client: AsyncClient,
     receipt_topic: String,
+    inbox: Option<Arc<Inbox>>,
     overhead_bytes: usize,
 }
 
@@ -153,11 +164,23 @@ impl Connection {
         };
         let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.subscribe());
         emit(handshake.await.map_err(|_| LinkError::NoHandshake)??)?;
+        // On their own, so that a server that refuses them still takes points.
+        let topics = Vec::from_iter(self.inbox.iter().flat_map(|inbox| inbox.topics()).cloned());
+        if !topics.is_empty() {
+            let filters = topics.iter().map(|topic| Filter::new(topic, QoS::AtLeastOnce));
+            self.client.try_subscribe_many(filters).map_err(|_| LinkError::Full)?;
+        }
         loop {
             match self.next_packet().await? {
                 Packet::PubAck(ack) => {
                     obstacle_in(&ack).map(Event::Obstacle).map(emit).transpose()?;
                     emit(Event::PubAck)?;
+                }
+                Packet::SubAck(ack) => emit(Event::Listening(refusal(&topics, &ack.return_codes)))?,
+                Packet::Publish(publish) if publish.topic != self.receipt_topic => {
+                    let is_taken =
+                        self.inbox.as_ref().is_none_or(|it| it.add(publish, &self.client));
+                    is_taken.then_some(()).ok_or(LinkError::Overrun)?;
                 }
                 Packet::Publish(publish) => emit(match Receipt::decode(&publish.payload) {
                     Ok(receipt) => Event::Receipt(receipt),
@@ -201,6 +224,13 @@ impl Connection {
             }
         }
     }
+}
+
+fn refusal(topics: &[String], codes: &[SubscribeReasonCode]) -> Option<String> {
+    let mut answers = topics.iter().zip(codes);
+    let (topic, code) =
+        answers.find(|(_, code)| !matches!(code, SubscribeReasonCode::Success(_)))?;
+    Some(LinkError::NoSubscription(topic.clone(), vec![*code]).to_string())
 }
 
 fn obstacle_in(ack: &PubAck) -> Option<String> {

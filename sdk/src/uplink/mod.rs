@@ -4,6 +4,7 @@
 //! take the time as an argument, so that `simulation` can run them. `link` is the MQTT driver.
 
 mod address;
+mod commands;
 mod link;
 mod message;
 mod outcomes;
@@ -14,6 +15,8 @@ mod window;
 
 pub(crate) use address::Address;
 pub use address::is_loopback_host;
+pub use commands::Command;
+pub(crate) use commands::{Inbox, OnCommand};
 pub(crate) use link::{Event, Link, LinkError, Login};
 pub(crate) use message::BatchLimits;
 pub(crate) use outcomes::OnRefusal;

@@ -21,6 +21,8 @@ pub(crate) struct Sender {
     pub(crate) outcomes: Outcomes,
     /// What last kept points from being stored.
     pub(crate) obstacle: Option<String>,
+    /// Why the server will not send commands.
+    pub(crate) command_obstacle: Option<String>,
     window: Window,
     limits: BatchLimits,
     /// The largest compressed batch that the connection takes, while there is one.
@@ -57,6 +59,7 @@ impl Sender {
             retry: RetrySchedule { due_at: now, backoff, file: 0, in_flight: false, refusals: 0 },
             outcomes: Outcomes::default(),
             obstacle: None,
+            command_obstacle: None,
             bytes_max: None,
             paused_until: None,
             counts: Stats::default(),
@@ -176,6 +179,7 @@ impl Sender {
             spool_bytes: self.spool.bytes(),
             connected: self.bytes_max.is_some(),
             obstacle: self.obstacle.clone(),
+            command_obstacle: self.command_obstacle.clone(),
             ..self.counts
         }
     }
