@@ -21,6 +21,10 @@ import { savedToken } from "./token.js";
  *   reason: string, payload: string, payload_encoding: "utf8" | "base64" }} Reject
  */
 /** @typedef {{ examined: number, resolved: number, still_rejected: number, values_stored: number, values_skipped: number }} Replayed */
+/**
+ * @typedef {{ id: string, state: "pending" | "delivered" | "expired", created: string, expires: string,
+ *   delivered: string | null, payload: string }} Command
+ */
 /** @typedef {{ event: "message", data: Point } | { event: "ready" | "gap" | "failure" }} LiveEvent */
 
 export class ApiError extends Error {
@@ -105,6 +109,9 @@ export const columns = (id, query, signal) =>
 /** @param {string} id @param {Query} query @param {AbortSignal} signal @returns {Promise<Blob>} */
 export const csv = async (id, query, signal) =>
   (await request(devicePath(id, "points"), { ...query, format: "csv" }, signal)).blob();
+
+/** @param {string} id @param {Query} query @param {AbortSignal} signal @returns {Promise<{ commands: Command[], next: string | null }>} */
+export const commands = (id, query, signal) => json(devicePath(id, "commands"), query, signal);
 
 /** @param {Query} query @param {AbortSignal} signal @returns {Promise<{ series: Series[] }>} */
 export const aggregate = (query, signal) => json("aggregate", query, signal);

@@ -2,6 +2,7 @@
 
 import "./fleet.js";
 import "./device.js";
+import "./commands.js";
 import "./charts.js";
 import "./text.js";
 import "./rejects.js";

@@ -57,6 +57,12 @@ fn every_screen_works_in_a_browser() {
     client.publish(1, "well/status", "online");
     client.ack();
 
+    gateway.stdout(&["send", "valve/1", "open=true"]);
+    let mut valve = MqttClient::connect(&gateway.mqtt.address(), "valve");
+    valve.subscribe("devices/valve/1/commands");
+    crate::commands::take(&mut valve);
+    drop(valve);
+
     let guarded = Gateway::start_with(&["--auth", "required"]);
     let output = Command::new("node")
         .args(["--test-reporter=spec", "tests/all.js"])

@@ -7,6 +7,7 @@ import { repeat, turns } from "../tasks.js";
 import { HOUR, MINUTE, SECOND, exactTime, millis } from "../time.js";
 import { ErrorBanner, Pager, SearchBox, ageView, copyButton, emptyState, loadingState, tagLink } from "../widgets.js";
 import { Charts } from "./charts.js";
+import { commandsView } from "./commands.js";
 import { downloadButton } from "./download.js";
 import { Feed, METRICS_MAX } from "./feed.js";
 import { Follower } from "./follower.js";
@@ -97,9 +98,10 @@ export function deviceScreen(id, signal) {
 
   const heading = h("div", { class: "heading" }, h("h1", { tabindex: -1 }, h("bdi", {}, id)), about, actions);
   const banners = [banner.element, downloadBanner.element, remark];
+  const parts = [content, charts.element, pager.element, commandsView(id, signal)];
   return {
     title: id,
-    element: h("div", { class: "screen device" }, heading, toolbar, ...banners, content, charts.element, pager.element),
+    element: h("div", { class: "screen device" }, heading, toolbar, ...banners, ...parts),
     show(newParams) {
       [params, range] = [newParams, new TimeRange(newParams)];
       picker.show(range);

@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = embed![
     "api.js",
     "device/chart.js",
     "device/charts.js",
+    "device/commands.js",
     "device/download.js",
     "device/feed.js",
     "device/follower.js",
