@@ -152,3 +152,7 @@ fn check_point(device: &str, row: Row<'_>) {
     assert!(check_device_id(device).is_ok() && (0..i64::MAX).contains(&row.time));
     assert_eq!(row.metrics().count(), row.shape.names().len().max(1));
 }
+
+pub fn influxql(text: &[u8]) {
+    crate::query::influxql::parse_and_plan(&String::from_utf8_lossy(text));
+}

@@ -103,3 +103,23 @@ pub const RATE_PERIOD: Duration = Duration::from_secs(2);
 /// While queries wait for their turn, how long an HTTP client may need for [`STALL_BYTES`] of its answer.
 pub const STALL_WHILE_QUERIES_WAIT_MAX: Duration = Duration::from_secs(5);
 pub const STALL_BYTES: usize = 160 << 10;
+
+/// The statements of an InfluxQL request. Its parameters may be as long again.
+pub const INFLUXQL_TEXT_BYTES_MAX: usize = 256 << 10;
+pub const INFLUXQL_STATEMENTS_MAX: usize = 1000;
+/// Brackets, calls, operators and subqueries within each other. A chain of `AND` or `OR` is one level.
+pub const INFLUXQL_DEPTH_MAX: usize = 48;
+pub const INFLUXQL_NAME_BYTES_MAX: usize = 1024;
+/// Once wildcards are spelled out.
+pub const INFLUXQL_COLUMNS_MAX: usize = 10_000;
+/// The part of the memory for queries that one request may take.
+pub const INFLUXQL_BYTES_MAX: usize = 112 << 20;
+/// The others wait for their turn.
+pub const INFLUXQL_REQUESTS_MAX: usize = 6;
+/// In one request, apart from plain lists of values.
+pub const REGEXES_MAX: usize = 64;
+/// Once compiled.
+pub const REGEX_BYTES_MAX: usize = 128 << 10;
+pub const SERIES_INDEX_BYTES_MAX: usize = 1 << 30;
+/// Past this, the index is not kept until InfluxQL is first used.
+pub const UNUSED_SERIES_INDEX_BYTES_MAX: usize = 128 << 20;

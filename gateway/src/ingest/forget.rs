@@ -63,6 +63,7 @@ impl Ingest {
         let (removed, next) = tokio::join!(commit, next);
         devices.iter().for_each(|device| self.memory.clocks.forget(device));
         devices.iter().for_each(|device| self.memory.nodes.forget(device));
+        devices.iter().for_each(|device| self.tell_deleted(device));
         removed.and(next)?;
         devices.iter().for_each(|device| self.quotas.forget(device));
         Ok(())

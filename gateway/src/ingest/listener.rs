@@ -19,6 +19,12 @@ pub trait WriteListener: Send + Sync {
     fn stored(&self, write: &Stored<'_>);
 
     fn failed(&self) {}
+
+    /// The device's tags may have changed.
+    fn tagged(&self, _device: &str) {}
+
+    /// Some or all of the device's points may be gone.
+    fn deleted(&self, _device: &str) {}
 }
 
 impl WriteListener for Metrics {

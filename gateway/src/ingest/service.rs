@@ -76,6 +76,8 @@ impl Ingest {
         metrics: Arc<Metrics>,
         options: Options,
     ) -> Self {
+        let listeners = options.listeners.clone();
+        let tagged = move |device: &str| listeners.iter().for_each(|one| one.tagged(device));
         Self {
             databases: Databases::new(engine.clone(), options.decoder.line.databases.clone()),
             decoder: options.decoder,
@@ -83,7 +85,7 @@ impl Ingest {
             clock: ArrivalClock::default(),
             arrivals: (!engine.is_shared()).then(ArrivalTimes::default),
             memory: DeviceMemory::new(engine.is_shared()),
-            tags: KnownTags::new(engine.is_shared()),
+            tags: KnownTags::new(engine.is_shared()).watched_by(Arc::new(tagged)),
             quotas: Quotas::new(options.max_devices, options.max_metrics),
             rewriting: RwLock::default(),
             purging: Mutex::default(),
@@ -185,6 +187,10 @@ impl Ingest {
         let (prefix, refusal) =
             prefix.map_or_else(|cause| ("", Some(cause)), |prefix| (prefix, None));
         Ok(line::Options { prefix, refusal, ..request.options() })
+    }
+
+    pub(super) fn tell_deleted(&self, device: &str) {
+        self.listeners.iter().for_each(|listener| listener.deleted(device));
     }
 
     /// Counts the messages of a write, and returns what tells the listeners how it ends.

@@ -3,15 +3,15 @@
 use itertools::Itertools;
 use saltline_engine::Gap;
 
-use crate::base::limits::{AGGREGATES_MAX, FILLED_BUCKETS_MAX, LIVE_READERS_MAX, QUERIES_MAX};
+use crate::base::limits::{AGGREGATES_MAX, FILLED_BUCKETS_MAX, LIVE_READERS_MAX};
 use crate::base::time::rfc3339;
 
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
     #[error("there is no device {0:?}")]
     UnknownDevice(String),
-    #[error("{QUERIES_MAX} queries are running, which is the limit; ask again")]
-    TooManyQueries,
+    #[error("{0} queries are running, which is the limit; ask again")]
+    TooManyQueries(usize),
     #[error("{AGGREGATES_MAX} aggregates are running, which is the limit")]
     TooManyAggregates,
     #[error("the gateway has {LIVE_READERS_MAX} live readers, which is its limit")]

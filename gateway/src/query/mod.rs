@@ -4,11 +4,13 @@ pub mod aggregate;
 mod condition;
 mod error;
 pub mod follow;
+pub mod influxql;
 mod latest;
 pub mod live;
 mod losses;
 mod points;
 mod selection;
+pub mod series;
 mod service;
 mod unknown;
 

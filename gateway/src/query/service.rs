@@ -81,7 +81,7 @@ impl Queries {
     pub(super) async fn slots(&self, count: u32) -> Result<OwnedSemaphorePermit, QueryError> {
         let slots = self.waiting.during(self.slots.clone().acquire_many_owned(count));
         let slots = tokio::time::timeout(QUEUE_WAIT_MAX, slots).await;
-        slots.ok().and_then(Result::ok).ok_or(QueryError::TooManyQueries)
+        slots.ok().and_then(Result::ok).ok_or(QueryError::TooManyQueries(QUERIES_MAX))
     }
 
     /// Waits for the memory of a query's next step. It must hold none of an earlier one, and should

@@ -22,7 +22,9 @@ use crate::net::listeners::{self, Listeners};
 use crate::net::receive::ReceiveBudget;
 use crate::net::{broker, http, mqtt, tls};
 use crate::query::Queries;
+use crate::query::influxql::InfluxQl;
 use crate::query::live::Live;
+use crate::query::series::SeriesIndex;
 use crate::store::access::{Access, Auth, Mode, admin_file};
 use crate::store::commands::Commands;
 use crate::store::rejects::RejectLog;
@@ -74,13 +76,15 @@ pub async fn start(
     }
 
     let live = Arc::new(Live::new(pools.backlogs.clone(), metrics.live_readers.clone()));
+    let decoder = settings.decoder();
+    let index = Arc::new(SeriesIndex::new(engine.clone(), retention.clone(), &decoder.line));
     let options = ingest::Options {
-        decoder: settings.decoder(),
+        decoder,
         max_future: settings.max_future,
         max_devices: settings.max_devices,
         max_metrics: settings.max_metrics,
         pool: pools.decoded,
-        listeners: vec![metrics.clone(), live.clone()],
+        listeners: vec![metrics.clone(), live.clone(), index.clone()],
     };
     let ingest =
         Ingest::new(engine.clone(), retention.clone(), rejects.clone(), metrics.clone(), options);
@@ -88,6 +92,8 @@ pub async fn start(
     let queries =
         Arc::new(Queries::new(engine.clone(), retention.clone(), live, settings.timezone.clone()));
     until_stopped(ingest.clone().maintain().boxed());
+    until_stopped(index.clone().maintain().boxed());
+    let influxql = Arc::new(InfluxQl::new(queries.clone(), index));
     ingest.warm_up().await;
 
     let options = broker::Options {
@@ -178,7 +184,7 @@ pub async fn start(
         started: Instant::now(),
     };
     let router =
-        http::router(writes, queries, access.clone(), origins, monitor, brokers, web_sockets);
+        http::router(writes, influxql, access.clone(), origins, monitor, brokers, web_sockets);
     for (listener, tls) in [(Some(http), None), (https, certificates.clone())] {
         let Some(listener) = listener else { continue };
         let acceptor = acceptor(listener, Protocol::Http, tls, metrics.http_connections.clone());

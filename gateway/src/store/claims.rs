@@ -3,10 +3,11 @@
 //! The catalog has no compare-and-set. So a claim is written and then read back with its rivals: of two
 //! gateways that claim at once, at least one sees the other and withdraws.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use saltline_engine::{CatalogChange, CatalogEntry, Engine, Error, Order, Write};
+use saltline_engine::{Catalog, CatalogChange, CatalogEntry, Engine, Error, Order, Write};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Format;
@@ -88,4 +89,37 @@ async fn withdraw(engine: &dyn Engine, contested: Vec<Key>, what: &str) -> Resul
     }
     engine.catalog_write(contested.into_iter().map(CatalogChange::remove).collect()).await?;
     Err(Error::Unavailable(format!("another gateway is recording {what}")))
+}
+
+/// What a claimed name stands for: a measurement, a field and labels.
+#[derive(serde::Deserialize)]
+pub struct Origin(String, String, Vec<(String, String)>);
+
+impl Origin {
+    /// Empty for a claim to the device's id.
+    pub fn measurement(&self) -> &str {
+        &self.0
+    }
+
+    pub fn field(&self) -> &str {
+        &self.1
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.2.iter().map(|(key, value)| (key, value))
+    }
+}
+
+/// For each of `devices`, its claimed names.
+pub async fn origins(
+    catalog: &dyn Catalog,
+    devices: &[&str],
+) -> Result<Vec<BTreeMap<String, Origin>>, Error> {
+    let ranges = devices.iter().map(|device| keys::under(&keys::claims(device))).collect();
+    let all = catalog.catalog_scan_each(ranges).await?;
+    let origin = |entry: &CatalogEntry| {
+        let name = entry.key.split(|byte| *byte == 0).nth(1).unwrap_or_default();
+        Ok((String::from_utf8_lossy(name).into(), NAME.json(&entry.value)?))
+    };
+    all.iter().map(|entries| entries.iter().map(origin).collect()).collect()
 }

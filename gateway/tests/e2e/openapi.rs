@@ -107,6 +107,8 @@ fn try_everything(gateway: &Gateway) -> Vec<Value> {
                 // A delete needs a range.
                 let is_zone = method == "delete" && query.starts_with("timezone=");
                 let query = if is_zone { query + "&from=2025-03-14" } else { query };
+                let needs_statement = path == "/query" && !query.starts_with("q=");
+                let query = if needs_statement { query + "&q=SHOW+DATABASES" } else { query };
                 let answer = send(&format!("{target}?{query}"), &body);
                 // HBase has backups of its own, and this store has no loss.
                 let refusal = if path.ends_with("/accept") { "404" } else { "501" };

@@ -39,7 +39,7 @@ impl From<Number> for Sum {
 
 impl Sum {
     #[inline]
-    pub(super) fn add(&mut self, number: Number) {
+    pub fn add(&mut self, number: Number) {
         match number {
             Number::Exact(attos) => {
                 self.attos += attos;
@@ -100,7 +100,7 @@ impl Sum {
         }
     }
 
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.add_whole(other.whole);
         self.add(Number::Exact(other.attos));
         if let Some(theirs) = &other.floats {
@@ -110,13 +110,19 @@ impl Sum {
         }
     }
 
+    /// If it is exactly a whole number.
+    pub fn whole(&self) -> Option<i128> {
+        let carry = self.attos / ONE;
+        (carry * ONE == self.attos && self.float_part().is_none()).then_some(self.whole + carry)
+    }
+
     /// The floats' part, unless they cancel out.
     pub(super) fn float_part(&self) -> Option<&Floats> {
         self.floats.as_deref().filter(|floats| floats.ordinary.0.len() + floats.huge.0.len() > 0)
     }
 
     /// The nearest float, give or take its last digit. Infinite only if that is beyond every float.
-    pub(super) fn divided_by(&self, count: f64) -> f64 {
+    pub fn divided_by(&self, count: f64) -> f64 {
         let FixedPoint { whole, digits, scale } = FixedPoint::new(self.whole, self.attos);
         let power = 10_i64.pow(scale as u32);
         let mantissa =

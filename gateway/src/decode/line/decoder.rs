@@ -200,13 +200,13 @@ impl<'a> Decoder<'a> {
         }
         // Checked before the point and set after it, so that a line is stored whole or not at all.
         self.each_description(|_, key, value| Cause::check_tag(key, value))?;
-        let long_id = self.series.long_id.take();
+        let (long_id, key_claim) = (self.series.long_id.take(), self.series.key_claim());
         let (device, names) = self.series.finish(point.readings)?;
         let lost = names.claims.as_ref().map(|claims| sink.lost_claims(device, claims));
         let renamed =
             lost.filter(|lost| !lost.is_empty()).map(|lost| names.without(&lost)).transpose()?;
-        // No other has this id, so the claim only records what it stands for.
-        long_id.iter().for_each(|claims| drop(sink.lost_claims(device, claims)));
+        // No other has this id, so these claims only record what it stands for.
+        long_id.iter().chain(&key_claim).for_each(|claims| drop(sink.lost_claims(device, claims)));
         sink.point(Point {
             device,
             time: point.time.map_or(PointTime::Arrival, PointTime::At),

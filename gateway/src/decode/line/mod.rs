@@ -3,6 +3,7 @@
 mod decoder;
 mod names;
 mod options;
+pub mod read_back;
 mod rule;
 mod series;
 mod syntax;

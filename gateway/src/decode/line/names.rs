@@ -11,6 +11,7 @@ use saltline_engine::encoding::Put;
 use saltline_sdk::NAME_BYTES_MAX;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::read_back::DEVICE_KEY_MARK;
 use super::syntax::{KEY_ENDS, MEASUREMENT_ENDS, unescape};
 use crate::decode::{Cause, Claim, Claims};
 
@@ -128,6 +129,20 @@ impl Series<'_> {
         }
         Some(Claim { name: text(name), alternative: text(&alternative), field })
     }
+}
+
+/// Records that the tag `key` names the device in a measurement. Both have their backslashes.
+#[cold]
+pub fn key_claim(measurement: &[u8], key: &[u8]) -> Arc<Claims> {
+    let [measurement, field] =
+        [(measurement, MEASUREMENT_ENDS), (key, KEY_ENDS)].map(|(escaped, ends)| {
+            let mut plain = Vec::new();
+            unescape(escaped, ends, &mut plain);
+            text(&plain)
+        });
+    let name = format!("{measurement}{DEVICE_KEY_MARK}");
+    let claim = Claim { alternative: format!("{name}{DEVICE_KEY_MARK}"), name, field };
+    Claims::new(measurement, BTreeMap::new(), vec![claim])
 }
 
 /// Cuts a name short enough for a digest of all that it stands for, and adds that.

@@ -24,6 +24,14 @@ pub struct LineSettings {
     pub rules: Vec<LineRule>,
 }
 
+impl LineSettings {
+    /// The tag that is taken to have named a device, where no claim records another.
+    #[inline]
+    pub fn usual_device_key(&self) -> &str {
+        self.device_from.first().map_or("device", String::as_str)
+    }
+}
+
 /// What the lines themselves do not say.
 #[derive(Clone, Debug, Default)]
 pub struct Options<'a> {

@@ -25,6 +25,10 @@ pub struct Series<'a> {
     pub descriptions: Vec<(&'a str, &'a [u8])>,
     /// The tags, if they are too many for the device's id to spell out.
     pub long_id: Option<Arc<Claims>>,
+    /// The tag that names the device, if a reader of its id would guess otherwise.
+    device_key: Option<&'a [u8]>,
+    /// The last claim to record that, after its measurement and key.
+    key_claim: Option<([&'a [u8]; 2], Arc<Claims>)>,
     tags: Vec<Tag<'a>>,
     rules: &'a [LineRule],
     parts: NameParts<'a>,
@@ -76,7 +80,7 @@ impl<'a> Series<'a> {
             self.follow_rule(measurement, options, &settings.rules)
         };
         let device = options.device.or(ruled.as_deref());
-        self.name_device(measurement, options.prefix, device, &settings.device_from);
+        self.name_device(measurement, options.prefix, device, settings);
         self.tags.retain(|(key, _)| description(key).is_none());
         if measurement != self.parts.measurement || self.tags != self.parts.tags {
             self.parts.measurement = measurement;
@@ -140,10 +144,11 @@ impl<'a> Series<'a> {
         measurement: &[u8],
         prefix: &str,
         given: Option<&str>,
-        keys: &[String],
+        settings: &LineSettings,
     ) {
+        let keys = &settings.device_from;
         self.device.extend_from_slice(prefix.as_bytes());
-        self.long_id = None;
+        (self.long_id, self.device_key) = (None, None);
         let chosen = |name: &String| self.tags.iter().position(|(key, _)| is_spelled(name, key));
         let usual = |name| self.tags.iter().position(|(key, _)| key == name);
         let device_tag =
@@ -155,7 +160,14 @@ impl<'a> Series<'a> {
                     self.tags.remove(at);
                 }
             }
-            (None, Some(at)) => unescape(self.tags.remove(at).1, KEY_ENDS, &mut self.device),
+            (None, Some(at)) => {
+                let (key, id) = self.tags.remove(at);
+                let is_guessed = key == settings.usual_device_key().as_bytes()
+                    && id != measurement
+                    && !id.contains(&b'=');
+                self.device_key = (!is_guessed).then_some(key);
+                unescape(id, KEY_ENDS, &mut self.device);
+            }
             (None, None) if self.tags.is_empty() => {
                 unescape(measurement, MEASUREMENT_ENDS, &mut self.device);
             }
@@ -170,6 +182,19 @@ impl<'a> Series<'a> {
                 self.tags.clear();
             }
         }
+    }
+
+    /// What lets InfluxQL show the line under the tag that named its device.
+    #[inline]
+    pub fn key_claim(&mut self) -> Option<Arc<Claims>> {
+        let wanted = [self.parts.measurement, self.device_key?];
+        self.key_claim.take_if(|(known, _)| *known != wanted);
+        Some(
+            self.key_claim
+                .get_or_insert_with(|| (wanted, names::key_claim(wanted[0], wanted[1])))
+                .1
+                .clone(),
+        )
     }
 
     /// Reads the key of the field that has `index` readings before it, and its `=`.

@@ -57,7 +57,9 @@ impl Ingest {
         }
         records.changes.extend(note);
         records.changes.extend(deletions::note(engine, device, &times).await?);
-        self.forget(records, engine.delete(device, times.clone())).await?;
+        let deleted = self.forget(records, engine.delete(device, times.clone())).await;
+        self.tell_deleted(device);
+        deleted?;
         if whole.is_empty() {
             self.quotas.recount_device(&UnexpiredView(self.retention.clone()), device).await;
         }

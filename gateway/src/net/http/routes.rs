@@ -13,18 +13,18 @@ use super::middleware::limits::{self, OpenRequests};
 use super::middleware::measure;
 use super::middleware::origin::{self, Origins};
 use super::middleware::upgrade::{self, WebSockets};
-use super::read::{aggregate, count, devices, live, points};
+use super::read::{aggregate, count, devices, influxql, live, points};
 use super::status::monitoring::{self, Monitor};
 use super::status::{health, influx_probes};
 use super::write::{self, Writes, commands, influx, tags};
 use super::{console, openapi};
 use crate::net::broker::BrokerHealth;
-use crate::query::Queries;
+use crate::query::influxql::InfluxQl;
 use crate::store::access::Access;
 
 pub fn router(
     writes: Writes,
-    queries: Arc<Queries>,
+    influxql: Arc<InfluxQl>,
     access: Arc<Access>,
     origins: Origins,
     monitor: Monitor,
@@ -34,6 +34,7 @@ pub fn router(
     let stopping = web_sockets.stopping.clone();
     let (writes, monitor, open) = (Arc::new(writes), Arc::new(monitor), OpenRequests::default());
     let (ingest, engine, log) = (&writes.ingest, &monitor.engine, &monitor.rejects);
+    let queries = influxql.queries.clone();
     let in_slot = |(need, (schemas, paths, handler)): (Need, UtoipaMethodRouter)| {
         let slot = from_fn_with_state(queries.clone(), limits::count_query);
         (need, (schemas, paths, handler.route_layer(slot)))
@@ -51,6 +52,11 @@ pub fn router(
         in_slot(route(Need::ReadDevice, routes!(points::read), &queries)),
         route(Need::ReadDevice, routes!(count::read), &queries),
         route(Need::ReadDevice, routes!(live::follow), &(queries.clone(), stopping.clone())),
+        route(
+            Need::Token,
+            routes!(influxql::get, influxql::post),
+            &(influxql, writes.receiving.clone()),
+        ),
         route(Need::Write, routes!(write::points::json), &writes),
         route(Need::Write, routes!(write::points::batch), &writes),
         route(Need::Write, routes!(influx::write), &writes),

@@ -53,11 +53,18 @@ pub struct Buckets {
     every: Option<Every>,
     zone: Option<TimeZone>,
     origin: i64,
+    /// The day on which a zone's weeks begin, from 1970.
+    first_weekday: i64,
 }
 
 impl Buckets {
     pub fn new(every: Option<Every>, zone: Option<TimeZone>, range_start: i64) -> Self {
-        Self { every, zone, origin: range_start }
+        Self { every, zone, origin: range_start, first_weekday: FIRST_MONDAY }
+    }
+
+    /// A zone's weeks begin on Thursday too, as the epoch's do.
+    pub fn with_epoch_weeks(self) -> Self {
+        Self { first_weekday: 0, ..self }
     }
 
     /// The times of the bucket that holds `time`.
@@ -74,7 +81,7 @@ impl Buckets {
             }
             (Some(Every::Nanos(length)), Some(zone)) => {
                 let today = local(zone, time).div_euclid(DAY.into()) as i64;
-                let first = if length % (7 * DAY) == 0 { FIRST_MONDAY } else { 0 };
+                let first = if length % (7 * DAY) == 0 { self.first_weekday } else { 0 };
                 let span = |days: i64| Span::new().try_days(first + days);
                 on_calendar(zone, time, today - first, length / DAY, span)
             }

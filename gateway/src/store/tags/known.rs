@@ -24,7 +24,11 @@ const IN_DOUBT: u32 = 1;
 pub struct KnownTags {
     shards: Arc<Shards<Shard>>,
     trust_nanos: i64,
+    pub(super) watcher: Option<Watcher>,
 }
+
+/// Is told of each device whose tags a write may have changed, before that is acknowledged.
+type Watcher = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Default)]
 struct Shard {
@@ -77,7 +81,11 @@ impl Shard {
 impl KnownTags {
     pub fn new(store_is_shared: bool) -> Self {
         let trust_nanos = if store_is_shared { SHARED_TRUST_NANOS } else { i64::MAX };
-        Self { shards: Arc::default(), trust_nanos }
+        Self { shards: Arc::default(), trust_nanos, watcher: None }
+    }
+
+    pub fn watched_by(self, watcher: Watcher) -> Self {
+        Self { watcher: Some(watcher), ..self }
     }
 
     /// Learns the stored tags, so that a fleet does not write them all again after a restart.

@@ -111,13 +111,21 @@ impl StagedTags {
         if self.is_empty() {
             return engine.submit(write).await;
         }
-        let mut flight = InFlight { known: self.known.clone(), slots: Vec::new(), submitted: None };
+        let mut flight = InFlight {
+            known: self.known.clone(),
+            slots: Vec::new(),
+            devices: Vec::new(),
+            submitted: None,
+        };
         for (place, change) in self.changes.into_iter().enumerate() {
             if self.newest.get(&change.slot) == Some(&place) {
                 flight.slots.push(change.slot);
                 let written_before =
                     self.known.begin(change.slot, change.value.as_ref().map(|_| change.tag));
                 change.add_to(&mut write.catalog, written_before);
+                if flight.devices.last() != Some(&change.device) {
+                    flight.devices.push(change.device);
+                }
             }
         }
         write.once_stored(move || flight.stored(self.now));
@@ -126,7 +134,7 @@ impl StagedTags {
 }
 
 impl Change {
-    fn add_to(self, catalog: &mut Vec<CatalogChange>, written_before: [Option<u64>; 2]) {
+    fn add_to(&self, catalog: &mut Vec<CatalogChange>, written_before: [Option<u64>; 2]) {
         let listing = |tag| keys::tagged(tag, &self.device);
         let outdated = written_before.into_iter().chain([self.old_tag]).flatten().dedup();
         catalog.extend(
@@ -147,6 +155,7 @@ impl Change {
 struct InFlight {
     known: KnownTags,
     slots: Vec<u64>,
+    devices: Vec<String>,
     submitted: Option<i64>,
 }
 
@@ -159,5 +168,8 @@ impl InFlight {
 impl Drop for InFlight {
     fn drop(&mut self) {
         self.slots.iter().for_each(|&slot| self.known.end(slot, self.submitted));
+        if let Some(watcher) = &self.known.watcher {
+            self.devices.iter().for_each(|device| watcher(device));
+        }
     }
 }

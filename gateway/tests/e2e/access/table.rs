@@ -43,6 +43,8 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /api/v1/devices", "device={device}", "", ["rsa", "ra"]),
     ("GET /api/v1/latest", "prefix={device}", "", ["rsa", "ra"]),
     ("GET /api/v1/aggregate", "device={device}", "", ["rsa", "ra"]),
+    ("GET /query", "q=SHOW+MEASUREMENTS", "", ["rsa"; 2]),
+    ("POST /query", "", "q=CREATE+DATABASE+plant", ["dprsa"; 2]),
     ("GET /api/v1/status", "", "", ["rsa"; 2]),
     ("GET /api/v1/losses", "", "", ["rsa"; 2]),
     ("POST /api/v1/losses/{loss}/accept", "", "", ["a"; 2]),

@@ -20,7 +20,7 @@ use crate::net::tls::Peer;
 use crate::store::access::{Access, Denial, Principal};
 
 /// Their clients send tokens, and read errors, in their own ways.
-const INFLUX_PATHS: [&str; 2] = ["/write", "/api/v2/write"];
+const INFLUX_PATHS: [&str; 3] = ["/query", "/write", "/api/v2/write"];
 
 /// Whoever sent the request. A public route may have none.
 pub type Caller = Extension<Arc<Principal>>;
@@ -29,6 +29,8 @@ pub type Caller = Extension<Arc<Principal>>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     Nothing,
+    /// Any token. The handler checks each statement.
+    Token,
     /// To write some device. Admission checks each point.
     Write,
     /// To write the device in the path.
@@ -115,7 +117,7 @@ async fn authorize(
     let rights = &principal.rights;
     let is_met = match need {
         _ if rights.is_admin() => true,
-        Need::Nothing => true,
+        Need::Nothing | Need::Token => true,
         Need::Write => rights.writes(),
         Need::WriteDevice => rights.may_write(&DeviceId::from_request_parts(parts, &()).await?.0),
         Need::Read => rights.reads(),

@@ -75,9 +75,9 @@ fn add_need(need: Need, operation: &mut Operation) {
     let lacking = match need {
         Need::Nothing => return,
         Need::Write | Need::WriteDevice => "The token may not write this device",
-        Need::Read | Need::ReadDevice => "The token may not read this device",
         Need::Command => "The token may not send commands to this device",
         Need::ReadCommands => "The token may neither read this device nor send it commands",
+        Need::Token | Need::Read | Need::ReadDevice => "The token may not read this device",
         Need::ReadAll => "The token may not read every device",
         Need::Admin | Need::AdminToken => "The token is not an admin's",
     };

@@ -3,6 +3,7 @@
 pub mod aggregate;
 pub mod count;
 pub mod devices;
+pub mod influxql;
 pub mod live;
 pub mod points;
 

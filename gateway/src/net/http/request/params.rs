@@ -10,6 +10,8 @@ use utoipa::IntoParams;
 
 use crate::net::http::response::problem::Problem;
 
+const FORM_FIELDS_MAX: usize = 100;
+
 /// Declares query parameters, for the handler that [takes](Params::take) them and for the OpenAPI description.
 ///
 /// A field's name is its parameter's, and after the `=` stands the method of [`Params`] that reads it.
@@ -71,6 +73,13 @@ impl<S: Sync> FromRequestParts<S> for Params {
 }
 
 impl Params {
+    /// Adds those of a form, in place of any with the same names.
+    pub fn override_with(&mut self, form: &[u8]) {
+        let form = Vec::from_iter(form_urlencoded::parse(form).into_owned().take(FORM_FIELDS_MAX));
+        self.0.retain(|(name, _)| form.iter().all(|(other, _)| other != name));
+        self.0.extend(form);
+    }
+
     /// A group that [`query_params`] declares.
     pub fn take<T: for<'a> TryFrom<&'a mut Self, Error = Problem>>(
         &mut self,

@@ -8,6 +8,9 @@ use utoipa::ToSchema;
 
 use super::problem::{Problem, RejectedPoint};
 
+pub const INFLUX_HEADERS: [(&str, &str); 2] =
+    [("x-influxdb-build", "Saltline"), ("x-influxdb-version", env!("CARGO_PKG_VERSION"))];
+
 /// An error as InfluxDB's clients read it.
 #[derive(Serialize, ToSchema)]
 #[schema(as = InfluxProblem)]

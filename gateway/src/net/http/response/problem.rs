@@ -118,7 +118,7 @@ impl From<QueryError> for Problem {
         use QueryError::*;
         match error {
             UnknownDevice(_) => Self::new(StatusCode::NOT_FOUND, error),
-            TooManyQueries | TooManyAggregates | TooManyReaders => Self::unavailable(error),
+            TooManyQueries(_) | TooManyAggregates | TooManyReaders => Self::unavailable(error),
             TooMuchToFill(_) | TooManyValues(_) | Overflow(_) => Self::bad_request(error),
             Lost(ref gaps) => Self {
                 gaps: Some(gaps.iter().map(|gap| GapView::new(gap, None)).collect()),

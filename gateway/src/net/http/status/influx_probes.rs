@@ -12,11 +12,10 @@ use serde_json::{Value, json};
 
 use crate::base::time;
 use crate::net::http::request::params::{Params, query_params};
+use crate::net::http::response::influx_error::INFLUX_HEADERS as HEADERS;
 use crate::net::http::response::problem::Problem;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const HEADERS: [(&str, &str); 2] =
-    [("x-influxdb-build", "Saltline"), ("x-influxdb-version", VERSION)];
 
 query_params! {
     struct Verbose {

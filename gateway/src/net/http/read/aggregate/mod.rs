@@ -1,7 +1,7 @@
 //! Aggregates, streamed as they are computed.
 
 mod encoder;
-mod pipe;
+pub(super) mod pipe;
 mod request;
 
 use std::collections::BTreeSet;

@@ -47,10 +47,10 @@ where
             Some(Message::Part(part)) => Ok(Some((part, (None, messages)))),
             Some(Message::End(Ok(()))) => Ok(None),
             Some(Message::End(Err(problem))) => {
-                tracing::warn!("an aggregate failed halfway: {}", problem.detail);
+                tracing::warn!("a query failed halfway: {}", problem.detail);
                 Err(io::Error::other(problem.detail))
             }
-            None => Err(io::Error::other("the aggregate was cut off")),
+            None => Err(io::Error::other("the query was cut off")),
         }
     });
     Ok(Body::from_stream(parts))

@@ -1,0 +1,110 @@
+//! The devices that the index must read again. A point with names that its device has sent before costs one look-up.
+
+use std::hash::BuildHasher;
+
+use foldhash::HashSet;
+use foldhash::quality::RandomState;
+use parking_lot::Mutex;
+use saltline_engine::{Batch, Shape};
+use tokio::sync::Notify;
+
+/// Past this, reading the whole store is no more work.
+const WAITING_BYTES_MAX: usize = 32 << 20;
+/// So that a delete forgets little, and no table takes long to grow.
+const SHARDS: usize = 256;
+
+#[derive(Default)]
+pub struct Inbox {
+    /// `None` while no index is kept.
+    state: Mutex<Option<State>>,
+    hasher: RandomState,
+    pub wake: Notify,
+}
+
+struct State {
+    /// Digests of a device, the names of a point, and about its time. The device picks the shard.
+    seen: Vec<HashSet<u64>>,
+    news: News,
+    /// How often the news have been taken.
+    round: i64,
+}
+
+#[derive(Default)]
+pub struct News {
+    /// Each ends with a byte 0.
+    pub ids: Vec<u8>,
+    /// There were too many to list.
+    pub has_overflowed: bool,
+}
+
+impl News {
+    fn add(&mut self, id: &[u8]) {
+        self.has_overflowed |= self.ids.len() > WAITING_BYTES_MAX;
+        if !self.has_overflowed {
+            self.ids.extend(id.iter().chain(&[0]));
+        }
+    }
+}
+
+impl Inbox {
+    pub fn open(&self) {
+        let seen = vec![HashSet::default(); SHARDS];
+        *self.state.lock() = Some(State { seen, news: News::default(), round: 0 });
+    }
+
+    pub fn close(&self) {
+        *self.state.lock() = None;
+    }
+
+    /// `kept` is how long points are kept, if not for ever.
+    pub fn note_points(&self, points: &Batch, now: i64, kept: Option<i64>) {
+        let mut state = self.state.lock();
+        let Some(state) = &mut *state else { return };
+        // The index drops a metric whose points have expired. So a point is old news only if one of
+        // the same period has been seen, and that cannot have expired while this is young.
+        let (period_bits, young_from) =
+            kept.map_or((63, i64::MIN), |kept| ((kept / 4).max(1).ilog2(), now - kept / 2));
+        let (before, mut last) = (state.news.ids.len(), (std::ptr::null::<Shape>(), 0));
+        for (id, row) in points.iter_bytes() {
+            if !std::ptr::eq(last.0, &**row.shape) {
+                last = (&**row.shape, self.hasher.hash_one(row.shape));
+            }
+            let period = if row.time < young_from { !state.round } else { row.time >> period_bits };
+            let device = self.hasher.hash_one(id);
+            let digest = self.hasher.hash_one((device, last.1, period));
+            if state.seen[device as usize % SHARDS].insert(digest) {
+                state.news.add(id);
+            }
+        }
+        if state.news.ids.len() > before {
+            self.wake.notify_one();
+        }
+    }
+
+    /// With `has_lost_names`, its next points are news again.
+    pub fn note_device(&self, id: &str, has_lost_names: bool) {
+        let mut state = self.state.lock();
+        let Some(state) = &mut *state else { return };
+        if has_lost_names {
+            state.seen[self.hasher.hash_one(id.as_bytes()) as usize % SHARDS] = HashSet::default();
+        }
+        state.news.add(id.as_bytes());
+        self.wake.notify_one();
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.state.lock().as_ref().is_some_and(|state| !state.news.ids.is_empty())
+    }
+
+    /// It also forgets what it has seen, where that is far more than the index has `series`.
+    pub fn take(&self, series: usize) -> News {
+        let mut state = self.state.lock();
+        let Some(state) = state.as_mut().filter(|state| !state.news.ids.is_empty()) else {
+            return News::default();
+        };
+        let most = (3 * series + state.news.ids.len() / 4) / SHARDS + 1024;
+        state.seen.iter_mut().filter(|seen| seen.len() > most).for_each(HashSet::clear);
+        state.round += 1;
+        std::mem::take(&mut state.news)
+    }
+}
