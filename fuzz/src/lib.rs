@@ -19,7 +19,7 @@ const fn target(name: &'static str, run: fn(&[u8]), seeds: fn() -> Vec<Vec<u8>>)
     Target { name, run, seeds }
 }
 
-pub const TARGETS: [Target; 17] = [
+pub const TARGETS: [Target; 18] = [
     target("batch", binary::batch, binary::batch_seeds),
     target("receipt", binary::receipt, binary::receipt_seeds),
     target("sparkplug", binary::sparkplug, binary::sparkplug_seeds),
@@ -28,6 +28,7 @@ pub const TARGETS: [Target; 17] = [
     target("message", text::message, || text::seeds(text::MESSAGES)),
     target("rule", text::rule, || text::seeds(text::RULES)),
     target("time", gateway::times, || text::seeds(text::TIMES)),
+    target("influxql", gateway::influxql, || text::seeds(text::STATEMENTS)),
     target("import", gateway::file, || text::seeds(text::FILES)),
     target("mqtt", gateway::mqtt, || {
         let v3 =

@@ -86,3 +86,14 @@ pub const FILES: &[&str] = &[
     "2date,v\n45323.5,1\n",
     "3date,v\n01/02/2024 10:00,1\n",
 ];
+
+pub const STATEMENTS: &[&str] = &[
+    "SELECT non_negative_derivative(max(\"n\"), 1s) / 100 AS \"x\", mean(*) FROM \"autogen\".\"m\" WHERE (\"device\"::tag =~ /^(a|b\\.c)$/ \
+     OR v::field > -5.5) AND time >= 1700000040000ms and time <= now() - 1h30m GROUP BY time(1m, -5s), * fill(linear) \
+     ORDER BY time DESC limit 10 offset 1 slimit 5 tz('Europe/Berlin')",
+    "SELECT top(x, site, 3), s FROM (SELECT pow(v, 2) % 7 AS x, /^s/ FROM db../m/ WHERE s !~ /(?i)[\\w-]+\\d/), \
+     (SELECT count(distinct v) FROM m GROUP BY /e/) WHERE time > '2023-11-14 22:13:20' -- note",
+    "SELECT $name, percentile(v, $number) FROM $name WHERE s = $text AND s =~ $regex AND time > now() - $duration",
+    "SHOW TAG VALUES ON db FROM m, /n/ WITH KEY IN (a, \"b\") WHERE a != 'it\\'s' LIMIT 1; /* x */ SHOW MEASUREMENTS WITH MEASUREMENT =~ /m/",
+    "CREATE DATABASE \"d\" WITH DURATION 30d REPLICATION 1 NAME n; SHOW RETENTION POLICIES; SHOW FIELD KEYS FROM p.m",
+];

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::{Gateway, Port, Process, http_client, wait_until};
+use crate::harness::Gateway;
+use crate::influxdb::{InfluxDb, peers};
 use crate::mqtt_client::MqttClient;
 
 const GUIDE: &str = include_str!("../../../docs/from-influxdb.md");
@@ -55,29 +56,9 @@ fn a_write_an_import_and_its_dry_run_follow_the_gateways_rules() {
 }
 
 /// Leaves two days of what Telegraf writes in InfluxDB's folders under `folder`.
-fn fill_influxdb(peers: &Path, folder: &Path) {
-    let [http, backup] = [(); 2].map(|()| Port::reserve());
-    // Debian's build and the makers' spell the reporting switch differently.
-    let settings = format!(
-        "reporting-enabled = false\nreporting-disabled = true\nbind-address = {:?}\n\
-         [meta]\ndir = 'meta'\n[data]\ndir = 'data'\nwal-dir = 'wal'\n\
-         [monitor]\nstore-enabled = false\n[http]\nbind-address = {:?}\n",
-        backup.address(),
-        http.address()
-    );
-    fs::write(folder.join("influxdb.conf"), settings).unwrap();
-    let mut command = Command::new(peers.join("influxd"));
-    command.env_clear().env("HOME", folder).current_dir(folder).args([
-        "run",
-        "-config",
-        "influxdb.conf",
-    ]);
-    let _influxd = Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-    let post = |path: &str, body: String| {
-        let request = http_client().post(format!("http://{}{path}", http.address()));
-        request.body(body).send().is_ok_and(|answer| answer.status().is_success())
-    };
-    wait_until("InfluxDB answers", || post("/query?q=CREATE+DATABASE+telegraf", String::new()));
+fn fill_influxdb(folder: &Path) {
+    let influxdb = InfluxDb::start(folder);
+    assert!(influxdb.post("/query?q=CREATE+DATABASE+telegraf", String::new()));
     let lines = (0..48).map(|hour: i32| {
         let (time, total) = (1_740_787_200 + hour * 3600, 12.5 + f64::from(hour) / 4.0);
         format!(
@@ -87,15 +68,15 @@ fn fill_influxdb(peers: &Path, folder: &Path) {
              system,host=t1 load1=0.25 {time}\n"
         )
     });
-    assert!(post("/write?db=telegraf&precision=s", lines.collect()));
+    assert!(influxdb.post("/write?db=telegraf&precision=s", lines.collect()));
 }
 
 #[test]
 #[ignore = "needs curl, and influxd and influx_inspect in target/peers, where .ci/run puts them"]
 fn the_guide_runs_and_prints_what_it_says() {
-    let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/peers");
+    let peers = peers();
     let (old, mut gateway) = (tempfile::tempdir().unwrap(), Gateway::stopped(&[]));
-    fill_influxdb(&peers, old.path());
+    fill_influxdb(old.path());
 
     let programs = Path::new(env!("CARGO_BIN_EXE_saltline")).parent().unwrap();
     let path = format!("{}:{}:/usr/bin:/bin", programs.display(), peers.display());

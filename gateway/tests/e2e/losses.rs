@@ -8,6 +8,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::{Gateway, saltline};
+use crate::influxql;
 
 const START: i64 = 1_700_000_000;
 const SECONDS: i64 = 20_000;
@@ -303,4 +304,19 @@ fn a_backup_stops_at_new_damage_and_then_carries_the_loss() {
     let loss = refused(&restored, "/aggregate?from=0")["loss"].to_string();
     restored.stdout(&["losses", "accept", &loss]);
     crate::harness::wait_until("the damaged segment is replaced", || verify().status.success());
+}
+
+#[test]
+fn influxql_fails_where_it_may_have_lost_points() {
+    let gateway = damaged(&[]);
+    for column in ["v", "count(v)", "median(v)", "last(v)"] {
+        let error =
+            influxql::result(&gateway, "", &format!("SELECT {column} FROM m"))["error"].take();
+        assert!(error.as_str().is_some_and(|error| error.contains(LOST)), "{column}: {error}");
+    }
+    let count = |condition| {
+        influxql::rows(&gateway, "", &format!("SELECT count(v) FROM m WHERE {condition}"))
+    };
+    assert_eq!(count(format!("\"name\" != '{LOST}'")), json!([[0, 2 * SECONDS]]));
+    assert_eq!(count(format!("time < {START}s")), json!([]));
 }

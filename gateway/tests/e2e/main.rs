@@ -4,6 +4,7 @@
 mod counter_model;
 mod forgetting;
 mod harness;
+mod influxdb;
 mod mosquitto;
 mod mqtt_client;
 
@@ -27,6 +28,7 @@ mod hbase;
 mod held;
 mod http;
 mod import;
+mod influxql;
 mod lifecycle;
 mod limits;
 mod line_protocol;
