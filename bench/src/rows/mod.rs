@@ -5,6 +5,7 @@ pub mod hbase;
 pub mod load;
 pub mod queries;
 pub mod scale;
+mod show;
 pub mod stress;
 
 use std::path::Path;

@@ -28,6 +28,7 @@ pub const EXPERIMENTS: &[Experiment] = &[
     Experiment { rows: &["year-time-avg"], run: year },
     Experiment { rows: &["fleet-means"], run: fleet },
     Experiment { rows: &["latest-page"], run: latest },
+    Experiment { rows: &["show"], run: super::show::run },
     Experiment { rows: &["export-csv", "export-parquet"], run: export },
 ];
 

@@ -10,6 +10,7 @@ use crate::base::figure;
 use crate::base::http::{self, items};
 use crate::base::process::Process;
 use crate::load::{Latency, Outcome, Schedule, lines};
+use crate::workload::dashboard::Panel;
 use crate::workload::generator::Generator;
 use crate::workload::series::{Diff, Expected, Series};
 use crate::workload::{SECOND, Workload};
@@ -60,6 +61,14 @@ pub trait Database: Sync {
 
     /// In any order.
     fn parse_means(&self, answer: &Value) -> Vec<f64>;
+
+    /// Asks for what a dashboard's panel shows of `workload`.
+    fn panel_url(&self, panel: &Panel, workload: &Workload) -> String;
+
+    /// In any order.
+    fn parse_panel(&self, answer: &Value) -> Vec<f64> {
+        self.parse_means(answer)
+    }
 
     /// Checks what is stored, stops cleanly and measures the files.
     fn close(&mut self, sent: &Expected) -> Result<Closed>;
@@ -119,6 +128,12 @@ pub(super) fn check_peer(
         format!("holds {} of {}", figure::count(counted), figure::count(sent.values))
     };
     Ok(format!("{count}; {diff}{}", if time_step > 1 { "; times in ms" } else { "" }))
+}
+
+/// The values in an answer to InfluxQL.
+pub(super) fn influxql_values(answer: &Value) -> Vec<f64> {
+    let rows = items(&answer["results"][0]["series"]).flat_map(|series| items(&series["values"]));
+    rows.flat_map(|row| items(row).skip(1)).filter_map(Value::as_f64).collect()
 }
 
 /// Reads a SQL-like answer whose first column is the time.

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::database::{Closed, Database};
+use super::database::{Closed, Database, influxql_values};
 use super::endpoint::{Endpoint, buckets, parse_columns};
 use crate::base::figure::rounded;
 use crate::base::http;
@@ -18,6 +18,8 @@ use crate::base::process::{Process, TIMEOUT, disk_bytes, free_addresses, remove_
 use crate::config::Config;
 use crate::load::Outcome;
 use crate::report::{Row, ServerInfo};
+use crate::workload::Workload;
+use crate::workload::dashboard::Panel;
 use crate::workload::generator::Generator;
 use crate::workload::series::{Expected, Series};
 
@@ -178,6 +180,18 @@ impl Database for Gateway {
 
     fn parse_means(&self, answer: &Value) -> Vec<f64> {
         buckets(answer).filter_map(|bucket| bucket["avg"].as_f64()).collect()
+    }
+
+    fn panel_url(&self, panel: &Panel, workload: &Workload) -> String {
+        http::url(
+            self.endpoint.http,
+            "/query",
+            &[("epoch", "ns"), ("q", &panel.influxql(workload))],
+        )
+    }
+
+    fn parse_panel(&self, answer: &Value) -> Vec<f64> {
+        influxql_values(answer)
     }
 
     /// Reads everything back from the very folder that was measured, and fails on any difference.

@@ -10,12 +10,13 @@ use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::database::{Closed, Database, Schema, check_peer, series_of_rows};
+use super::database::{Closed, Database, Schema, check_peer, influxql_values, series_of_rows};
 use crate::base::http::{self, items};
 use crate::base::process::{Process, disk_bytes, free_addresses, remove_variables};
 use crate::config::Config;
-use crate::workload::MEASUREMENT;
+use crate::workload::dashboard::Panel;
 use crate::workload::series::{Expected, Series};
+use crate::workload::{MEASUREMENT, Workload};
 
 pub struct Influx {
     process: Process,
@@ -90,9 +91,11 @@ impl Database for Influx {
     }
 
     fn parse_means(&self, answer: &Value) -> Vec<f64> {
-        let rows =
-            items(&answer["results"][0]["series"]).flat_map(|series| items(&series["values"]));
-        rows.flat_map(|row| items(row).skip(1)).filter_map(Value::as_f64).collect()
+        influxql_values(answer)
+    }
+
+    fn panel_url(&self, panel: &Panel, workload: &Workload) -> String {
+        self.query_url(&panel.influxql(workload))
     }
 
     fn close(&mut self, sent: &Expected) -> Result<Closed> {

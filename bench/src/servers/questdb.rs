@@ -15,8 +15,9 @@ use super::database::{Closed, Database, Schema, check_peer, series_of_rows};
 use crate::base::http::{self, items};
 use crate::base::process::{Process, TIMEOUT, disk_bytes, free_addresses, remove_variables};
 use crate::config::Config;
-use crate::workload::MEASUREMENT;
+use crate::workload::dashboard::{Function, Panel};
 use crate::workload::series::{Expected, Series};
+use crate::workload::{MEASUREMENT, Workload};
 
 pub struct QuestDb {
     process: Process,
@@ -111,6 +112,27 @@ impl Database for QuestDb {
 
     fn parse_means(&self, answer: &Value) -> Vec<f64> {
         items(&answer["dataset"]).flat_map(items).filter_map(Value::as_f64).collect()
+    }
+
+    fn panel_url(&self, panel: &Panel, workload: &Workload) -> String {
+        let (Range { start, end }, metric) = (workload.range(), panel.metric);
+        let devices =
+            panel.devices(workload).map(|ids| format!("device IN ('{}') AND ", ids.join("','")));
+        let rows = format!(
+            "FROM {MEASUREMENT} WHERE {}timestamp >= {start} AND timestamp < {end}",
+            devices.unwrap_or_default()
+        );
+        let device = if panel.is_by_device { "device, " } else { "" };
+        let function = if panel.function == Function::Mean { "avg" } else { panel.function.name() };
+        self.query_url(&match (panel.function, panel.minutes) {
+            (Function::Last, _) => {
+                format!("SELECT device, {metric} {rows} LATEST ON timestamp PARTITION BY device")
+            }
+            (_, Some(minutes)) => format!(
+                "SELECT timestamp, {device}{function}({metric}) {rows} SAMPLE BY {minutes}m"
+            ),
+            (_, None) => format!("SELECT {device}{function}({metric}) {rows}"),
+        })
     }
 
     fn close(&mut self, sent: &Expected) -> Result<Closed> {

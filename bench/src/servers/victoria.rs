@@ -15,8 +15,9 @@ use super::database::{Closed, Database, check_peer};
 use crate::base::http::{self, items};
 use crate::base::process::{Process, disk_bytes, free_addresses};
 use crate::config::Config;
+use crate::workload::dashboard::{Function, Panel};
 use crate::workload::series::{Expected, Series};
-use crate::workload::{MEASUREMENT, MINUTE};
+use crate::workload::{MEASUREMENT, MINUTE, Workload};
 
 /// The resolution of its times.
 const MILLISECOND: i64 = 1_000_000;
@@ -104,6 +105,35 @@ impl Database for Victoria {
     fn parse_means(&self, answer: &Value) -> Vec<f64> {
         let pairs = items(&answer["data"]["result"]).flat_map(|series| items(&series["values"]));
         pairs.filter_map(|pair| pair[1].as_str()?.parse().ok()).collect()
+    }
+
+    fn panel_url(&self, panel: &Panel, workload: &Workload) -> String {
+        let Range { start, end } = workload.range();
+        let minutes = panel.minutes.unwrap_or((end - start) / MINUTE);
+        let devices =
+            panel.devices(workload).map(|ids| format!("{{device=~\"{}\"}}", ids.join("|")));
+        let function = if panel.function == Function::Mean { "avg" } else { panel.function.name() };
+        let each = format!(
+            "{function}_over_time({MEASUREMENT}_{}{}[{minutes}m])",
+            panel.metric,
+            devices.unwrap_or_default()
+        );
+        // Every device has as many points, so the mean of their means is that of the points.
+        let query = match panel.function {
+            _ if panel.is_by_device => each,
+            Function::Count => format!("sum({each})"),
+            _ => format!("{function}({each})"),
+        };
+        let (start, end) = (rfc3339(start + minutes * MINUTE - MILLISECOND), rfc3339(end));
+        let step = format!("{minutes}m");
+        let query = [
+            ("query", &*query),
+            ("start", &start),
+            ("end", &end),
+            ("step", &step),
+            ("nocache", "1"),
+        ];
+        http::url(self.address, "/api/v1/query_range", &query)
     }
 
     fn close(&mut self, sent: &Expected) -> Result<Closed> {

@@ -1,6 +1,7 @@
 //! What is sent, and so what a store must hold. The usual fleet sends seeded random walks, which
 //! read-back generates a second time.
 
+pub mod dashboard;
 pub mod dataset;
 pub mod firmware;
 pub mod generator;

@@ -1,6 +1,7 @@
 //! Saltline beside its peers.
 
 mod busy_query;
+mod dashboard;
 mod disk;
 mod mqtt;
 mod stores;
@@ -19,6 +20,7 @@ pub const EXPERIMENTS: &[Experiment] = &[
     Experiment { rows: &["lines-jitter", "sdk-jitter"], run: sustained::jittered },
     Experiment { rows: &["lines-real", "sdk-real"], run: sustained::real },
     Experiment { rows: &["hour-query", "means", "disk"], run: stores::regular },
+    Experiment { rows: &["dashboard"], run: dashboard::run },
     Experiment { rows: &["busy-query"], run: busy_query::run },
     Experiment { rows: &["disk-jitter"], run: stores::jittered },
     Experiment { rows: &["disk-occupancy", "disk-beijing", "disk-nyc"], run: disk::real },
