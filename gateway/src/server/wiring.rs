@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use saltline_engine::Engine;
 use saltline_engine::embedded::{self, Embedded};
 use tokio::net::TcpListener;
@@ -139,7 +140,9 @@ pub async fn start(
     let follower = hub.load().await?;
     let commands = Arc::new(Commands::new(engine.clone()));
     until_stopped(commands.clone().maintain().boxed());
+    let host = settings.sparkplug_host.as_ref().map(|id| mqtt::Host::new(id, &*engine));
     let service = Arc::new(mqtt::Service {
+        host: OptionFuture::from(host).await,
         ingest: ingest.clone(),
         access: access.clone(),
         hub: hub.clone(),

@@ -13,6 +13,7 @@ use super::permissions;
 use super::service::Service;
 use super::subscriptions::{is_within_limits, split_share};
 use crate::base::limits::FILTERS_PER_CLIENT_MAX;
+use crate::base::topic;
 use crate::store::broker::QoS;
 use crate::store::broker::deletions::Deletions;
 use crate::store::broker::progress::Unfinished;
@@ -111,6 +112,11 @@ impl<'a> Client<'a> {
             handling == RetainHandling::Always || handling == RetainHandling::IfNew && is_new;
         if is_asked && share.is_none() {
             feed.add_retained(filter, options, since);
+            if let Some(host) = &self.service.host
+                && topic::overlap(filter, &host.topic)
+            {
+                feed.add(options.delivery(Arc::new(host.state()), true));
+            }
         }
         hub.notify_subscribed(session, filter);
         Ok(options.qos)

@@ -84,7 +84,6 @@ impl<'a> Feed<'a> {
     }
 
     /// Sends a message that is in no write, ahead of those that wait.
-    #[allow(dead_code)]
     pub fn add(&mut self, delivery: Delivery) {
         self.own.retain(|earlier| earlier.message.topic != delivery.message.topic);
         self.own.push(delivery);

@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 use saltline_engine::{Commit, Error};
 
 use super::codec::Publish;
+use super::host::Host;
 use super::hub::{Hub, Post, Seat, Session};
 use super::permissions::{self, Visibility};
 use crate::base::metrics::Source;
@@ -33,6 +34,7 @@ pub struct Service {
     pub max_packet_bytes: usize,
     /// In seconds.
     pub max_keep_alive: Option<u16>,
+    pub host: Option<Host>,
 }
 
 impl Service {
@@ -49,6 +51,11 @@ impl Service {
     ) -> Option<Cause> {
         let (topic, payload) = (&*publish.topic, &*publish.payload);
         let (decoder, principal) = (&self.ingest.decoder, &*from.principal);
+        if self.host.as_ref().is_some_and(|host| host.topic == topic) {
+            let cause =
+                Cause::new(Code::NotAuthorized, "the gateway itself is this Sparkplug host");
+            return Some(cause);
+        }
         let subscribers = self.hub.subscriber_count(topic);
         let is_wanted = subscribers > 0 || publish.retain;
         // A delete finds a stored message by its devices.
@@ -160,7 +167,13 @@ impl Service {
                 tokio::time::sleep(5 * LOOK_EVERY).await;
             }
         };
+        let be_host = async {
+            if let Some(host) = &self.host {
+                host.watch(&self.hub).await;
+            }
+        };
         tokio::join!(
+            be_host,
             look_after_sessions,
             watch_disk,
             self.hub.sweep_regularly(&self.access.tokens)

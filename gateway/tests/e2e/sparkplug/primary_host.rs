@@ -1,7 +1,7 @@
 //! What a node that waits for its primary host sees on STATE.
 
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Packet, Publish};
+use rumqttc::v5::mqttbytes::v5::{Packet, PubAckReason, Publish};
 use serde_json::{Value, json};
 
 use crate::harness::{Gateway, saltline};
@@ -33,6 +33,54 @@ fn set_offline(client: &mut MqttClient, timestamp: u64) {
     let payload = json!({"online": false, "timestamp": timestamp}).to_string();
     let message = Publish::new(TOPIC, QoS::AtLeastOnce, payload, None);
     client.send(&Packet::Publish(Publish { pkid: 1, retain: true, ..message }));
+}
+
+#[test]
+fn the_listener_says_online_only_while_the_gateway_is_that_host() {
+    let mut gateway = Gateway::start_with(&["--auth", "required"]);
+    let token = gateway.stdout(&["token", "create", "--device", "g/n"]);
+    let (address, admin) = (gateway.mqtt.address(), gateway.admin_token().unwrap());
+    let log_in = |token: &str| MqttClient::log_in(&address, "c", ("", token.trim()), None).0;
+    let pretend = || {
+        let mut other = log_in(&admin);
+        set_offline(&mut other, 1);
+        other.ack().reason
+    };
+    // Before it, the subscriber has had all that is retained on the host's topic.
+    let expect_nothing_more = |node: &mut MqttClient| {
+        node.subscribe("spBv1.0/g/NCMD/n");
+        let mut sender = log_in(&admin);
+        sender.publish(1, "spBv1.0/g/NCMD/n", "");
+        sender.ack();
+        assert_eq!(node.message().0, "spBv1.0/g/NCMD/n");
+    };
+    assert_eq!(pretend(), PubAckReason::Success);
+    gateway.stop();
+    gateway.arguments.extend(["--sparkplug-host".into(), "historian".into()]);
+    gateway.run();
+    assert_eq!(pretend(), PubAckReason::NotAuthorized);
+    let mut node = log_in(&token);
+    node.subscribe("spBv1.0/STATE/+");
+    assert!(state(&mut node, true, super::START).0.retain);
+    expect_nothing_more(&mut node);
+
+    gateway.kill();
+    gateway.arguments.truncate(2);
+    gateway.run();
+    let mut node = log_in(&token);
+    node.subscribe(TOPIC);
+    expect_nothing_more(&mut node);
+}
+
+#[test]
+fn a_host_that_cannot_store_is_offline() {
+    let mut gateway = Gateway::stopped(&["--sparkplug-host", "historian"]);
+    gateway.engine = "embedded".into();
+    gateway.run();
+    gateway.stop();
+    gateway.arguments.extend(["--min-free".into(), "1000PB".into()]);
+    gateway.run_until("/healthz");
+    assert!(state(&mut watch(&gateway.mqtt.address(), "node"), false, 0).0.retain);
 }
 
 #[test]
