@@ -160,9 +160,10 @@ impl Service {
                 let disk = tokio::task::spawn_blocking(move || rustix::fs::statvfs(&folder)).await;
                 if let Ok(Ok(disk)) = disk {
                     let [free, size] = [disk.f_bavail, disk.f_blocks].map(|it| it * disk.f_frsize);
-                    // Queues stop well before points would.
-                    let is_short = free / 2 < min_free.unwrap_or((size / 10).min(1 << 30));
-                    self.hub.is_short_of_disk.store(is_short, Ordering::Relaxed);
+                    // Long queues stop well before points would. Short ones are not what fills the disk.
+                    let floor = min_free.unwrap_or((size / 10).min(1 << 30));
+                    let room = if free / 2 < floor { floor / 4 } else { u64::MAX };
+                    self.hub.disk_room.store(room, Ordering::Relaxed);
                 }
                 tokio::time::sleep(5 * LOOK_EVERY).await;
             }

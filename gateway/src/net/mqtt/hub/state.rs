@@ -57,8 +57,8 @@ pub struct Hub {
     pub(super) session_space: Space,
     /// About how much the next sweep has to remove or to count again.
     pub(super) unswept_bytes: AtomicUsize,
-    /// Whether the disk has too little room left for queues to grow.
-    pub is_short_of_disk: AtomicBool,
+    /// What all queues together may take of a disk that is running short.
+    pub disk_room: AtomicU64,
     /// On a shared store.
     pub(super) peers: Option<Mutex<Peers>>,
 }
@@ -111,7 +111,7 @@ impl Hub {
             queue_space: Space::new(options.max_queues, options.metrics.queued_bytes.clone()),
             session_space: Space::new(SESSIONS_BYTES_MAX, Default::default()),
             unswept_bytes: AtomicUsize::new(0),
-            is_short_of_disk: AtomicBool::new(false),
+            disk_room: AtomicU64::new(u64::MAX),
             peers: engine.is_shared().then(Mutex::default),
             engine,
             options,
@@ -165,8 +165,9 @@ impl Hub {
         bytes: usize,
         is_forced: bool,
     ) -> bool {
+        let all = self.options.metrics.queued_bytes.get() as u64;
         let has_room =
-            bytes <= self.options.max_queue && !self.is_short_of_disk.load(Ordering::Relaxed);
+            bytes <= self.options.max_queue && all < self.disk_room.load(Ordering::Relaxed);
         let is_resized = !mailbox.has_ended
             && (is_forced || has_room)
             && self.queue_space.resize(session.owner, mailbox.stored_bytes, bytes, is_forced);
