@@ -111,5 +111,5 @@ fn the_guide_runs_and_prints_what_it_says() {
             }
         }
     }
-    assert_eq!(compared, 3);
+    assert_eq!(compared, 4);
 }
