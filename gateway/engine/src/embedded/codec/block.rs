@@ -75,7 +75,9 @@ impl Block {
         }
         let mut reader = Reader(&self.body);
         let times = self.decode_times(&mut reader)?;
-        let mut chunk = Chunk { times, columns: Vec::with_capacity(self.shape.names().len()) };
+        let asked = if scan.metrics.is_empty() { usize::MAX } else { scan.metrics.len() };
+        let columns = Vec::with_capacity(self.shape.names().len().min(asked));
+        let mut chunk = Chunk { times, columns };
         for name in self.shape.names() {
             let encoded = reader.sized()?;
             if scan.wants(name) {

@@ -125,7 +125,7 @@ impl Page {
         let is_other = |entry: &&Entry| {
             // Neighbours' ids mostly differ at their ends.
             let other = self.slice(&entry.device);
-            other.last() != id.as_bytes().last() || other != id.as_bytes()
+            other.last_chunk::<4>() != id.as_bytes().last_chunk() || other != id.as_bytes()
         };
         let ours = self.entries.iter().skip_while(is_other).take_while(|entry| !is_other(entry));
         let wanted = ours.filter(|entry| entry.newest >= times.start && entry.oldest < times.end);
