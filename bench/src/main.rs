@@ -11,7 +11,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use saltline_bench::config::Config;
 use saltline_bench::report::Report;
 use saltline_bench::report::output::Format;
-use saltline_bench::rows::{Runner, compare, hbase, load, queries, row_names, scale, stress};
+use saltline_bench::rows::{
+    Runner, broker, compare, hbase, load, queries, row_names, scale, stress,
+};
 use saltline_bench::servers::ceiling;
 use saltline_bench::{chaos, soak};
 
@@ -43,6 +45,12 @@ enum Command {
     Compare {
         /// The rows to measure [default: all]
         #[arg(value_parser = row_names(compare::EXPERIMENTS))]
+        rows: Vec<String>,
+    },
+    /// Deliveries to subscribers, and the memory of sessions and retained messages, beside Mosquitto
+    Broker {
+        /// The rows to measure [default: all]
+        #[arg(value_parser = row_names(broker::EXPERIMENTS))]
         rows: Vec<String>,
     },
     /// Saltline with a million devices, many connections, a long history, a crash, and on a device
@@ -103,6 +111,7 @@ fn run(Arguments { command, format, out, config }: Arguments) -> Result<()> {
         Command::Mqtt => runner.run(compare::EXPERIMENTS, vec!["mqtt".into()], out)?,
         Command::Hour(route) => load::hour(&mut runner, &route)?,
         Command::Compare { rows } => runner.run(compare::EXPERIMENTS, rows, out)?,
+        Command::Broker { rows } => runner.run(broker::EXPERIMENTS, rows, out)?,
         Command::Scale { rows } => runner.run(scale::EXPERIMENTS, rows, out)?,
         Command::Stress { rows } => runner.run(stress::EXPERIMENTS, rows, out)?,
         Command::Hbase { rows } => runner.run(hbase::EXPERIMENTS, rows, out)?,

@@ -3,11 +3,14 @@
 use std::process::{Command, Output};
 
 use saltline_bench::base::http;
+use saltline_bench::base::mqtt::{Publisher, Session};
+use saltline_bench::base::process::TIMEOUT;
 use saltline_bench::config::Config;
 use saltline_bench::load::mqtt::Connections;
+use saltline_bench::load::subscribers::{Digest, Subscribers};
 use saltline_bench::load::{Outcome, Schedule, lines};
 use saltline_bench::report::Report;
-use saltline_bench::rows::{Experiment, compare, hbase, queries, scale, stress};
+use saltline_bench::rows::{Experiment, broker, compare, hbase, queries, scale, stress};
 use saltline_bench::servers::gateway::Gateway;
 use saltline_bench::workload::Workload;
 use saltline_bench::workload::firmware::{TASMOTA, TIMEZONE, ZIGBEE2MQTT, ZIGBEE2MQTT_TIMED};
@@ -145,6 +148,26 @@ fn every_peer_stores_every_row() {
             );
             assert!(peer.contender == "VictoriaMetrics" || peer.note.contains("exact"), "{peer:?}");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn every_broker_row_is_measured() {
+    assert_complete(&report("broker --tiny"), broker::EXPERIMENTS);
+}
+
+#[test]
+fn a_subscriber_that_gets_another_message_fails_the_row() {
+    let gateway = Gateway::start(&Config::tiny()).unwrap();
+    let (address, filter) = (gateway.endpoint.mqtt, "devices/a/telemetry");
+    let mut publisher = Publisher::connect(address, "a", TIMEOUT).unwrap();
+    let mut sent = Digest::default();
+    sent.add(filter.as_bytes(), br#"{"v":1}"#);
+    for (payload, is_same) in [(r#"{"v":1}"#, true), (r#"{"v":2}"#, false)] {
+        let subscribers = Subscribers::start(address, 2, Session::Clean, filter).unwrap();
+        publisher.publish("a", payload).unwrap();
+        assert_eq!(subscribers.finish(1, || Ok(sent)).is_ok(), is_same);
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod lines;
 pub mod mqtt;
 pub mod sdk;
+pub mod subscribers;
 
 use std::time::{Duration, Instant};
 

@@ -1,10 +1,12 @@
 //! JSON points over MQTT 3.1.1 at QoS 1, from one thread, with one write for all that a window allows.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -14,7 +16,7 @@ use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{timeout, timeout_at};
 
 use super::{Outcome, Schedule};
-use crate::base::mqtt::{CONNACK, connect_packet, packet_id};
+use crate::base::mqtt::{CONNACK, Session, connect_packet, packet_id};
 use crate::base::process::TIMEOUT;
 use crate::workload::generator::{Generator, Publishes, shares};
 
@@ -29,6 +31,16 @@ pub struct Connections {
     streams: Vec<TcpStream>,
     runtime: Runtime,
     in_flight: u16,
+    pub lead: Option<Lead>,
+}
+
+/// Keeps the senders within so many messages of their subscribers, so that no server's queue decides its rate.
+#[derive(Clone)]
+pub struct Lead {
+    /// By all subscribers together.
+    pub received: Arc<AtomicU64>,
+    pub subscribers: u64,
+    pub messages_max: u64,
 }
 
 impl Connections {
@@ -53,7 +65,7 @@ impl Connections {
             anyhow::Ok(streams)
         });
         let streams = streams.with_context(|| format!("cannot connect to MQTT at {address}"))?;
-        Ok(Self { streams, runtime, in_flight })
+        Ok(Self { streams, runtime, in_flight, lead: None })
     }
 
     pub fn publish(&mut self, generator: &impl Generator, schedule: Schedule) -> Result<Outcome> {
@@ -67,6 +79,8 @@ impl Connections {
             schedule,
             in_flight: self.in_flight.clamp(1, IN_FLIGHT_MAX).into(),
             connections: connections as u64,
+            lead: self.lead.clone(),
+            sent: Cell::new(0),
             started: Instant::now(),
             outcome: Outcome::new(generator).into(),
         });
@@ -99,7 +113,7 @@ impl Connections {
 async fn connect(address: SocketAddr, client: String) -> Result<TcpStream> {
     let mut stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
-    stream.write_all(&connect_packet(&client)).await?;
+    stream.write_all(&connect_packet(&client, Session::Clean)).await?;
     let mut answer = [0; 4];
     stream.read_exact(&mut answer).await?;
     ensure!(answer == CONNACK, "the server answered CONNECT with {answer:02x?}");
@@ -111,6 +125,8 @@ struct Run {
     schedule: Schedule,
     in_flight: u64,
     connections: u64,
+    lead: Option<Lead>,
+    sent: Cell<u64>,
     started: Instant,
     outcome: RefCell<Outcome>,
 }
@@ -153,14 +169,20 @@ impl Sender {
         }
     }
 
-    /// Encodes what may leave now, and returns the time of the next point if only the clock holds it back.
+    /// Encodes what may leave now, and returns the time of the next point if no acknowledgement holds it back.
     fn fill(&mut self, out: &mut Vec<u8>, now: Instant) -> Option<Instant> {
         let run = &*self.run;
         if run.schedule.is_over(run.started, now) {
             return None;
         }
 
+        let allowed = run.lead.as_ref().map_or(u64::MAX, |lead| {
+            lead.received.load(Ordering::Relaxed) / lead.subscribers + lead.messages_max
+        });
         while self.sent - self.acknowledged < run.in_flight && self.sent < self.points {
+            if run.sent.get() >= allowed {
+                return Some(now + Duration::from_millis(1));
+            }
             let due = run
                 .schedule
                 .due(run.started, self.sent * run.connections + self.index)
@@ -171,6 +193,7 @@ impl Sender {
             (self.append)(packet_id(self.sent), out);
             self.intended.push_back(due);
             self.sent += 1;
+            run.sent.set(run.sent.get() + 1);
         }
         None
     }

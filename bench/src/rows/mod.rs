@@ -1,5 +1,6 @@
 //! The measurements. An experiment gives one or more rows of a report.
 
+pub mod broker;
 pub mod compare;
 pub mod hbase;
 pub mod load;

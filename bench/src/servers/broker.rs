@@ -1,4 +1,4 @@
-//! MQTT servers that only acknowledge: Mosquitto with no subscriber, and the ceiling.
+//! MQTT servers that store no points: Mosquitto, and the ceiling.
 
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
@@ -14,8 +14,15 @@ use crate::report::ServerInfo;
 
 pub const MOSQUITTO: &str = "Mosquitto";
 pub const MOSQUITTO_NO_DELAY: &str = "Mosquitto (no delay)";
+pub const PERSISTENT_MOSQUITTOS: [&str; 2] =
+    ["Mosquitto (persistence)", "Mosquitto (persistence, no delay)"];
 pub const CEILING: &str = "Ceiling";
 pub const SYNCED_CEILING: &str = "Ceiling with a sync";
+
+/// With the default of 1,000 queued messages it would drop some, and with 20 in flight be slower.
+/// As root it would turn into a user that cannot write its folder.
+const PERSISTENCE: &str =
+    "persistence true\nmax_queued_messages 20000000\nmax_inflight_messages 1000\nuser root";
 
 pub struct Broker {
     pub process: Process,
@@ -25,7 +32,8 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// `name` tells whether it sends each acknowledgement at once, which costs or pays by the load.
+    /// `name` tells whether it has persistence on, and whether it sends each packet at once, which costs
+    /// or pays by the load.
     pub fn mosquitto(config: &Config, name: &str) -> Result<Self> {
         // Debian puts it in a folder that only root has on the path.
         let debian = "/usr/sbin/mosquitto";
@@ -34,14 +42,22 @@ impl Broker {
         let help = help.context("not installed (see bench/install-peers.sh)")?.stdout;
         let help = String::from_utf8_lossy(&help);
         let version = help.split_whitespace().nth(2).unwrap_or_default();
-        let info =
-            ServerInfo::new(MOSQUITTO, version, "Received. With no subscriber it is then dropped.");
+        let is_persistent = PERSISTENT_MOSQUITTOS.contains(&name);
+        let (title, promise) = if is_persistent {
+            (PERSISTENT_MOSQUITTOS[0], "In memory. It is saved every 30 minutes, and at a stop.")
+        } else {
+            (MOSQUITTO, "Received. With no subscriber it is then dropped.")
+        };
+        let info = ServerInfo::new(title, version, promise);
 
         let (folder, [address]) = (config.scratch()?, free_addresses()?);
         let settings = folder.path().join("mosquitto.conf");
         let listener = format!("listener {} {}", address.port(), address.ip());
-        let no_delay = name == MOSQUITTO_NO_DELAY;
-        let text = format!("{listener}\nallow_anonymous true\nset_tcp_nodelay {no_delay}\n");
+        let no_delay = [MOSQUITTO_NO_DELAY, PERSISTENT_MOSQUITTOS[1]].contains(&name);
+        let mut text = format!("{listener}\nallow_anonymous true\nset_tcp_nodelay {no_delay}\n");
+        if is_persistent {
+            text += &format!("{PERSISTENCE}\npersistence_location {}/\n", folder.path().display());
+        }
         fs::write(&settings, text)?;
         Self::start(Command::new(program).arg("-c").arg(settings), address, info, folder)
     }

@@ -94,7 +94,7 @@ pub fn expired(runner: &mut Runner) -> Result<()> {
     let (endpoint, devices) = (gateway.endpoint, config.count(300_000, 200));
     // While the log has a message that any device may have sent, each delete leaves a note.
     let mut stranger = Publisher::connect(endpoint.mqtt, "stranger", TIMEOUT)?;
-    stranger.publish_on("no/rule", "1").and_then(|()| stranger.acknowledgement())?;
+    stranger.publish_with(0, "no/rule", "1").and_then(|()| stranger.acknowledgement())?;
     let deleted = config.count(300, 30);
     report(endpoint, 0..deleted, 1)?;
     (0..deleted).try_for_each(|device| delete(endpoint, device))?;
