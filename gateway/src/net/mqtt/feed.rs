@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use foldhash::HashSet;
 use futures_util::FutureExt;
@@ -23,12 +24,16 @@ use crate::store::broker::{Delivery, Stamp, retained};
 use crate::store::keys::Key;
 
 const PAGE_BYTES: usize = 256 << 10;
+const PAGE_ENTRIES: RangeInclusive<usize> = 2..=1024;
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Feed<'a> {
     hub: &'a Hub,
     session: Arc<Session>,
     /// The part of the queue that is still to be read.
     unread: Option<RangeInclusive<Stamp>>,
+    /// How many entries to ask for. It follows their size, so that little is read in vain.
+    page_entries: usize,
     retained: VecDeque<Retained>,
     /// Messages that the gateway has made for this client alone.
     own: Vec<Delivery>,
@@ -63,7 +68,18 @@ impl<'a> Feed<'a> {
     pub fn new(hub: &'a Hub, session: Arc<Session>) -> Self {
         let held = hub.options.backlogs.hold(0);
         let (retained, own, taken, removed) = Default::default();
-        Self { hub, session, unread: None, retained, own, reading: None, held, taken, removed }
+        Self {
+            hub,
+            session,
+            unread: None,
+            page_entries: *PAGE_ENTRIES.start(),
+            retained,
+            own,
+            reading: None,
+            held,
+            taken,
+            removed,
+        }
     }
 
     pub fn add_retained(&mut self, filter: &str, options: Options, since: Stamp) {
@@ -107,7 +123,14 @@ impl<'a> Feed<'a> {
         } else if let Some(reading) = &mut self.reading {
             let page = ready!(reading.poll_unpin(context));
             self.reading = None;
-            self.take(page?, outbox);
+            match page {
+                // The client keeps its connection, with which its queue might end.
+                Err(Error::Unavailable(_)) => {
+                    self.reading =
+                        Some(tokio::time::sleep(RETRY_PAUSE).map(|()| Ok(Page::Nothing)).boxed());
+                }
+                page => self.take(page?, outbox),
+            }
         } else {
             self.held.resize(0);
             self.removed.drain(..).for_each(|stamp| _ = self.taken.remove(&stamp));
@@ -147,7 +170,9 @@ impl<'a> Feed<'a> {
         self.reading = match (unread, self.retained.front().cloned()) {
             (Some(unread), _) => {
                 let stamps = *unread.start()..=limit.min(*unread.end());
-                Some(read_queue(hub, session, stamps, announced, bytes).boxed())
+                Some(
+                    read_queue(hub, session, stamps, announced, (self.page_entries, bytes)).boxed(),
+                )
             }
             (None, Some(retained)) if is_settled => {
                 Some(read_retained(hub, session, retained, bytes).boxed())
@@ -165,6 +190,10 @@ impl<'a> Feed<'a> {
             Page::Queued(entries, last) => {
                 let rest = self.unread.take().map(|unread| last.next()..=*unread.end());
                 self.unread = rest.filter(|rest| !rest.is_empty());
+                let bytes: usize = entries.iter().map(|entry| entry.bytes).sum();
+                if let Some(fitting) = (PAGE_BYTES * entries.len()).checked_div(bytes) {
+                    self.page_entries = fitting.clamp(*PAGE_ENTRIES.start(), *PAGE_ENTRIES.end());
+                }
                 let is_read_again = self.hub.reads_store(&self.session);
                 for entry in entries {
                     if !is_read_again || entry.stamp.is_some_and(|stamp| self.taken.insert(stamp)) {
@@ -190,11 +219,11 @@ async fn read_queue(
     session: Arc<Session>,
     stamps: RangeInclusive<Stamp>,
     announced: Stamp,
-    bytes: usize,
+    size: (usize, usize),
 ) -> Result<Page, Error> {
     // Before the page: a note that is gone by now has been carried out.
     let (deletions, end) = (Deletions::read(&*hub.engine).await?, *stamps.end());
-    let (mut entries, lost) = queue::page(&*hub.engine, session.id, stamps, bytes).await?;
+    let (mut entries, lost) = queue::page(&*hub.engine, session.id, stamps, size).await?;
     hub.options.metrics.dropped_for_damage.inc_by(lost);
     let last = entries.last().and_then(|entry| entry.stamp).unwrap_or(end);
     // A shared store may show a write before an earlier one. Each is read once it has been announced.

@@ -17,7 +17,6 @@ use crate::store::keys::{self, QueuePart};
 
 /// Up to this, copies of a message cost less than a body.
 const COPIED_BYTES_MAX: usize = 2 << 10;
-const PAGE_ENTRIES: usize = 1024;
 
 #[derive(Debug, Default)]
 pub struct Entry {
@@ -133,18 +132,19 @@ impl<'a> Summary<'a> {
     }
 }
 
-/// The oldest entries within `stamps` that count as about `bytes`, and how many messages damage has cost them.
+/// Up to `limit` of the oldest entries within `stamps`, which count as about `bytes`. With how many messages damage
+/// has cost them.
 ///
 /// The result is empty only if no entry is left.
 pub async fn page(
     catalog: &dyn Catalog,
     session: Stamp,
     stamps: RangeInclusive<Stamp>,
-    bytes: usize,
+    (limit, bytes): (usize, usize),
 ) -> Result<(Vec<Entry>, u64), Error> {
     let key = |stamp: Stamp| keys::queued(session.0, QueuePart::Entry, stamp.0);
     let range = key(*stamps.start())..key(stamps.end().next());
-    let stored = catalog.catalog_page(range, PAGE_ENTRIES, bytes).await?;
+    let stored = catalog.catalog_page(range, limit, bytes).await?;
     let (mut summaries, mut wanted, mut total) = (Vec::new(), Vec::new(), 0);
     for entry in &stored {
         let summary = Summary::of(entry)?;

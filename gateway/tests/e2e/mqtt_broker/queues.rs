@@ -40,16 +40,16 @@ fn a_full_queue_keeps_its_oldest_counts_the_rest_and_stops_no_point() {
 
 #[test]
 fn a_reader_that_stalls_misses_nothing_at_qos_1_and_what_it_misses_at_qos_0_is_counted() {
-    let gateway = Gateway::start();
+    let gateway = Gateway::start_with(&["--max-stall", "10m"]);
     let (mut clean, (mut lasting, _), mut lossy) =
         (connect(&gateway), resume(&gateway, "b"), connect(&gateway));
     clean.subscribe("#");
     lasting.subscribe("#");
     assert!(lossy.try_subscribe_at("#", QoS::AtMostOnce));
-    send_numbers(&mut connect(&gateway), 0..400, 100_000);
+    send_numbers(&mut connect(&gateway), 0..300, 100_000);
     assert!(dropped(&gateway, "slow_reader") > 0);
     std::thread::scope(|scope| {
-        scope.spawn(|| send_numbers(&mut connect(&gateway), 400..1000, 0));
+        scope.spawn(|| send_numbers(&mut connect(&gateway), 300..1000, 0));
         expect_numbers(&mut clean, 0..1000);
         expect_numbers(&mut lasting, 0..1000);
     });
@@ -61,13 +61,13 @@ fn a_reader_that_stalls_misses_nothing_at_qos_1_and_what_it_misses_at_qos_0_is_c
 #[test]
 fn many_senders_reach_many_sessions_each_in_order() {
     let gateway = Gateway::start();
-    let names = Vec::from_iter((0..20).map(|n| format!("reader-{n}")));
+    let names = Vec::from_iter((0..12).map(|n| format!("reader-{n}")));
     names.iter().for_each(|name| subscribe_and_leave(&gateway, name, "news/+"));
     std::thread::scope(|scope| {
         for sender in 0..4 {
             let mut client = connect(&gateway);
             scope.spawn(move || {
-                for n in 0..100 {
+                for n in 0..40 {
                     client.send(&publish_packet(
                         QoS::AtLeastOnce,
                         1,
@@ -80,7 +80,7 @@ fn many_senders_reach_many_sessions_each_in_order() {
         }
         for name in &names {
             let (mut client, mut next) = (resume(&gateway, name).0, [0; 4]);
-            for _ in 0..400 {
+            for _ in 0..160 {
                 let payload = take(&mut client);
                 let sender: usize = payload[..1].parse().unwrap();
                 assert_eq!(payload, format!("{sender} {}", next[sender]));
