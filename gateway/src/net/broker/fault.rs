@@ -12,9 +12,9 @@ pub enum Fault {
     #[error("{0:#}")]
     Tls(anyhow::Error),
     #[error(transparent)]
-    V3(#[from] v3::ConnectionError),
+    V3(Box<v3::ConnectionError>),
     #[error(transparent)]
-    V5(#[from] v5::ConnectionError),
+    V5(Box<v5::ConnectionError>),
     #[error(transparent)]
     Catalog(saltline_engine::Error),
     #[error("its messages wait, since {0}")]
@@ -29,6 +29,18 @@ pub enum Fault {
     HostOffline,
     #[error("its connection was closed")]
     Closed,
+}
+
+impl From<v3::ConnectionError> for Fault {
+    fn from(error: v3::ConnectionError) -> Self {
+        Self::V3(error.into())
+    }
+}
+
+impl From<v5::ConnectionError> for Fault {
+    fn from(error: v5::ConnectionError) -> Self {
+        Self::V5(error.into())
+    }
 }
 
 /// The filters that a broker does not allow.

@@ -41,8 +41,15 @@ struct Shared {
     commands: Arc<Commands>,
     hub: Arc<Hub>,
     reads: Semaphore,
-    /// For each device that has a task: what wakes it, and unless it has looked since, its new commands.
-    tasks: Mutex<HashMap<Arc<str>, (Arc<Notify>, Option<Vec<Id>>)>>,
+    /// By device.
+    tasks: Mutex<HashMap<Arc<str>, Handle>>,
+}
+
+/// How a device's task is reached.
+struct Handle {
+    wake: Arc<Notify>,
+    /// The new commands, if the task has been woken since it last looked.
+    due: Option<Vec<Id>>,
 }
 
 /// Runs until it is dropped. It is called before the first client connects.
@@ -70,13 +77,13 @@ async fn dispatch(shared: Arc<Shared>) {
                 continue;
             }
             let mut tasks = shared.tasks.lock();
-            let (wake, due) = tasks.entry(device.clone()).or_insert_with(|| {
+            let Handle { wake, due } = tasks.entry(device.clone()).or_insert_with(|| {
                 let (wake, shared) = (Arc::new(Notify::new()), shared.clone());
                 let (offered, offers, acknowledged, behind) = Default::default();
                 let task =
                     DeviceTask { shared, device, topic, offered, offers, acknowledged, behind };
                 running.spawn(task.run(wake.clone()));
-                (wake, None)
+                Handle { wake, due: None }
             });
             due.get_or_insert_default().extend(new);
             wake.notify_one();
@@ -106,7 +113,8 @@ impl DeviceTask {
                 Some(end) = self.offers.next() => self.handle_end(end),
                 () = tokio::time::sleep(RETRY), if !self.behind.is_empty() => {}
             }
-            let new = self.shared.tasks.lock().get_mut(&self.device).and_then(|task| task.1.take());
+            let new =
+                self.shared.tasks.lock().get_mut(&self.device).and_then(|task| task.due.take());
             while let Err(error) = self.step(new.as_deref().unwrap_or_default()).await {
                 tracing::debug!(device = ?self.device, "commands wait, since {error}");
                 tokio::time::sleep(RETRY).await;
@@ -114,7 +122,7 @@ impl DeviceTask {
             let mut tasks = self.shared.tasks.lock();
             if self.offers.is_empty()
                 && self.behind.is_empty()
-                && tasks.get(&self.device).is_none_or(|task| task.1.is_none())
+                && tasks.get(&self.device).is_none_or(|task| task.due.is_none())
             {
                 tasks.remove(&self.device);
                 return;
