@@ -219,9 +219,9 @@ fn every_query_row_is_measured() {
 #[ignore = "needs /dev/fuse, and root or fusermount3"]
 fn chaos_fails_when_syncs_do_nothing() {
     for (syncs, complaints) in [
-        ("log", &["are lost"][..]),
+        ("log", &["are lost", "is lost"][..]),
         ("spool", &["writes or deletes of sdk"]),
-        ("folders", &["are lost", "no flipped bit explains"]),
+        ("folders", &["are lost", "is lost", "no flipped bit explains"]),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let options = format!("--ignore-syncs {syncs} --work-dir {}", folder.path().display());

@@ -5,12 +5,15 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use saltline_sdk::Timestamp;
 use serde_json::Value;
 
 use super::interrupt::is_interrupted;
 use super::ledger::{Ledger, Point};
+use super::messages::Messages;
+use super::plain::RETENTION;
 use super::reader::{Answer, Loss, Reader};
-use super::site::{HostId, Site};
+use super::site::{HostId, Site, USUAL_TIMEOUT};
 use super::stats::Kind;
 use crate::base::http;
 
@@ -45,7 +48,11 @@ impl Site<'_> {
         if !recorded.is_empty() {
             self.check_losses_last(&recorded)?;
             let gateway = self.reader()?;
-            recorded.iter().try_for_each(|loss| eventually(|| gateway.accept(loss)))?;
+            let accept = |loss| match gateway.accept(loss) {
+                Err(_) if has_expired(loss) => Ok(()),
+                accepted => accepted,
+            };
+            recorded.iter().try_for_each(|loss| eventually(|| accept(loss)))?;
             self.stats.note(format!("accepted {recorded:?}"));
             self.stats.losses_accepted += recorded.len() as u64;
             // What is left must be the same as in the partial answers, and is whole from now on.
@@ -59,6 +66,7 @@ impl Site<'_> {
             self.ledgers()
                 .try_for_each(|ledger| eventually(|| check_summaries(gateway, &ledger.device)))?;
         }
+        self.check_messages()?;
         self.check_report()?;
 
         if let Allowed::FlipAt(at) = allowed {
@@ -124,11 +132,42 @@ impl Site<'_> {
         Ok((lost, recorded))
     }
 
+    /// Only reported damage to the log or the catalog excuses a fault. New sessions and topics then take over.
+    fn check_messages(&mut self) -> Result<()> {
+        let route = self.route(USUAL_TIMEOUT)?;
+        let read = eventually(|| match self.messages.read_back(route) {
+            // A message that is lost never comes.
+            Err(error) if self.has_damaged_messages() => Ok(Err(error)),
+            read => read.map(Ok),
+        });
+        let read = read.flatten().context("an acknowledged message did not arrive");
+        match self.messages.verdict().and(read) {
+            Err(fault) if self.has_damaged_messages() => {
+                self.stats.note(format!("excused: {fault:#}"));
+                self.stats.flips_among_messages += 1;
+                self.messages.add_counts(&mut self.stats);
+                let name = format!("relay{}", self.stats.checks);
+                self.messages = Messages::new(&name, self.random.fork());
+            }
+            outcome => outcome?,
+        }
+        self.reported_before_messages = self.damage_report().len();
+        Ok(())
+    }
+
+    fn has_damaged_messages(&self) -> bool {
+        let is_reported = |(file, earlier): &(String, usize)| {
+            let since = self.reported_before_messages.max(*earlier);
+            !file.ends_with(".seg") && !self.reports_of(&(file.clone(), since)).is_empty()
+        };
+        self.flipped.iter().any(is_reported)
+    }
+
     /// A loss outlasts a power cut, and is in a backup.
     fn check_losses_last(&mut self, recorded: &[Loss]) -> Result<()> {
         let has_all = |gateway: Reader| {
             let found = gateway.losses()?;
-            let is_kept = |loss| found.contains(loss);
+            let is_kept = |loss| found.contains(loss) || has_expired(loss);
             ensure!(recorded.iter().all(is_kept), "the losses {recorded:?} have become {found:?}");
             Ok(())
         };
@@ -218,6 +257,11 @@ pub fn compare(ledger: &Ledger, answer: &Answer, recorded: &[Loss]) -> Result<Ve
     }
 }
 
+/// The gateway closes a loss once the retention has passed it, as it soon does one of untimed points.
+fn has_expired(loss: &Loss) -> bool {
+    loss.ends_before(Timestamp::now().as_nanos() - RETENTION.as_nanos() as i64)
+}
+
 /// The latest value and an aggregate must agree with the points.
 fn check_summaries(gateway: Reader, device: &str) -> Result<()> {
     let path = format!("/api/v1/devices/{device}");
@@ -237,7 +281,7 @@ fn check_summaries(gateway: Reader, device: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn eventually<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let started = Instant::now();
     loop {
         match attempt() {

@@ -8,13 +8,12 @@ use anyhow::{Context, Result};
 
 use super::check::Allowed;
 use super::disk::{Effect, Failpoint, Stage};
-use super::site::{HostId, Site};
+use super::site::{HostId, Site, USUAL_TIMEOUT};
 use super::stats::{Fault, Kind};
 use crate::base::proxy::NetworkFault;
 
 const DAY_SECONDS: i64 = 86_400;
-/// How long senders wait for an answer, usually and while the network is at fault.
-pub const USUAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long senders wait for an answer while the network is at fault.
 const SHORT_TIMEOUT: Duration = Duration::from_millis(150);
 /// Longer than the gateway takes to notice.
 const FULL_FOR: Duration = Duration::from_millis(150);

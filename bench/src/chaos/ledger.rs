@@ -105,6 +105,13 @@ impl Ledger {
         times
     }
 
+    /// Notes a delete of one time that is about to be sent.
+    pub fn next_removal(&mut self, random: &mut Rng) -> i64 {
+        let time = self.first_time + random.i64(0..=self.times.len() as i64) * STEP_NANOS;
+        self.times.entry(time).and_modify(|history| history.states.push(None));
+        time
+    }
+
     pub fn acknowledge_delete(&mut self, times: Range<i64>) {
         for (_, history) in self.times.range_mut(times) {
             history.acknowledged = history.states.len() - 1;

@@ -1,6 +1,6 @@
 //! Faults against a real gateway and real senders, with a ledger of what was acknowledged.
 //!
-//! A run is made of sites, each a gateway and five senders that start on empty disks. That keeps every
+//! A run is made of sites, each a gateway and its clients that start on empty disks. That keeps every
 //! comparison complete and cheap, and has faults hit first starts too.
 
 mod check;
@@ -11,6 +11,7 @@ mod host;
 mod inject;
 mod interrupt;
 mod ledger;
+mod messages;
 mod operations;
 mod plain;
 mod reader;
@@ -125,6 +126,7 @@ fn inject_all(site: &mut Site<'_>, faults: u64) -> Result<Stats> {
     site.stats.extras = site.plain.iter().map(|plain| plain.extras.len() as u64).sum();
     site.stats.deletes =
         site.plain.iter().map(|plain| plain.deletes).sum::<u64>() + site.fleet.deletes;
+    site.messages.add_counts(&mut site.stats);
     ensure!(site.stats.points > 0 || faults < FAULTS_PER_SITE, "nothing was acknowledged");
     Ok(std::mem::take(&mut site.stats))
 }

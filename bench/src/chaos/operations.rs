@@ -12,10 +12,9 @@ use serde_json::{Value, json};
 
 use super::check::{Allowed, compare, eventually};
 use super::disk::{Effect, Failpoint, Stage};
-use super::inject::USUAL_TIMEOUT;
 use super::ledger::Ledger;
 use super::reader::{self, Reader};
-use super::site::{HostId, Site};
+use super::site::{HostId, Site, USUAL_TIMEOUT};
 use super::stats::Kind;
 use crate::base::http;
 use crate::base::process::{Process, remove_variables};

@@ -30,6 +30,11 @@ impl Loss {
         own.map(|(_, times)| times)
     }
 
+    /// Whether all that it may have cost is from before `time`.
+    pub fn ends_before(&self, time: i64) -> bool {
+        self.gaps.iter().all(|(_, times)| times.end <= time)
+    }
+
     pub fn is_of_any_device(&self) -> bool {
         self.gaps.iter().any(|(id, _)| id.is_none())
     }

@@ -14,6 +14,7 @@ use super::disk::{Disk, Ignored};
 use super::fleet::Fleet;
 use super::host::Host;
 use super::ledger::Ledger;
+use super::messages::Messages;
 use super::plain::{Plain, RETENTION, Route};
 use super::reader::{self, Reader};
 use super::stats::{Kind, Stats};
@@ -21,6 +22,8 @@ use crate::base::proxy::Proxy;
 
 /// A sender's steps while it waits for a fault to take effect.
 const STEPS_MAX: u32 = 25;
+/// How long senders wait for an answer.
+pub const USUAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostId {
@@ -48,6 +51,9 @@ pub struct Site<'a> {
     pub devices: [Device; 2],
     pub plain: [Plain; 2],
     pub fleet: Fleet,
+    pub messages: Messages,
+    /// The length of the gateway's damage report when `messages` were last found whole.
+    pub reported_before_messages: usize,
     pub gateway: Host,
     pub proxy: Proxy,
     http: Option<Reader>,
@@ -78,6 +84,8 @@ impl<'a> Site<'a> {
             devices: devices.map(|host| Device::new(host, random.fork())),
             plain: ["plain0", "plain1"].map(|device| Plain::new(device, random.fork())),
             fleet: Fleet::new(random.fork()),
+            messages: Messages::new("relay", random.fork()),
+            reported_before_messages: 0,
             gateway: host("gateway", at_gateway)?,
             proxy: Proxy::start()?,
             http: None,
@@ -94,6 +102,11 @@ impl<'a> Site<'a> {
 
     pub fn reader(&self) -> Result<Reader> {
         self.http.context("the gateway is down")
+    }
+
+    pub fn route(&self, timeout: Duration) -> Result<Route> {
+        let (mqtt, http) = (self.proxy.address, self.reader()?);
+        Ok(Route { mqtt, http, timeout, gateway_clock_is_wrong: self.clock_error != 0 })
     }
 
     /// Those of the SDK's devices come first.
@@ -120,6 +133,7 @@ impl<'a> Site<'a> {
             self.proxy.point_at(None);
             self.http = None;
             self.plain.iter_mut().for_each(Plain::disconnect);
+            self.messages.disconnect();
         }
         self.host(at).kill();
     }
@@ -167,8 +181,7 @@ impl<'a> Site<'a> {
         meanwhile: impl FnOnce(&Disk, &Proxy, &dyn Fn(&dyn Fn() -> bool)) -> T,
     ) -> Result<T> {
         self.start_all()?;
-        let (mqtt, http) = (self.proxy.address, self.reader()?);
-        let route = Route { mqtt, http, timeout, gateway_clock_is_wrong: self.clock_error != 0 };
+        let route = self.route(timeout)?;
         let disk = self.host(at).disk.handle();
         // A clock that is ahead has the SDK's points refused for now, and a step would wait for them.
         let devices = if self.clock_error > 0 { &mut [] } else { &mut self.devices[..] };
@@ -185,10 +198,10 @@ impl<'a> Site<'a> {
             }
         };
         Ok(thread::scope(|scope| {
-            let fleet = &mut self.fleet;
-            let mut senders = Vec::new();
+            let (fleet, messages) = (&mut self.fleet, &mut self.messages);
+            let mut senders = vec![scope.spawn(move || repeat(&mut || messages.step(route)))];
             if !route.gateway_clock_is_wrong {
-                senders.push(scope.spawn(move || repeat(&mut || fleet.step(http))));
+                senders.push(scope.spawn(move || repeat(&mut || fleet.step(route.http))));
             }
             for plain in &mut self.plain {
                 senders.push(scope.spawn(move || repeat(&mut || plain.step(route))));

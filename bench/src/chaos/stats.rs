@@ -39,6 +39,11 @@ pub struct Stats {
     pub points: u64,
     pub extras: u64,
     pub deletes: u64,
+    pub queued: u64,
+    pub exactly_once: u64,
+    pub retained: u64,
+    pub commands: u64,
+    pub flips_among_messages: u64,
     pub erased_while_ahead: u64,
     pub losses_accepted: u64,
     flips_reported: u64,
@@ -74,6 +79,11 @@ impl Stats {
         self.points += other.points;
         self.extras += other.extras;
         self.deletes += other.deletes;
+        self.queued += other.queued;
+        self.exactly_once += other.exactly_once;
+        self.commands += other.commands;
+        self.retained += other.retained;
+        self.flips_among_messages += other.flips_among_messages;
         self.erased_while_ahead += other.erased_while_ahead;
         self.losses_accepted += other.losses_accepted;
         self.flips_reported += other.flips_reported;
@@ -112,13 +122,16 @@ impl fmt::Display for Stats {
         }
         let Self { checks, points, extras, deletes, erased_while_ahead, .. } = self;
         let Self { flips_reported, flips_with_loss, lost_to_flips, losses_accepted, .. } = self;
+        let Self { queued, exactly_once, retained, commands, flips_among_messages, .. } = self;
         write!(
             formatter,
             "
 {} faults, and {checks} comparisons with the ledgers
 acknowledged: {points} timed points, {extras} untimed or rejected, {deletes} deletes
+acknowledged as a broker: {queued} messages for two sessions, {exactly_once} of them at QoS 2; {retained} retained; {commands} commands
 retention erased {erased_while_ahead} times while the clock was ahead
 {flips_reported} flipped bits were reported; {flips_with_loss} of them cost data, {lost_to_flips} writes in all
+{flips_among_messages} times, reported damage cost sessions or their messages
 {losses_accepted} losses were recorded and accepted",
             self.faults()
         )
