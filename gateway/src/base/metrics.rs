@@ -131,13 +131,14 @@ pub struct BrokerMetrics {
     pub dropped_for_expiry: Counter,
     pub dropped_for_size: Counter,
     pub dropped_for_damage: Counter,
+    pub dropped_for_leaving: Counter,
 }
 
 impl BrokerMetrics {
     fn new(all: &mut Registering) -> Self {
-        let causes = ["queue_full", "slow_reader", "expired", "too_large", "damage"];
+        let causes = ["queue_full", "slow_reader", "expired", "too_large", "damage", "left"];
         let dropped = all.add("dropped_messages", "Messages that a subscriber did not get");
-        let [full_queue, slow_reader, expiry, size, damage] = each(dropped, "cause", causes);
+        let [full_queue, slow_reader, expiry, size, damage, left] = each(dropped, "cause", causes);
         Self {
             sessions: all.add("sessions", "MQTT sessions that outlive their connections"),
             queued_bytes: all.add("queued_bytes", "Stored messages that wait for subscribers"),
@@ -147,6 +148,7 @@ impl BrokerMetrics {
             dropped_for_expiry: expiry,
             dropped_for_size: size,
             dropped_for_damage: damage,
+            dropped_for_leaving: left,
         }
     }
 }

@@ -240,5 +240,5 @@ fn sigterm_stores_and_acknowledges_what_has_arrived() {
     (acknowledged + 1..=200).for_each(|id| assert_eq!(client.ack().pkid, id));
     assert_eq!(client.disconnect_code(), 0x8b);
     gateway.run();
-    assert_eq!(gateway.values("a", "n"), Vec::from_iter(1..=200));
+    assert_eq!(gateway.values("a", "n"), Vec::from_iter((1..=200).chain([0])), "and then its will");
 }

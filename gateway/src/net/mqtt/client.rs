@@ -27,6 +27,7 @@ pub struct Client<'a> {
     service: &'a Service,
     pub seat: Seat<'a>,
     pub session: Arc<Session>,
+    is_bridge: bool,
     /// Most clients never subscribe, and so have no messages to look for.
     pub feed: Option<Box<Feed<'a>>>,
 }
@@ -57,12 +58,12 @@ impl<'a> Client<'a> {
             deletions = Deletions::read(&*hub.engine).await.map_err(unreadable)?;
         }
         let attached = hub.attach(&seat, terms, |message| deletions.lets(principal, message)).await;
-        let Attached { session, resumed } = attached.map_err(|error| match error {
+        let Attached { session, resumed, scans } = attached.map_err(|error| match error {
             AttachError::NoRoom => ConnectError::TooManySessions,
             AttachError::Storage(error) => unreadable(error),
         })?;
-        let feed = resumed.is_some().then(|| Box::new(Feed::new(hub, session.clone())));
-        Ok((Self { service, seat, session, feed }, resumed))
+        let feed = resumed.is_some().then(|| Box::new(Feed::new(hub, session.clone(), scans)));
+        Ok((Self { service, seat, session, is_bridge: connect.is_bridge, feed }, resumed))
     }
 
     pub fn subscribe(&mut self, request: &Subscribe, post: &mut Post) -> Vec<Result<QoS, Reason>> {
@@ -81,12 +82,15 @@ impl<'a> Client<'a> {
     fn add_filter(
         &mut self,
         filter: &str,
-        options: Options,
+        mut options: Options,
         handling: RetainHandling,
         post: &mut Post,
     ) -> Result<QoS, Reason> {
         let (hub, session, (share, path)) =
             (&*self.service.hub, &self.session, split_share(filter));
+        // Or a bridge would get its own messages back, and not learn which to retain.
+        options.no_local |= self.is_bridge && share.is_none();
+        options.retain_as_published |= self.is_bridge;
         if !is_within_limits(filter) {
             return Err(Reason::TopicFilterInvalid);
         }
@@ -99,7 +103,7 @@ impl<'a> Client<'a> {
         }
         let feed = self.feed.get_or_insert_with(|| {
             hub.listen(session, &self.seat);
-            Box::new(Feed::new(hub, session.clone()))
+            Box::new(Feed::new(hub, session.clone(), Vec::new()))
         });
         let (is_new, since) =
             hub.subscribe(session, filter, options).ok_or(Reason::QuotaExceeded)?;

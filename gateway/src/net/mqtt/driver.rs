@@ -48,6 +48,7 @@ pub async fn run(
         sender: &sender,
         permit: None,
         queueing: None,
+        second_steps: Vec::new(),
         has_large_output: false,
     };
     driver.serve().await;
@@ -66,6 +67,8 @@ struct Driver<'a> {
     permit: Option<BoxFuture<'a, DecodePermit<'a>>>,
     /// The write that is waiting for room in the engine's queue.
     queueing: Option<BoxFuture<'a, InFlight<'a>>>,
+    /// Writes in two steps that came after a failed one. Their messages may be stored, and must be known as such.
+    second_steps: Vec<BoxFuture<'a, Result<(), Error>>>,
     has_large_output: bool,
 }
 
@@ -152,6 +155,12 @@ impl<'a> Driver<'a> {
                 None => Ok(()),
             };
             if let Err(error) = outcome {
+                let later =
+                    self.connection.writes().skip(1).filter_map(|it| match it.outcome.take()? {
+                        Either::Left(_) => None,
+                        Either::Right(steps) => Some(steps),
+                    });
+                self.second_steps.extend(later);
                 self.connection.handle_failed(error.to_string());
                 self.queueing = None;
             } else if let Some(write) = self.connection.handle_stored()
@@ -335,10 +344,15 @@ impl<'a> Driver<'a> {
         }
         poll_fn(|context| self.poll_queueing(context)).await;
         poll_fn(|context| self.poll_outcomes(context)).await;
+        for steps in std::mem::take(&mut self.second_steps) {
+            let _ = steps.await;
+        }
         let (service, session) = (self.service, self.client.session.clone());
         if !session.is_persistent {
             // Such as the receipts of those writes.
             self.forward_messages(&mut Context::from_waker(Waker::noop()));
+            let unsent = self.connection.outbox.unsent();
+            service.hub.options.metrics.dropped_for_leaving.inc_by(unsent as u64);
         }
         let (mut will, expiry) = (self.connection.take_will(), self.connection.session_expiry);
         let mut outcome = Ok(());
@@ -346,7 +360,10 @@ impl<'a> Driver<'a> {
             outcome = service.publish_alone(&session, self.sender, (*will).into()).await;
         }
         let progress = self.connection.last_progress();
-        if let Err(error) = outcome.and(service.hub.detach(&session, expiry, will, progress).await)
+        let scans =
+            self.client.feed.as_ref().map(|feed| feed.unfinished_scans()).unwrap_or_default();
+        if let Err(error) =
+            outcome.and(service.hub.detach(&session, expiry, will, progress, scans).await)
         {
             tracing::debug!(client = ?self.sender.name, "its will or session was not stored: {error}");
         }

@@ -2,7 +2,7 @@
 //! its new subscriptions. The three are joined in the order in which their writes were stored.
 
 use std::collections::VecDeque;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -20,11 +20,14 @@ use crate::base::{time, topic};
 use crate::store::broker::deletions::Deletions;
 use crate::store::broker::queue::{self, Entry};
 use crate::store::broker::sessions::Options;
-use crate::store::broker::{Delivery, Stamp, retained};
+use crate::store::broker::sessions::Scan;
+use crate::store::broker::{Delivery, QoS, Stamp, retained};
 use crate::store::keys::Key;
 
 const PAGE_BYTES: usize = 256 << 10;
 const PAGE_ENTRIES: RangeInclusive<usize> = 2..=1024;
+/// So that a session's record fits in one value of the catalog.
+const SCANS_BYTES_MAX: usize = 1 << 20;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Feed<'a> {
@@ -34,7 +37,7 @@ pub struct Feed<'a> {
     unread: Option<RangeInclusive<Stamp>>,
     /// How many entries to ask for. It follows their size, so that little is read in vain.
     page_entries: usize,
-    retained: VecDeque<Retained>,
+    retained: VecDeque<Scan>,
     /// Messages that the gateway has made for this client alone.
     own: Vec<Delivery>,
     reading: Option<BoxFuture<'a, Result<Page, Error>>>,
@@ -46,16 +49,6 @@ pub struct Feed<'a> {
     removed: Vec<Stamp>,
 }
 
-/// The retained messages that a subscription has yet to get.
-#[derive(Clone)]
-struct Retained {
-    filter: Arc<str>,
-    options: Options,
-    /// Later writes reach it as any others do.
-    since: Stamp,
-    keys: Range<Key>,
-}
-
 enum Page {
     /// With the last stamp that was looked for.
     Queued(Vec<Entry>, Stamp),
@@ -65,15 +58,17 @@ enum Page {
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(hub: &'a Hub, session: Arc<Session>) -> Self {
+    pub fn new(hub: &'a Hub, session: Arc<Session>, mut scans: Vec<Scan>) -> Self {
+        // They may have the stamps of another gateway, which this one would wait for in vain.
+        scans.iter_mut().for_each(|scan| scan.since = scan.since.min(*hub.settled.borrow()));
         let held = hub.options.backlogs.hold(0);
-        let (retained, own, taken, removed) = Default::default();
+        let (own, taken, removed) = Default::default();
         Self {
             hub,
             session,
             unread: None,
             page_entries: *PAGE_ENTRIES.start(),
-            retained,
+            retained: scans.into(),
             own,
             reading: None,
             held,
@@ -90,13 +85,25 @@ impl<'a> Feed<'a> {
         let keys = retained::keys_of(filter);
         let earlier = self.retained.iter().rfind(|it| *it.filter == *filter);
         let filter = earlier.map_or_else(|| filter.into(), |it| it.filter.clone());
-        self.retained.push_back(Retained { filter, options, since, keys });
+        self.retained.push_back(Scan { filter, options, since, keys });
     }
 
-    /// The first stays, since a page of it may be on its way.
     pub fn drop_retained(&mut self, filter: &str) {
-        let mut is_first = true;
-        self.retained.retain(|it| std::mem::take(&mut is_first) || *it.filter != *filter);
+        if self.retained.front().is_some_and(|scan| *scan.filter == *filter) {
+            self.reading = None;
+        }
+        self.retained.retain(|scan| *scan.filter != *filter);
+    }
+
+    /// What a persistent session goes on with.
+    pub fn unfinished_scans(&self) -> Vec<Scan> {
+        let mut bytes = 0;
+        let reliable = self.retained.iter().filter(|scan| scan.options.qos != QoS::AtMostOnce);
+        let fitting = reliable.take_while(|scan| {
+            bytes += scan.bytes();
+            bytes <= SCANS_BYTES_MAX
+        });
+        fitting.cloned().collect()
     }
 
     /// Sends a message that is in no write, ahead of those that wait.
@@ -238,7 +245,7 @@ async fn read_queue(
 async fn read_retained(
     hub: &Hub,
     session: Arc<Session>,
-    Retained { filter, options, since, keys }: Retained,
+    Scan { filter, options, since, keys }: Scan,
     bytes: usize,
 ) -> Result<Page, Error> {
     let deletions = Deletions::read(&*hub.engine).await?;

@@ -79,6 +79,7 @@ pub async fn run<'a, W>(
                     },
                     clean_start: connect.clean_start,
                     expiry: connect.session_expiry,
+                    will: connect.will.as_deref(),
                 };
                 match Client::open(service, seat, &connect, terms).await {
                     Err(error) => (error, id_for_log(&connect)),

@@ -12,6 +12,7 @@ mod login;
 mod permissions;
 mod reader;
 mod service;
+mod small_map;
 mod subscriptions;
 
 use std::sync::Arc;

@@ -12,9 +12,10 @@ use super::codec::Publish;
 use super::host::Host;
 use super::hub::{Hub, Post, Seat, Session};
 use super::permissions::{self, Visibility};
+use super::subscriptions::is_unsafe;
 use crate::base::metrics::Source;
 use crate::decode::{Cause, Code};
-use crate::ingest::{Ingest, PendingWrite, Sender};
+use crate::ingest::{Ingest, PendingWrite, Published, Sender};
 use crate::net::connections::SocketLimits;
 use crate::net::receive::ReceiveBudget;
 use crate::store::access::Access;
@@ -57,12 +58,27 @@ impl Service {
             return Some(cause);
         }
         let subscribers = self.hub.subscriber_count(topic);
-        let is_wanted = subscribers > 0 || publish.retain;
+        let mut is_wanted = subscribers > 0 || publish.retain;
+        let mut barred = None;
+        if topic.starts_with("$SYS/") {
+            barred = Some(Cause::new(Code::NotAuthorized, "topics under $SYS are a broker's own"));
+        } else if is_wanted && topic.contains(is_unsafe) {
+            let reason = "a topic with a control character or a non-character is not passed on";
+            barred = Some(Cause::new(Code::InvalidDevice, reason));
+        }
+        is_wanted &= barred.is_none();
         // A delete finds a stored message by its devices.
         let is_kept = publish.retain || publish.qos != QoS::AtMostOnce;
         write.track_devices(is_wanted && (is_kept || !principal.is_open()));
-        let outcome = write.publish(topic, payload).await;
+        // Clearing a retained message is no reading.
+        let is_clearing = is_wanted && publish.retain && payload.is_empty();
+        let outcome =
+            if is_clearing { Published::default() } else { write.publish(topic, payload).await };
+        if barred.is_some() && outcome.admitted == 0 {
+            return barred;
+        }
         let mut rejected = outcome.rejected;
+        let has_no_rule = rejected.as_ref().is_some_and(|cause| cause.code == Code::NoRule);
         let is_idle = outcome.admitted == 0 && rejected.is_none() && outcome.receipt.is_none();
         let needs_right = is_idle && !principal.rights.is_admin();
         let mut visibility = None;
@@ -73,7 +89,7 @@ impl Service {
             )
             .await;
         }
-        if needs_right && visibility.is_none() {
+        if (needs_right || is_wanted && has_no_rule) && visibility.is_none() {
             // Such as a command for another device: it holds nothing to keep, and went nowhere.
             return Some(Cause::new(
                 Code::NotAuthorized,
@@ -89,7 +105,8 @@ impl Service {
                 ..Message::new(topic.into(), payload.into(), publish.qos, visibility)
             };
             let has_a_use = || message.retain || self.hub.reaches(&message, from);
-            rejected.take_if(|cause| cause.code == Code::NoRule && has_a_use());
+            // At QoS 2 a failure frees the packet id, so a repeat would be passed on again.
+            rejected.take_if(|_| (has_no_rule || publish.qos == QoS::ExactlyOnce) && has_a_use());
             post.add(message, subscribers);
         }
         if let Some((topic, receipt)) = outcome.receipt {

@@ -1,7 +1,6 @@
 //! Topic filters, as a tree, so that a publish costs its own depth and not the number of subscribers.
 
-use foldhash::HashMap;
-
+use super::small_map::SmallMap;
 use crate::base::limits::FILTER_LEVELS_MAX;
 
 pub fn is_valid_filter(filter: &str) -> bool {
@@ -33,24 +32,32 @@ pub fn is_valid_topic(topic: &str) -> bool {
     !topic.is_empty() && !topic.bytes().any(|byte| matches!(byte, b'+' | b'#' | 0))
 }
 
+/// A control character or a non-character. Many clients hang up on a text that has one, as the protocol lets them.
+pub fn is_unsafe(character: char) -> bool {
+    let code = u32::from(character);
+    character.is_control() || (0xfdd0..=0xfdef).contains(&code) || code & 0xfffe == 0xfffe
+}
+
 /// Subscribers of type `T`, each known by a number.
 #[derive(Debug)]
 pub struct FilterTree<T> {
-    here: HashMap<usize, T>,
-    below: HashMap<Box<str>, Self>,
+    here: SmallMap<usize, T>,
+    below: SmallMap<Box<str>, Self>,
 }
 
 impl<T> Default for FilterTree<T> {
     fn default() -> Self {
-        Self { here: HashMap::default(), below: HashMap::default() }
+        Self { here: SmallMap::default(), below: SmallMap::default() }
     }
 }
 
 impl<T> FilterTree<T> {
     pub fn insert(&mut self, filter: &str, number: usize, subscriber: T) {
-        let node =
-            filter.split('/').fold(self, |node, level| node.below.entry(level.into()).or_default());
-        node.here.insert(number, subscriber);
+        let node = filter
+            .split('/')
+            .fold(self, |node, level| node.below.get_or_insert(level.into(), Self::default()));
+        node.here.remove(&number);
+        node.here.get_or_insert(number, subscriber);
     }
 
     pub fn remove(&mut self, filter: &str, number: usize) {
@@ -58,7 +65,7 @@ impl<T> FilterTree<T> {
         let Some(child) = self.below.get_mut(level) else { return };
         match rest {
             Some(rest) => child.remove(rest, number),
-            None => drop(child.here.remove(&number)),
+            None => child.here.remove(&number),
         }
         if child.here.is_empty() && child.below.is_empty() {
             self.below.remove(level);
@@ -95,7 +102,7 @@ impl<T> FilterTree<T> {
         wildcards: bool,
         visit: &mut impl FnMut(&'a Self),
     ) {
-        let wildcard = |level| self.below.get(level).filter(|_| wildcards);
+        let wildcard = |level: &str| self.below.get(level).filter(|_| wildcards);
         for node in wildcard("#").into_iter().chain(topic.is_none().then_some(self)) {
             visit(node);
         }

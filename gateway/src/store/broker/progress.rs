@@ -2,6 +2,7 @@
 //!
 //! A delivery that must be taken up where it stopped leaves its entry, and is saved on its own with its packet id.
 
+use itertools::Itertools;
 use saltline_engine::encoding::{Malformed, Reader};
 use saltline_engine::{Catalog, CatalogChange, Error};
 
@@ -13,6 +14,8 @@ use crate::store::keys::{self, QueuePart};
 pub struct Outgoing {
     /// Its place in the order of sending.
     pub number: u64,
+    /// The entry that it came from.
+    pub entry: Option<Stamp>,
     /// 0 until it is sent.
     pub packet_id: u16,
     /// `None` once only its PUBREL is left to send, or nothing if it has no packet id.
@@ -61,8 +64,9 @@ impl Progress {
         }));
         let finished = self.finished.iter().map(|&number| key(QueuePart::Outgoing, number.into()));
         first.extend(finished.map(CatalogChange::remove));
-        for Outgoing { number, packet_id, delivery } in &self.saved {
+        for Outgoing { number, entry, packet_id, delivery } in &self.saved {
             let mut head = packet_id.to_le_bytes().to_vec();
+            head.extend(entry.unwrap_or_default().0.to_be_bytes());
             delivery.iter().for_each(|delivery| delivery.encode(&mut head));
             let message = delivery.as_ref().map(|delivery| Some(&*delivery.message));
             first.push(value::put(key(QueuePart::Outgoing, (*number).into()), &head, message));
@@ -96,13 +100,53 @@ pub async fn load(
         }
         let mut head = Reader(value.head);
         let (mut packet_id, mut delivery) = (u16::from_le_bytes(head.array()?), None);
+        let entry = Some(Stamp::read(head.bytes(16)?)?).filter(|&stamp| stamp != Stamp::default());
         if let Some(&flags) = head.0.first() {
             delivery = Delivery::decode(&mut head, value.message(0)?.filter(|it| is_wanted(it)))?;
             if delivery.is_none() && QoS::from_bits(flags) != Some(QoS::ExactlyOnce) {
                 packet_id = 0;
             }
         }
-        unfinished.outgoing.push(Outgoing { number: number as u64, packet_id, delivery });
+        unfinished.outgoing.push(Outgoing { number: number as u64, entry, packet_id, delivery });
+    }
+    // Saving was cut short while their entry is still there. None at QoS 2 has been sent then, and the entry has them all.
+    let stamps = unfinished.outgoing.iter().filter_map(|it| it.entry).dedup().collect_vec();
+    let key = |stamp: &Stamp| keys::only(keys::queued(session.0, QueuePart::Entry, stamp.0));
+    let found = catalog.catalog_scan_each(stamps.iter().map(key).collect()).await?;
+    for (&stamp, _) in stamps.iter().zip(found).filter(|(_, entries)| !entries.is_empty()) {
+        for outgoing in unfinished.outgoing.iter_mut().filter(|it| it.entry == Some(stamp)) {
+            (outgoing.packet_id, outgoing.delivery) = (0, None);
+        }
     }
     Ok(unfinished)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use saltline_engine::embedded::{Embedded, Options};
+
+    use super::*;
+    use crate::store::access::Visibility;
+
+    #[tokio::test]
+    async fn a_delivery_is_not_both_saved_and_in_its_entry_after_half_a_save() {
+        let folder = tempfile::tempdir().unwrap();
+        let catalog = Embedded::open(folder.path(), Options::default()).await.unwrap();
+        let (session, stamp, qos) = (Stamp(1), Stamp(2), QoS::ExactlyOnce);
+        let message = Arc::new(Message::new("t".into(), Vec::new(), qos, Visibility::Everyone));
+        let delivery = Some(Delivery { message, qos, retain: false, subscription_ids: Vec::new() });
+        let saved = vec![Outgoing { number: 0, entry: Some(stamp), packet_id: 7, delivery }];
+        let mut first =
+            vec![value::put(keys::queued(session.0, QueuePart::Entry, stamp.0), &[], [])];
+        let mut then = Vec::new();
+        Progress { saved, entries: vec![stamp], ..Progress::default() }
+            .add_to(session, &mut first, &mut then);
+        for (changes, expected) in [(first, (0, false)), (then, (7, true))] {
+            catalog.catalog_write(changes).await.unwrap();
+            let outgoing = load(&catalog, session, |_| true).await.unwrap().outgoing.remove(0);
+            assert_eq!((outgoing.packet_id, outgoing.delivery.is_some()), expected);
+        }
+    }
 }

@@ -1,10 +1,11 @@
 //! Sessions that outlive their connections, and their subscriptions.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
 use saltline_engine::{Catalog, CatalogChange, Error};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Delivery, Message, Pages, QoS, Stamp};
 use crate::store::access::Rights;
@@ -44,8 +45,11 @@ pub struct Record {
     pub connected: Stamp,
     /// `None` while that lasts, and if its gateway died.
     pub left: Option<i64>,
-    /// One that waits for its delay.
+    /// That of its connection, or once it is left, one that waits for its delay.
     pub will: Option<Box<Will>>,
+    /// Those that its last connection had not finished.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scans: Vec<Scan>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -80,6 +84,32 @@ pub struct Options {
     pub no_local: bool,
     pub retain_as_published: bool,
     pub id: Option<u32>,
+}
+
+/// The retained messages that a subscription has yet to get.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scan {
+    #[serde(serialize_with = "put_text", deserialize_with = "get_text")]
+    pub filter: Arc<str>,
+    pub options: Options,
+    /// Later writes reach it as any others do.
+    pub since: Stamp,
+    pub keys: Range<keys::Key>,
+}
+
+impl Scan {
+    /// About its size as JSON.
+    pub fn bytes(&self) -> usize {
+        256 + 2 * self.filter.len() + 4 * (self.keys.start.len() + self.keys.end.len())
+    }
+}
+
+fn put_text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(text)
+}
+
+fn get_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::Error> {
+    String::deserialize(deserializer).map(Arc::from)
 }
 
 impl Options {

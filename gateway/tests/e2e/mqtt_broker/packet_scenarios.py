@@ -261,6 +261,64 @@ def a_length_may_be_padded_before_mqtt_5(version, name):
     client.message(0x30, name, b"x")
 
 
+@scenario(4, 5)
+def a_topic_that_subscribers_would_hang_up_on_is_not_passed_on(version, name):
+    reader = connect(version, name).subscribe(f"{name}/#", 0)
+    for end in ("\n", "\x7f", "\uffff"):
+        sender = connect(version, name + "-sender")
+        sender.publish(f"{name}/{end}", b"bad", 1, flags=1)
+        sender.read()
+    connect(version, name + "-sender").deliver(name, b"good", 1)
+    reader.message(0x30, name, b"good")
+    reader.subscribe(f"{name}/#", 0).publish(name, b"end")
+    reader.message(0x30, name, b"end")
+
+
+@scenario(4)
+def a_bridge_gets_the_retain_flag_and_not_its_own_messages(version, name):
+    bridge = connect(0x80 | version, name).subscribe(name, 0)
+    bridge.deliver(name, b"own", 1)
+    connect(version, name + "-sender").publish(name, b"kept", flags=1)
+    bridge.message(0x31, name, b"kept")
+
+
+@scenario(5)
+def a_message_that_is_passed_on_or_has_no_subscriber_is_no_failure(version, name):
+    client, topic = connect(version, name), f"devices/{name}/telemetry"
+    client.publish(name, b"x", 1)
+    client.expect(PUBACK, short(1) + b"\x10")
+    client.publish(topic, b"", 1, flags=1)
+    assert client.expect(PUBACK)[2:3] in (b"", b"\x10")
+    reader = connect(version, name + "-reader").subscribe(topic, 0)
+    for flags in (0, 8):
+        client.publish(topic, b"not JSON", 2, flags=flags)
+        assert client.expect(PUBREC) == short(1)
+    client.send(PUBREL, short(1))
+    client.expect(PUBCOMP)
+    client.publish(topic, b"end")
+    reader.message(0x30, topic, b"not JSON")
+    reader.message(0x30, topic, b"end")
+
+
+@scenario(5)
+def no_client_publishes_under_sys(version, name):
+    client = connect(version, name)
+    client.publish("$SYS/broker/uptime", b"x", 1, flags=1)
+    client.expect(PUBACK, short(1) + b"\x87")
+
+
+@scenario(5)
+def a_client_that_cannot_take_its_connack_is_closed(version, name):
+    assert Socket(version).hello(name, properties=b"\x27\0\0\0\x03").read() is None
+
+
+@scenario(3)
+def mqtt_3_1_needs_a_client_id(version, _name):
+    client = Socket(version)
+    client.send(0x10, text("MQIsdp") + b"\x03\x02\0\0" + text(""))
+    client.expect(0x20, b"\0\x02")
+
+
 def breaches(version):
     none = b"\0" if version == 5 else b""
     yield "second_connect", packet(0x10, text("MQTT") + bytes([version, 2, 0, 0]) + none + text("x"))
@@ -287,6 +345,7 @@ def breaches(version):
             ("alias_too_high", b"\x23\xff\xff"),
             ("property_twice", b"\x01\0\x01\0"),
             ("property_of_another_packet", LASTING),
+            ("control_character_in_a_property", b"\x26" + text("k") + text("\n")),
             ("wild_response_topic", b"\x08" + text("#")),
             ("subscription_id_in_a_message", b"\x0b\x01"),
         ]:

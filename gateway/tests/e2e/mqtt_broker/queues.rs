@@ -1,5 +1,7 @@
 //! Subscribers that are slow, absent or many, and what their senders are told.
 
+use rumqttc::v5::mqttbytes::v5::{PublishProperties, Unsubscribe};
+
 use super::*;
 use crate::harness::wait_until;
 use crate::mqtt_client::publish_packet;
@@ -15,7 +17,7 @@ fn a_message_without_a_rule_is_a_success_if_it_is_retained_or_reaches_someone() 
     };
     assert_eq!(
         [send("set/valve"), send("set/other")],
-        [PubAckReason::Success, PubAckReason::TopicNameInvalid]
+        [PubAckReason::Success, PubAckReason::NoMatchingSubscribers]
     );
     assert_eq!(retain(&mut sender, "set/other", "on"), PubAckReason::Success);
     assert_eq!(gateway.rejects().iter().filter(|reject| reject["code"] == "no_rule").count(), 3);
@@ -110,6 +112,66 @@ fn a_subscription_made_during_changes_ends_on_the_last_retained_value() {
             }
         }
     });
+}
+
+#[test]
+fn what_has_expired_makes_room_in_a_full_queue() {
+    let gateway = Gateway::start_with(&["--max-queue", "100KiB"]);
+    subscribe_and_leave(&gateway, "absent", "#");
+    let mut sender = connect(&gateway);
+    for _ in 0..10 {
+        let properties =
+            PublishProperties { message_expiry_interval: Some(1), ..Default::default() };
+        let publish = Publish::new("t", QoS::AtLeastOnce, "x".repeat(10_000), Some(properties));
+        sender.send(&Packet::Publish(Publish { pkid: 1, ..publish }));
+        sender.ack();
+    }
+    wait_until("the queue has room", || metric(&gateway, "queued_bytes") <= 51_200);
+    send_numbers(&mut sender, 0..1, 10_000);
+    assert_eq!(dropped(&gateway, "queue_full"), 0);
+}
+
+#[test]
+fn a_group_passes_over_a_member_that_has_stalled_and_counts_what_leaves_with_it() {
+    let gateway = Gateway::start();
+    let [mut stalled, mut quick] = [(); 2].map(|()| connect(&gateway));
+    stalled.subscribe("$share/g/#");
+    let mut sender = connect(&gateway);
+    (0..8).for_each(|n| send_numbers(&mut sender, n..n + 1, 100_000));
+    quick.subscribe("$share/g/#");
+    for n in 8..14 {
+        send_numbers(&mut sender, n..n + 1, 0);
+        expect_numbers(&mut quick, n..n + 1);
+    }
+    stalled.leave();
+    assert_eq!(dropped(&gateway, "left"), 5);
+}
+
+#[test]
+fn retained_messages_go_on_after_a_break_and_stop_at_an_unsubscribe() {
+    const COUNT: usize = 1500;
+    let gateway = Gateway::start();
+    let mut sender = connect(&gateway);
+    for n in 0..COUNT {
+        let publish = Publish::new(format!("r/{n:04}"), QoS::AtLeastOnce, n.to_string(), None);
+        sender.send(&Packet::Publish(Publish { pkid: 1, retain: true, ..publish }));
+    }
+    (0..COUNT).for_each(|_| drop(sender.ack()));
+    subscribe_and_leave(&gateway, "reader", "r/#");
+    let (mut reader, _) = resume(&gateway, "reader");
+    (0..COUNT).for_each(|n| assert_eq!(take(&mut reader), n.to_string()));
+
+    let mut reader = connect(&gateway);
+    reader.subscribe("end");
+    reader.subscribe("r/#");
+    reader.send(&Packet::Unsubscribe(Unsubscribe { pkid: 2, ..Unsubscribe::new("r/#", None) }));
+    let mut ids = Vec::new();
+    while let Some(Packet::Publish(publish)) = reader.receive() {
+        ids.push(publish.pkid);
+    }
+    ids.iter().for_each(|&id| reader.send(&Packet::PubAck(PubAck::new(id, None))));
+    retain(&mut sender, "end", "end");
+    assert!(ids.len() + (0..).take_while(|_| take(&mut reader) != "end").count() < COUNT);
 }
 
 #[test]

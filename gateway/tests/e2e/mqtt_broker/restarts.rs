@@ -1,6 +1,6 @@
 //! What was acknowledged is there after a kill.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 
 use rumqttc::v5::mqttbytes::v5::{PubComp, PubRec, PubRel};
@@ -90,6 +90,30 @@ fn a_delayed_will_is_sent_after_a_kill() {
     let mut watcher = connect(&gateway);
     watcher.subscribe("w");
     assert_eq!(take(&mut watcher), "x");
+}
+
+#[test]
+fn wills_follow_a_stop_and_for_a_persistent_session_a_kill() {
+    // MQTT 3.1.1, with a retained will of "x" on "w".
+    for (flags, is_killed) in [(0x2e, false), (0x2c, true)] {
+        let mut gateway = Gateway::start();
+        let mut client = TcpStream::connect(gateway.mqtt.address()).unwrap();
+        client
+            .write_all(
+                &[&b"\x10\x13\0\x04MQTT\x04"[..], &[flags], b"\0\0\0\x01a\0\x01w\0\x01x"].concat(),
+            )
+            .unwrap();
+        client.read_exact(&mut [0; 4]).unwrap();
+        if is_killed {
+            gateway.kill()
+        } else {
+            gateway.stop()
+        }
+        gateway.run();
+        let mut watcher = connect(&gateway);
+        watcher.subscribe("w");
+        assert_eq!(take(&mut watcher), "x");
+    }
 }
 
 #[test]

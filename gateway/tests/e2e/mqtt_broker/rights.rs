@@ -65,6 +65,21 @@ fn one_token_leaves_queue_space_for_another() {
     expect_numbers(&mut modest("m").0, 10..13);
 }
 
+#[test]
+fn a_token_takes_nothing_from_the_group_of_another_and_is_told_what_it_may_not_send() {
+    let gateway = Gateway::start_with(&["--auth", "required"]);
+    let [worker, other, device] =
+        ["--admin", "--read", "--device a"].map(|it| with_token(&gateway, it));
+    let ((mut worker, _), (mut other, _)) = (worker("w"), other("o"));
+    worker.subscribe("$share/g/#");
+    other.subscribe("$share/g/#");
+    let (mut sender, _) = device("a");
+    sender.publish(1, "devices/b/set", "on");
+    assert_eq!(sender.ack().reason, PubAckReason::NotAuthorized);
+    send_numbers(&mut sender, 0..4, 0);
+    expect_numbers(&mut worker, 0..4);
+}
+
 fn holds(folder: &Path, text: &str) -> bool {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).any(|path| {
         holds(&path, text)

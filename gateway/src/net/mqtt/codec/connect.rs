@@ -28,9 +28,9 @@ impl Greeting {
             _ => return Self::NotMqtt,
         };
         match NAMES.map(|name| rest.strip_prefix(name)) {
-            [Some([4, ..]), _] => Self::Speaks(Version::V311),
+            [Some([4 | 0x84, ..]), _] => Self::Speaks(Version::V311),
             [Some([5, ..]), _] => Self::Speaks(Version::V5),
-            [_, Some([3, ..])] => Self::Speaks(Version::V31),
+            [_, Some([3 | 0x83, ..])] => Self::Speaks(Version::V31),
             _ if NAMES.iter().any(|name| name.starts_with(rest)) => Self::Incomplete,
             [None, None] => Self::NotMqtt,
             _ => Self::UnsupportedVersion,
@@ -43,6 +43,8 @@ pub struct Connect {
     pub client_id: ByteString,
     pub username: Option<ByteString>,
     pub password: Option<Bytes>,
+    /// Another broker, which says so in the highest bit of its protocol level.
+    pub is_bridge: bool,
     pub clean_start: bool,
     pub keep_alive: u16,
     /// In seconds.
@@ -60,7 +62,8 @@ impl Connect {
     pub fn decode(version: Version, packet: Bytes) -> Result<Self, Violation> {
         let mut fields = Fields(packet);
         // The type, length, name and level.
-        let _ = (fields.byte()?, fields.varint(version)?, fields.binary()?, fields.byte()?);
+        let (_, _, _, level) =
+            (fields.byte()?, fields.varint(version)?, fields.binary()?, fields.byte()?);
         let (flags, keep_alive) = (fields.byte()?, fields.short()?);
         let [reserved, clean_start, has_will, has_password, has_username] =
             [0, 1, 2, 6, 7].map(|bit| flags >> bit & 1 == 1);
@@ -88,6 +91,7 @@ impl Connect {
             will: has_will.then(|| will(version, flags, &mut fields)).transpose()?,
             username: has_username.then(|| fields.text()).transpose()?,
             password: has_password.then(|| fields.binary()).transpose()?,
+            is_bridge: level & 0x80 != 0,
             clean_start,
             keep_alive,
             session_expiry: properties.get(SESSION_EXPIRY).unwrap_or(implied_expiry),
@@ -110,7 +114,7 @@ fn will(version: Version, flags: u8, fields: &mut Fields) -> Result<Box<Will>, V
         RESPONSE_TOPIC,
         CORRELATION_DATA,
     ];
-    let (properties, topic) = (fields.properties(version, &allowed)?, fields.text()?);
+    let (properties, topic) = (fields.properties(version, &allowed)?, fields.safe_text()?);
     let invalid =
         Violation(Reason::TopicNameInvalid, "a will's topic cannot be empty or hold + or #");
     ensure(is_valid_topic(&topic), invalid)?;

@@ -129,7 +129,7 @@ fn disconnect(version: Version, fields: &mut Fields) -> Result<Packet, Violation
 }
 
 fn filter(fields: &mut Fields) -> Result<ByteString, Violation> {
-    let filter = Some(fields.text()?).filter(|filter| is_well_formed(filter));
+    let filter = Some(fields.safe_text()?).filter(|filter| is_well_formed(filter));
     filter.ok_or(malformed("a topic filter is empty, or its + or # is not a whole level"))
 }
 

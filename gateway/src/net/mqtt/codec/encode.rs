@@ -6,6 +6,7 @@ use saltline_engine::encoding::Put;
 use super::fields::*;
 use super::packet::{AckKind, Reason, Version};
 use crate::base::limits::{RECEIVE_MAXIMUM, TOPIC_ALIASES_MAX};
+use crate::net::mqtt::subscriptions::is_unsafe;
 use crate::store::broker::{Delivery, QoS};
 
 /// A packet that is over the client's limit goes without its reason string, or else not at all.
@@ -136,7 +137,7 @@ impl Encoder {
         let mut property = Vec::new();
         if !text.is_empty() {
             // A cause may quote a payload, and clients may hang up on control characters.
-            put_text(&mut property, REASON_STRING, &text.replace(char::is_control, " "));
+            put_text(&mut property, REASON_STRING, &text.replace(is_unsafe, " "));
         }
         let _ = self.packet(first, &[head], &[&property], &[], out)
             || self.packet(first, &[head], &[], &[], out);

@@ -4,7 +4,7 @@ use bytes::{Buf, Bytes};
 use bytestring::ByteString;
 
 use super::packet::{Reason, Version, Violation};
-use crate::net::mqtt::subscriptions::is_valid_topic;
+use crate::net::mqtt::subscriptions::{is_unsafe, is_valid_topic};
 
 pub const PAYLOAD_FORMAT: u8 = 0x01;
 pub const MESSAGE_EXPIRY: u8 = 0x02;
@@ -112,6 +112,12 @@ impl Fields {
         text.ok_or(malformed("a text is not UTF-8, or holds a zero byte"))
     }
 
+    /// One that subscribers may be sent.
+    pub fn safe_text(&mut self) -> Result<ByteString, Violation> {
+        let text = Some(self.text()?).filter(|text| !text.contains(is_unsafe));
+        text.ok_or(malformed("a text holds a control character or a non-character"))
+    }
+
     pub fn end(&self) -> Result<(), Violation> {
         ensure(self.0.is_empty(), malformed("a packet goes on after its last field"))
     }
@@ -134,7 +140,7 @@ impl Fields {
         while !self.0.is_empty() {
             let (start, id) = (all.len() - self.0.len(), self.byte()?);
             if id == USER_PROPERTY {
-                self.text().and_then(|_| self.text())?;
+                self.safe_text().and_then(|_| self.safe_text())?;
             } else {
                 ensure(allowed.contains(&id), malformed("a property is not one of its packet's"))?;
                 ensure(properties.get(id).is_none(), forbidden("a property is given twice"))?;
@@ -161,8 +167,9 @@ impl Fields {
             CORRELATION_DATA | AUTH_DATA => return self.binary().map(|_| 0),
             RESPONSE_TOPIC => {
                 let violation = forbidden("a response topic cannot be empty or hold + or #");
-                return ensure(is_valid_topic(&self.text()?), violation).map(|()| 0);
+                return ensure(is_valid_topic(&self.safe_text()?), violation).map(|()| 0);
             }
+            CONTENT_TYPE => return self.safe_text().map(|_| 0),
             _ => return self.text().map(|_| 0),
         };
         ensure(range.contains(&value), forbidden("a property is out of its range")).map(|()| value)

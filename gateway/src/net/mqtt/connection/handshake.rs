@@ -5,7 +5,7 @@ use std::time::Instant;
 use bytes::BytesMut;
 
 use super::inbox::Inbox;
-use super::machine::Connection;
+use super::machine::{Connection, End};
 use super::outbox::Outbox;
 use crate::base::limits::{CONNECT_BYTES_MAX, HANDSHAKE_TIME_MAX};
 use crate::net::mqtt::codec::{
@@ -39,7 +39,7 @@ impl ConnectError {
             Self::Malformed(_) => "its CONNECT is malformed",
             Self::TooLarge => "its CONNECT is too large",
             Self::ExtendedAuth => "it asks for extended authentication",
-            Self::NoClientId => "it asks for a session without a client id",
+            Self::NoClientId => "it has no client id, which MQTT 3.1 and a session need",
             Self::Denied(denial) => return denial.refusal(),
             Self::TooManyClients(_) => {
                 return Refusal(Cause::Unavailable, "max_mqtt_connections is reached");
@@ -129,7 +129,9 @@ impl Handshake {
         self.encoder = Encoder { version, packet_bytes_max, wants_reasons };
         if connect.wants_extended_auth {
             return Err(ConnectError::ExtendedAuth);
-        } else if connect.client_id.is_empty() && version != Version::V5 && !connect.clean_start {
+        } else if connect.client_id.is_empty()
+            && (version == Version::V31 || version == Version::V311 && !connect.clean_start)
+        {
             return Err(ConnectError::NoClientId);
         }
         Ok(Some(Box::new(connect)))
@@ -164,6 +166,12 @@ impl Handshake {
             Connection::new(now, self.encoder, self.input, connect, max_packet_bytes, boxes);
         let ack = ConnectAck { session_present, assigned_id, keep_alive, packet_bytes_max };
         self.encoder.accept(&ack, &mut connection.output);
+        if connection.output.is_empty() {
+            connection.end(End::ByServer(
+                Reason::PacketTooLarge,
+                "it takes no packet as large as a CONNACK".into(),
+            ));
+        }
         connection
     }
 }

@@ -25,6 +25,8 @@ pub const OUTPUT_BYTES_MAX: usize = 64 << 10;
 pub const WRITES_IN_FLIGHT_MAX: usize = 256;
 /// So long may the end of a delivery go unsaved. After a crash, such a message is sent again.
 const SAVE_EVERY: Duration = Duration::from_millis(250);
+/// So long does a ping wait for the answers before it. Clients take its answer as a sign that those have come.
+const PING_WAIT_MAX: Duration = Duration::from_millis(250);
 
 /// Why a connection ends.
 #[derive(Debug, PartialEq)]
@@ -44,6 +46,8 @@ struct Answers {
     has_messages: bool,
     /// Whether they hold a step of QoS 2 that a restart must not forget.
     need_saving: bool,
+    /// The pings that came behind them.
+    pings: usize,
 }
 
 /// `W` is what its driver keeps with a write that is in flight.
@@ -71,6 +75,9 @@ pub struct Connection<W> {
     /// When to save what the outbox has finished.
     next_save: Option<Instant>,
     is_save_due: bool,
+    last_input: Instant,
+    /// When to answer the pings that wait.
+    pings_due: Option<Instant>,
     will: Option<Box<Will>>,
     end: Option<End>,
 }
@@ -98,6 +105,8 @@ impl<W> Connection<W> {
             timer: Timer::new(now, connect.keep_alive),
             next_save: None,
             is_save_due: false,
+            last_input: now,
+            pings_due: None,
             will: connect.will,
             end: None,
         }
@@ -109,6 +118,7 @@ impl<W> Connection<W> {
 
     /// More is in `input`, or the client shows in another way that it is there.
     pub fn handle_input(&mut self, now: Instant) {
+        self.last_input = now;
         self.timer.restart(now);
     }
 
@@ -203,8 +213,15 @@ impl<W> Connection<W> {
                     encoder.ack(AckKind::PubRel, packet_id, reason, "", &mut open.bytes);
                 }
             }
-            Packet::Ping if open.go_first => encoder.pong(&mut open.bytes),
-            Packet::Ping => encoder.pong(&mut self.output),
+            Packet::Ping => {
+                let is_owed = |answers: &Answers| answers.has_messages || !answers.bytes.is_empty();
+                if is_owed(open) || self.in_flight.iter().any(|(_, answers)| is_owed(answers)) {
+                    open.pings += 1;
+                    self.pings_due.get_or_insert(self.last_input + PING_WAIT_MAX);
+                } else {
+                    encoder.pong(&mut self.output);
+                }
+            }
             Packet::Disconnect { session_expiry: Some(1..), .. } if self.session_expiry == 0 => {
                 let cause =
                     "a session that was to end with its connection cannot be given an expiry";
@@ -319,6 +336,7 @@ impl<W> Connection<W> {
     pub fn handle_stored(&mut self) -> Option<W> {
         let (write, answers) = self.in_flight.pop_front()?;
         self.output.extend_from_slice(&answers.bytes);
+        (0..answers.pings).for_each(|_| self.encoder.pong(&mut self.output));
         Some(write)
     }
 
@@ -340,10 +358,16 @@ impl<W> Connection<W> {
 impl<W> Connection<W> {
     /// When to call [`handle_timeout`](Self::handle_timeout). An earlier call does no harm.
     pub fn deadline(&self) -> Instant {
-        self.next_save.map_or(self.timer.deadline(), |save| save.min(self.timer.deadline()))
+        self.next_save.into_iter().chain(self.pings_due).fold(self.timer.deadline(), Instant::min)
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {
+        if self.pings_due.take_if(|due| *due <= now).is_some() {
+            let answers =
+                self.in_flight.iter_mut().map(|(_, answers)| answers).chain(&mut self.open);
+            let pings: usize = answers.map(|answers| std::mem::take(&mut answers.pings)).sum();
+            (0..pings).for_each(|_| self.encoder.pong(&mut self.output));
+        }
         if self.next_save.take_if(|save| *save <= now).is_some() {
             self.is_save_due = self.outbox.has_progress;
         }
@@ -373,9 +397,7 @@ impl<W> Connection<W> {
 
     /// Takes no more packets. The first reason stands, unless a write fails.
     pub fn end(&mut self, end: End) {
-        if let End::ByServer(Reason::ServerShuttingDown, _) = self.end.get_or_insert(end) {
-            self.will = None;
-        }
+        self.end.get_or_insert(end);
     }
 
     pub fn has_ended(&self) -> bool {

@@ -98,6 +98,11 @@ impl Outbox {
         }
     }
 
+    /// How many deliveries at QoS 1 and 2 wait, and are kept nowhere else.
+    pub fn unsent(&self) -> usize {
+        self.waiting.iter().filter(|it| it.is_unsaved && it.delivered.is_none()).count()
+    }
+
     pub fn has_needed_acks(&self) -> bool {
         self.last_packet_id != 0
     }
@@ -114,7 +119,8 @@ impl Outbox {
         for (number, delivery) in numbers.zip(deliveries) {
             let (bytes, is_unsaved) = (delivery.message.bytes(), delivery.qos != QoS::AtMostOnce);
             let delivered = delivery.message.delivered.clone();
-            let outgoing = Outgoing { number, packet_id: 0, delivery: Some(delivery) };
+            let outgoing =
+                Outgoing { number, entry: stamp, packet_id: 0, delivery: Some(delivery) };
             self.kept_bytes += bytes;
             let awaits = AckKind::PubAck;
             self.waiting.push_back(Slot {

@@ -16,6 +16,7 @@ use crate::base::time;
 use crate::store::access::Principal;
 use crate::store::broker::gateways::News;
 use crate::store::broker::progress::{self, Progress, Unfinished};
+use crate::store::broker::sessions::Scan;
 use crate::store::broker::sessions::{self, Name, Options, Record, Subscription, Will};
 use crate::store::broker::{Clock, Message, Stamp};
 use crate::store::keys;
@@ -29,12 +30,15 @@ pub struct Terms<'a> {
     pub owner: String,
     pub clean_start: bool,
     pub expiry: u32,
+    /// A persistent session keeps it, in case the gateway dies.
+    pub will: Option<&'a Will>,
 }
 
 pub struct Attached {
     pub session: Arc<Session>,
     /// `None` for a new session.
     pub resumed: Option<Unfinished>,
+    pub scans: Vec<Scan>,
 }
 
 pub enum AttachError {
@@ -59,6 +63,9 @@ impl Hub {
             self.remove(&ended).await.map_err(AttachError::Storage)?;
         }
         let (connected, mut resumed) = (self.clock.tick(), None);
+        let scans =
+            old.as_ref().and_then(|it| Some(it.state.lock().record.as_ref()?.scans.clone()));
+        let scans = scans.unwrap_or_default();
         let record = |id| Record {
             name: seat.name,
             id,
@@ -69,7 +76,8 @@ impl Hub {
             expiry: terms.expiry,
             connected,
             left: None,
-            will: None,
+            will: terms.will.cloned().map(Box::new),
+            scans: scans.clone(),
         };
         let session = match old {
             Some(session) => {
@@ -100,7 +108,7 @@ impl Hub {
             let filters = session.state.lock().filters.keys().cloned().collect_vec();
             filters.iter().for_each(|filter| self.notify_subscribed(&session, filter));
         }
-        Ok(Attached { session, resumed })
+        Ok(Attached { session, resumed, scans })
     }
 
     /// Has the session's messages, and first those of its queue, go to the connection that has `seat`.
@@ -121,13 +129,16 @@ impl Hub {
         expiry: u32,
         will: Option<Box<Will>>,
         progress: Progress,
+        scans: Vec<Scan>,
     ) -> Result<(), Error> {
-        session.mailbox.lock().live = None;
+        let unsent = session.mailbox.lock().live.take().map_or(0, |live| live.unstored());
+        self.options.metrics.dropped_for_leaving.inc_by(unsent as u64);
         let Some(mut record) = session.state.lock().record.as_deref().cloned() else {
             self.forget(session);
             return Ok(());
         };
         (record.expiry, record.left, record.will) = (expiry, Some(time::now()), will);
+        record.scans = scans;
         let (put, connected) = (record.put(), record.connected);
         self.set_record(session, record, false);
         if self.is_shared() {

@@ -90,7 +90,7 @@ pub struct Live {
     /// How many deliveries of the first are taken.
     taken: usize,
     /// The whole size of those that wait.
-    bytes: usize,
+    pub bytes: usize,
     held: Held,
     /// What is still held for those that are taken and not yet sent.
     unsent_cost: usize,
@@ -160,6 +160,15 @@ impl Live {
         merge(&mut self.unread, stamps);
         self.is_behind = true;
         self.link.changed.notify_one();
+    }
+
+    /// How many deliveries at QoS 1 and 2 wait, and are kept nowhere else.
+    pub fn unstored(&self) -> usize {
+        let starts = [self.taken].into_iter().chain(std::iter::repeat(0));
+        let unstored =
+            self.waiting.iter().zip(starts).filter(|(it, _)| it.placement == Placement::InMemory);
+        let deliveries = unstored.flat_map(|(it, start)| &it.parcel.deliveries[start..]);
+        deliveries.filter(|it| it.qos != QoS::AtMostOnce && it.message.delivered.is_none()).count()
     }
 
     /// That of the first parcel.

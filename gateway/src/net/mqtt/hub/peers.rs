@@ -24,6 +24,8 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
 const SILENT_LOOKS_MAX: u32 = 120;
 /// A gateway that falls further behind reads all sessions again.
 const NEWS_AGE_MAX: i64 = 10 * SECOND;
+/// How old an entry can be when it is announced. Looking further back would pass the markers of all removed ones.
+const WRITE_AGE_MAX: i64 = 120 * SECOND;
 const NEWS_MAX: usize = 5000;
 const HANDOVER_TIME_MAX: Duration = Duration::from_secs(3);
 const READS_IN_FLIGHT: usize = 32;
@@ -112,10 +114,10 @@ impl Hub {
                 follower.seen.entry(stamp.run()).or_insert(Seen { stamp, next: 0, silent_looks });
             seen.silent_looks = if seen.stamp == stamp { seen.silent_looks + 1 } else { 0 };
             follower.has_missed_news |= first > seen.next;
-            for &(_, news, name) in news.iter().skip(seen.next.saturating_sub(first) as usize) {
+            for &(time, news, name) in news.iter().skip(seen.next.saturating_sub(first) as usize) {
                 match news {
                     News::Changed => _ = follower.changed.insert(name),
-                    News::Queued => self.read_queue_again(name),
+                    News::Queued => self.read_queue_again(name, time - WRITE_AGE_MAX),
                     News::Wanted(run) if run == self.clock.run => self.seats.vacate(name),
                     News::Wanted(_) => {}
                 }
@@ -137,11 +139,11 @@ impl Hub {
         self.store(dead).await
     }
 
-    fn read_queue_again(&self, name: Name) {
+    fn read_queue_again(&self, name: Name, from: i64) {
         if let Some(session) = self.session(name)
             && let Some(live) = &mut session.mailbox.lock().live
         {
-            live.read_store(Stamp::default()..=Stamp::MAX);
+            live.read_store(Stamp::at(from)..=Stamp::MAX);
         }
     }
 
@@ -150,7 +152,7 @@ impl Hub {
             let mut unseen = HashSet::from_iter(self.sessions.lock().by_name.keys().copied());
             let compare = |stored: Stored| {
                 unseen.remove(&stored.0.name);
-                self.read_queue_again(stored.0.name);
+                self.read_queue_again(stored.0.name, 0);
                 follower.changed.extend((!self.agrees_with(&stored)).then_some(stored.0.name));
             };
             self.each_stored(compare).await?;

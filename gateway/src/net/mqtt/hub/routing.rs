@@ -117,6 +117,10 @@ impl Hub {
         }
         let mut mailbox = session.mailbox.lock();
         let after = mailbox.stored_bytes + bytes;
+        if mailbox.is_full || after > self.options.max_queue / 2 {
+            let expires = parcel.deliveries.iter().map(|it| it.message.expires()).max();
+            self.sweep_due.fetch_min(expires.unwrap_or(i64::MAX), Ordering::Relaxed);
+        }
         if session.is_persistent && self.resize_queue(session, &mut mailbox, after, false) {
             return Placement::Stored;
         } else if mailbox.live.as_mut().is_some_and(|live| live.keeps_up(parcel)) {
@@ -130,6 +134,7 @@ impl Hub {
         let was_full = std::mem::replace(&mut mailbox.is_full, true);
         drop(mailbox);
         if !was_full {
+            self.sweep_due.store(0, Ordering::Relaxed);
             let client = session.state.lock().record.as_ref().map(|it| it.client_id.clone());
             tracing::warn!(
                 client = ?client.unwrap_or_default(),
@@ -141,6 +146,11 @@ impl Hub {
 }
 
 impl Subscriber {
+    /// Each token has groups of its own, so that none can take another's messages.
+    fn group(&self) -> (&str, &str) {
+        (&self.filter, &self.session.principal.id)
+    }
+
     #[inline]
     fn wants(&self, message: &Message, from: Stamp) -> bool {
         !(self.options.no_local && self.session.id == from)
@@ -232,7 +242,7 @@ impl<'a> Lists<'a> {
                     }
                 });
                 single.sort_unstable_by_key(|subscriber| Arc::as_ptr(&subscriber.session));
-                grouped.sort_unstable_by(|one, other| one.filter.cmp(&other.filter));
+                grouped.sort_unstable_by(|one, other| one.group().cmp(&other.group()));
             }
             self.branches.clear();
             // A session gets one copy for all its overlapping filters, and one for each group whose turn it has.
@@ -241,7 +251,7 @@ impl<'a> Lists<'a> {
             {
                 self.add(place, message, overlapping);
             }
-            for members in grouped.chunk_by(|one, other| one.filter == other.filter) {
+            for members in grouped.chunk_by(|one, other| one.group() == other.group()) {
                 if let Some(member) = take_turn(members) {
                     self.add(place, message, &[member]);
                 }
@@ -284,14 +294,14 @@ impl<'a> Lists<'a> {
     }
 }
 
-/// The member that has waited longest, among those who are connected and keep up if there are any.
+/// The member that has waited longest, among those who are connected and have the least backlog.
 fn take_turn<'a>(members: &[&'a Subscriber]) -> Option<&'a Subscriber> {
     let last_turn =
         |it: &Subscriber| it.last_turn.as_ref().map_or(0, |at| at.load(Ordering::Relaxed));
     let member = *members.iter().min_by_key(|member| {
         let mailbox = member.session.mailbox.lock();
-        let is_behind = mailbox.live.as_ref().is_none_or(|live| live.is_behind);
-        (mailbox.live.is_none(), is_behind, last_turn(member))
+        let backlog = mailbox.live.as_ref().map(|live| (live.is_behind, live.bytes));
+        (backlog.is_none() && !mailbox.is_elsewhere, backlog.unwrap_or_default(), last_turn(member))
     })?;
     let latest = members.iter().map(|member| last_turn(member)).max()?;
     member.last_turn.as_ref()?.store(latest + 1, Ordering::Relaxed);

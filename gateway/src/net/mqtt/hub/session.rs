@@ -9,6 +9,7 @@ use super::mailbox::Mailbox;
 use crate::base::budget::Held;
 use crate::store::access::Principal;
 use crate::store::broker::Stamp;
+use crate::store::broker::sessions::Scan;
 use crate::store::broker::sessions::{FOREVER, Name, Options, Record};
 
 pub const SECOND: i64 = 1_000_000_000;
@@ -60,7 +61,9 @@ pub fn record_bytes(record: &Record) -> usize {
     let will =
         record.will.as_ref().map(|it| it.topic.len() + it.payload.len() + it.properties.len());
     let filters = record.rights.publish.iter().chain(&record.rights.subscribe);
-    1024 + record.client_id.len()
+    let scans: usize = record.scans.iter().map(Scan::bytes).sum();
+    1024 + scans
+        + record.client_id.len()
         + will.unwrap_or(0)
         + filters.map(|it| 64 + 2 * it.len()).sum::<usize>()
 }

@@ -3,7 +3,7 @@
 //! Locks are taken in this order: `turn`, `sessions`, a session's state, `routes`, a session's mailbox.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
@@ -57,6 +57,8 @@ pub struct Hub {
     pub(super) session_space: Space,
     /// About how much the next sweep has to remove or to count again.
     pub(super) unswept_bytes: AtomicUsize,
+    /// When something expires in a queue that needs the room.
+    pub(super) sweep_due: AtomicI64,
     /// What all queues together may take of a disk that is running short.
     pub disk_room: AtomicU64,
     /// On a shared store.
@@ -111,6 +113,7 @@ impl Hub {
             queue_space: Space::new(options.max_queues, options.metrics.queued_bytes.clone()),
             session_space: Space::new(SESSIONS_BYTES_MAX, Default::default()),
             unswept_bytes: AtomicUsize::new(0),
+            sweep_due: AtomicI64::new(i64::MAX),
             disk_room: AtomicU64::new(u64::MAX),
             peers: engine.is_shared().then(Mutex::default),
             engine,

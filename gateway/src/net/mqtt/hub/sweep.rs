@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use saltline_engine::encoding::Malformed;
 use saltline_engine::{CatalogChange, CatalogEntry, Error, Write};
 
 use super::session::{SECOND, Session};
@@ -30,6 +29,7 @@ impl Hub {
     pub async fn sweep_regularly(&self, tokens: &Tokens) {
         let (mut queues_swept, mut all_swept) = (None::<Instant>, Instant::now());
         let unswept_bytes_max = (self.options.max_queue / 4).min(128 << 20);
+        let mut has_failed = false;
         loop {
             let started = Instant::now();
             let outcome = async {
@@ -43,6 +43,7 @@ impl Hub {
                 }
                 if queues_swept.is_none_or(|at| at.elapsed() >= QUEUES_EVERY)
                     || self.unswept_bytes.load(Ordering::Relaxed) > unswept_bytes_max
+                    || self.sweep_due.load(Ordering::Relaxed) <= time::now()
                 {
                     self.sweep_queues().await?;
                     queues_swept = Some(started);
@@ -50,9 +51,11 @@ impl Hub {
                 all_swept = if is_thorough { started } else { all_swept };
                 Ok::<_, Error>(())
             };
-            if let Err(error) = outcome.await {
-                tracing::debug!("retained and queued messages could not be swept: {error}");
+            let outcome = outcome.await;
+            if let (Err(error), false) = (&outcome, has_failed) {
+                tracing::warn!("retained and queued messages cannot be swept for now: {error}");
             }
+            has_failed = outcome.is_err();
             tokio::time::sleep(LOOK_EVERY.max(4 * started.elapsed())).await;
         }
     }
@@ -78,6 +81,7 @@ impl Hub {
 
     async fn sweep_queues(&self) -> Result<(), Error> {
         self.unswept_bytes.store(0, Ordering::Relaxed);
+        self.sweep_due.store(i64::MAX, Ordering::Relaxed);
         let (start, now) = (*self.routed.lock(), time::now());
         let sessions = self.sessions.lock().by_id.values().cloned().collect_vec();
         let before = sessions.iter().map(|it| it.mailbox.lock().stored_bytes).collect_vec();
@@ -88,13 +92,20 @@ impl Hub {
         };
         let (mut counted, mut with_bodies) =
             (HashMap::<Stamp, usize>::default(), HashSet::default());
-        let mut pages = Pages::under(&*self.engine, keys::QUEUE);
+        let is_crowded = |session: &Session| {
+            let mailbox = session.mailbox.lock();
+            mailbox.is_full || mailbox.stored_bytes > self.options.max_queue / 2
+        };
+        let (mut pages, mut unreadable) = (Pages::under(&*self.engine, keys::QUEUE), 0);
         while let Some(page) = pages.next().await? {
             let (mut unwanted, mut expired) = (Vec::new(), 0);
             for entry in page {
-                let (id, part, _) = keys::parts_of_queued(&entry.key).ok_or(Malformed)?;
+                let Some((id, part, _)) = keys::parts_of_queued(&entry.key) else { continue };
                 let (id, is_entry) = (Stamp(id), part == QueuePart::Entry as u8);
-                let summary = is_entry.then(|| Summary::of(&entry)).transpose()?;
+                let Ok(summary) = is_entry.then(|| Summary::of(&entry)).transpose() else {
+                    unreadable += 1;
+                    continue;
+                };
                 let session = self.sessions.lock().by_id.get(&id).cloned();
                 let is_absent = |it: &Session| {
                     let mailbox = it.mailbox.lock();
@@ -107,16 +118,22 @@ impl Hub {
                     Some(summary)
                         if summary.expires <= now && session.as_deref().is_some_and(is_absent) =>
                     {
-                        expired += summary.count()?;
+                        expired += summary.count().unwrap_or_default();
                     }
-                    Some(Summary { stamp, bytes, has_bodies, .. }) => {
+                    Some(Summary { stamp, bytes, has_bodies, expires, .. }) => {
+                        if expires > now && session.as_deref().is_some_and(is_crowded) {
+                            self.sweep_due.fetch_min(expires, Ordering::Relaxed);
+                        }
                         *counted.entry(id).or_default() +=
                             if is_counted(stamp) { bytes } else { 0 };
                         with_bodies.extend(has_bodies.then_some(stamp));
                         continue;
                     }
                     None => {
-                        let messages = Value::decode(&entry.value)?.messages.into_iter().flatten();
+                        let messages = Value::decode(&entry.value)
+                            .into_iter()
+                            .flat_map(|it| it.messages)
+                            .flatten();
                         *counted.entry(id).or_default() +=
                             messages.map(|it| it.bytes()).sum::<usize>();
                         continue;
@@ -131,6 +148,11 @@ impl Hub {
         for (session, before) in sessions.iter().zip(before) {
             let counted = counted.get(&session.id).copied().unwrap_or_default();
             self.count_queued(session, counted as i64 - before as i64);
+        }
+        if unreadable > 0 {
+            // They may be a later release's, and point to bodies.
+            tracing::warn!("{unreadable} entries of MQTT queues cannot be read, and are kept");
+            return Ok(());
         }
         let mut pages = Pages::under(&*self.engine, keys::BODY);
         while let Some(page) = pages.next().await? {

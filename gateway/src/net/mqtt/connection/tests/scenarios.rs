@@ -54,6 +54,25 @@ fn a_refusal_is_in_the_version_of_the_client() {
 }
 
 #[test]
+fn a_ping_waits_for_the_answers_before_it_but_not_for_long() {
+    let mut server = Server::new(0);
+    let bytes = [encode(&publish(QoS::AtLeastOnce, 1, "t", 1)), ping()].concat();
+    server.take(&bytes);
+    server.connection.handle_stored();
+    assert!(matches!(
+        decode(&mut server.connection.output)[..],
+        [Packet::PubAck(_), Packet::PingResp(_)]
+    ));
+    server.take(&bytes);
+    assert!(server.connection.output.is_empty() && server.wait(SECOND));
+    server.connection.handle_stored();
+    assert!(matches!(
+        decode(&mut server.connection.output)[..],
+        [Packet::PingResp(_), Packet::PubAck(_)]
+    ));
+}
+
+#[test]
 fn silence_for_one_and_a_half_intervals_ends_it_with_the_will() {
     let mut server = Server::new(10);
     assert!(server.wait(14 * SECOND));
@@ -106,7 +125,7 @@ fn a_takeover_reads_on_until_it_is_quiet_and_keeps_the_will() {
 }
 
 #[test]
-fn a_shutdown_cuts_off_a_client_that_is_never_quiet_and_drops_the_will() {
+fn a_shutdown_cuts_off_a_client_that_is_never_quiet_and_keeps_the_will() {
     let mut server = Server::new(0);
     server.connection.drain(server.now, Reason::ServerShuttingDown);
     for _ in 0..124 {
@@ -114,7 +133,7 @@ fn a_shutdown_cuts_off_a_client_that_is_never_quiet_and_drops_the_will() {
         server.take(&ping());
     }
     assert!(!server.wait(40 * MILLISECOND));
-    assert_eq!(server.finish(), (Some(Reason::ServerShuttingDown), false));
+    assert_eq!(server.finish(), (Some(Reason::ServerShuttingDown), true));
 }
 
 #[test]
@@ -163,7 +182,7 @@ fn a_rejected_message_gets_its_reason_and_frees_its_packet_id() {
     let [Packet::PubAck(a), Packet::PubRec(b), Packet::PubRec(c)] = &acks[..] else {
         panic!("{acks:?}");
     };
-    assert_eq!(a.reason, PubAckReason::TopicNameInvalid);
+    assert_eq!(a.reason, PubAckReason::NoMatchingSubscribers);
     assert_eq!([b.reason, c.reason], [PubRecReason::NotAuthorized, PubRecReason::Success]);
     assert_eq!(server.writes.concat(), ["a", "b", "c"]);
 }
