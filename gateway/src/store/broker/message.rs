@@ -14,6 +14,7 @@ const SECOND: i64 = 1_000_000_000;
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
+#[allow(clippy::enum_variant_names, reason = "the names in the specification")]
 pub enum QoS {
     #[default]
     AtMostOnce,

@@ -58,6 +58,7 @@ pub enum Packet {
 
 /// By its first byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::enum_variant_names, reason = "the names in the specification")]
 pub enum AckKind {
     PubAck = 0x40,
     PubRec = 0x50,
