@@ -252,8 +252,7 @@ impl Segment {
     /// Only a file that is gone, cut short or unreadable for good is damage. A lack of memory or descriptors passes.
     fn classify(&self, cause: io::Error) -> Error {
         let path = self.path().display();
-        // The second is a file system's own checksum.
-        let is_read_error = matches!(Errno::from_io_error(&cause), Some(Errno::IO | Errno::BADMSG));
+        let is_read_error = is_read_error(&cause);
         match cause.kind() {
             ErrorKind::NotFound => self.fail(format!("{path} is missing")),
             ErrorKind::UnexpectedEof => self.fail(format!("{path} is cut short")),
@@ -273,4 +272,9 @@ impl Segment {
         self.file.has_failed.store(true, Ordering::Relaxed);
         Error::Damaged(cause)
     }
+}
+
+/// The disk could not give the bytes, or they fail a file system's own checksum.
+pub(super) fn is_read_error(cause: &io::Error) -> bool {
+    matches!(Errno::from_io_error(cause), Some(Errno::IO | Errno::BADMSG))
 }

@@ -5,11 +5,11 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use saltline_log::{Error as FileError, HEADER_BYTES, RECORD_OVERHEAD_BYTES};
+use saltline_log::{Error as FileError, HEADER_BYTES, RECORD_OVERHEAD_BYTES, Record};
 use saltline_sdk::RowKey;
 
 use super::index::Index;
-use super::reader::{Extent, Segment, SegmentFiles};
+use super::reader::{Extent, Segment, SegmentFiles, is_read_error};
 use crate::embedded::codec::{Page, row_key};
 use crate::embedded::folder::{Contents, SegmentName};
 use crate::model::{Error, Scan};
@@ -112,7 +112,7 @@ impl Segment {
         let hole_after = |index: &Index, until| {
             self.hole(end_of(index), index.last().map(|(_, key)| key), until)
         };
-        let searched = saltline_log::recover(self.path(), |record| {
+        let mut visit = |record: Record<'_>| {
             if !Page::is_one(record.payload) {
                 // The index comes right after the pages, and the trailer says where that is.
                 pages_end = Index::decode_trailer(record.payload).ok().or(Some(record.offset));
@@ -127,10 +127,18 @@ impl Segment {
                 index.add_page(record.offset..end, &row_key(&last.device, last.oldest)?);
             }
             Ok::<_, Error>(())
+        };
+        let mut visited = Ok(());
+        let searched = saltline_log::recover(self.path(), |record| {
+            if visited.is_ok() {
+                visited = visit(record);
+            }
+            Ok(())
         });
+        visited?;
         match searched {
             // What lies past the read error is one hole.
-            Err(Error::Unavailable(_)) if self.is_unreadable() => {}
+            Err(FileError::Io { cause, .. }) if is_read_error(&cause) && self.is_unreadable() => {}
             searched => drop(searched?),
         }
         let last = self.extent.keys.end();
