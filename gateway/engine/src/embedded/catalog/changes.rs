@@ -106,11 +106,9 @@ pub fn scan(
         None => return stored(keys),
     };
     let (layer, began) = (newest.clone(), Instant::now());
-    let is_kept = move |entry: &Result<KvPair, Error>| {
-        !entry.as_ref().is_ok_and(|(key, _)| layer.keys.read().removed.contains_key(key))
-    };
     let past_gap = newest.gap_end(&keys.start)..keys.end.clone();
-    let mut older = scan(older, past_gap, order, stored).filter(is_kept).peekable();
+    let mut older =
+        scan(older, past_gap, order, stored).filter(move |old| !layer.hides(old)).peekable();
     if order == Order::Ascending {
         let first = older.peek().map_or(Ok(&keys.end), |entry| entry.as_ref().map(|(key, _)| key));
         if let Ok(first) = first
@@ -126,10 +124,18 @@ pub fn scan(
         Err(_) => Ordering::Greater,
     };
     let both = newest.clone().puts(keys, order).merge_join_by(older, compare);
+    // A key that is removed during the scan leaves `puts`, which would uncover the value that it had replaced.
+    let layer = newest.clone();
+    let both =
+        both.filter(move |entry| !matches!(entry, EitherOrBoth::Right(old) if layer.hides(old)));
     Box::new(both.map(|entry| entry.map_left(Ok).reduce(|put, _| put)))
 }
 
 impl Changes {
+    fn hides(&self, older: &Result<KvPair, Error>) -> bool {
+        older.as_ref().is_ok_and(|(key, _)| self.keys.read().removed.contains_key(key))
+    }
+
     /// It holds no lock between two entries.
     fn puts(self: Arc<Self>, keys: Range<Slice>, order: Order) -> impl Iterator<Item = KvPair> {
         let (mut start, mut end) = (Bound::Included(keys.start), Bound::Excluded(keys.end));
@@ -168,6 +174,16 @@ mod tests {
     use std::rc::Rc;
 
     use super::*;
+
+    #[test]
+    fn a_removal_during_a_scan_does_not_uncover_a_replaced_value() {
+        let (layers, key) = ([Arc::<Changes>::default()], Slice::from("key"));
+        let stored = |_| -> Entries { Box::new(std::iter::once(Ok(("key".into(), "old".into())))) };
+        layers[0].keys.write().set(key.clone(), Some("new".into()));
+        let mut entries = scan(&layers, "a".into().."z".into(), Order::Ascending, &stored);
+        layers[0].keys.write().set(key, None);
+        assert!(entries.next().is_none());
+    }
 
     #[test]
     fn reading_a_queue_from_its_start_passes_each_removed_entry_once() {

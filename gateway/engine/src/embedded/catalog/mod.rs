@@ -28,7 +28,10 @@ use crate::model::{ALL_KEYS, CatalogChange, CatalogEntry, Error, Order};
 const STALE_SHARE_MAX: f64 = 0.2;
 const RECLAIMED_BYTES_MIN: u64 = 128 << 10;
 /// Keeps up with checkpoints that each replace a sixteenth of the bulk data.
-const TREES_PER_RECLAIM: usize = 2;
+const SHARDS_PER_RECLAIM: usize = 2;
+/// Small entries that come and go must not keep large ones being rewritten, so the main tree rests
+/// this many times as long as its rewrite took.
+const REST_PER_REWRITE: u32 = 10;
 /// After a delete, a large catalog waits longer to be rewritten, so that many deletes share that cost.
 const REWRITTEN_BYTES_PER_SECOND: u64 = 256 << 10;
 const REWRITE_PAUSE: RangeInclusive<Duration> = Duration::from_secs(10)..=Duration::from_secs(3600);
@@ -47,6 +50,8 @@ pub struct CatalogStore {
     bulk_prefixes: &'static [&'static str],
     /// When the trees are rewritten without their removed entries.
     rewrite_due: Mutex<Option<Instant>>,
+    /// Until then the main tree is not rewritten for its share of removals.
+    main_rests_until: Mutex<Instant>,
 }
 
 impl CatalogStore {
@@ -65,6 +70,7 @@ impl CatalogStore {
                 shards: Vec::new(),
                 bulk_prefixes,
                 rewrite_due: None.into(),
+                main_rests_until: Instant::now().into(),
             })
         };
         let error = match unsplit()?.split(folder, damage) {
@@ -140,6 +146,10 @@ impl CatalogStore {
             let shard = self.shard_of(key);
             let tree = shard.unwrap_or(&self.main);
             let bytes = tree.lsm.read().set(key, value.as_deref());
+            // Bulk data is cut in place, and a key that is removed may be set again before the flush.
+            if shard.is_some() || value.is_none() {
+                tree.holds_replaced.store(true, Ordering::Relaxed);
+            }
             *if shard.is_some() { &mut added.bulk_bytes } else { &mut added.other_bytes } += bytes;
         }
     }
@@ -197,17 +207,28 @@ impl CatalogStore {
 
     /// Rewrites the trees that have the most to give back.
     fn reclaim(&self, free_bytes: u64) -> Result<(), Error> {
-        let stale_share = |(number, tree): (usize, &Tree)| {
-            let lsm = tree.lsm.read();
-            let removed = lsm.removed_share();
-            // The main tree mostly grows, so rewriting it for its new entries would free nothing.
-            let share = if number == 0 { removed } else { removed.max(lsm.replacing_share()) };
-            if (RECLAIMED_BYTES_MIN..free_bytes).contains(&lsm.disk_bytes()) { share } else { 0.0 }
+        let is_worth = |lsm: &Lsm, room| (RECLAIMED_BYTES_MIN..room).contains(&lsm.disk_bytes());
+        let stale_share = |shard: &Tree| {
+            let lsm = shard.lsm.read();
+            if is_worth(&lsm, free_bytes) {
+                lsm.removed_share().max(lsm.replacing_share())
+            } else {
+                0.0
+            }
         };
-        let trees = self.trees().enumerate().map(stale_share).zip(self.trees());
-        let due = trees.filter(|(share, _)| *share > STALE_SHARE_MAX);
-        let mut stalest = due.k_largest_by(TREES_PER_RECLAIM, |a, b| a.0.total_cmp(&b.0));
-        stalest.try_for_each(|(_, tree)| tree.rewrite())?;
+        let shards = self.shards.iter().map(stale_share).zip(&self.shards);
+        let due = shards.filter(|(share, _)| *share > STALE_SHARE_MAX);
+        let mut stalest = due.k_largest_by(SHARDS_PER_RECLAIM, |a, b| a.0.total_cmp(&b.0));
+        stalest.try_for_each(|(_, shard)| shard.rewrite())?;
+
+        // The main tree mostly grows, so rewriting it for its new entries would free nothing.
+        let (began, main) = (Instant::now(), self.main.lsm.read());
+        let is_stale = is_worth(&main, free_bytes / 2) && main.removed_share() > STALE_SHARE_MAX;
+        drop(main);
+        if is_stale && began >= *self.main_rests_until.lock() {
+            self.main.rewrite()?;
+            *self.main_rests_until.lock() = Instant::now() + began.elapsed() * REST_PER_REWRITE;
+        }
 
         // A few removals may stand for most of the bytes.
         if self.trees().any(Tree::has_removals) {
@@ -215,7 +236,8 @@ impl CatalogStore {
         }
         if self.rewrite_due.lock().take_if(|due| *due <= Instant::now()).is_some() {
             for tree in self.trees() {
-                let is_due = tree.has_removals() && tree.lsm.read().disk_bytes() < free_bytes / 2;
+                let is_stale = tree.has_removals() || tree.holds_replaced.load(Ordering::Relaxed);
+                let is_due = is_stale && tree.lsm.read().disk_bytes() < free_bytes / 2;
                 is_due.then(|| tree.rewrite()).transpose()?;
             }
         }
@@ -279,4 +301,37 @@ impl CatalogStore {
 /// Reads every entry of the tree in `folder`, which opening it may change.
 pub fn check(folder: &Path) -> Result<(), Error> {
     Lsm::open(folder)?.scan(ALL_KEYS, Order::Ascending).try_for_each(|entry| entry.map(drop))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn what_a_delete_replaces_leaves_the_files() {
+        let root = tempfile::tempdir().unwrap();
+        let (folder, _lock) = Folder::open(root.path().into()).unwrap();
+        let catalog =
+            CatalogStore::open(&folder, &["bulk/"], &DamageLog::open(root.path())).unwrap();
+        let store = |changes: &[CatalogChange]| {
+            catalog.apply(changes, &mut Unflushed::default());
+            catalog.flush().unwrap();
+        };
+        let secrets = || {
+            let tables = catalog.trees().flat_map(|tree| tree.lsm.read().open_tables().unwrap());
+            let mut bytes = Vec::new();
+            tables.for_each(|(mut file, _)| _ = file.read_to_end(&mut bytes).unwrap());
+            String::from_utf8_lossy(&bytes).matches("secret").count()
+        };
+        store(&[CatalogChange::put("bulk/1", "secret"), CatalogChange::put("tag", "secret")]);
+        assert_eq!(secrets(), 2);
+
+        let removal = CatalogChange { key: "tag".into(), value: None };
+        store(&[CatalogChange::put("bulk/1", "cut"), removal, CatalogChange::put("tag", "new")]);
+        catalog.rewrite_within(Duration::ZERO);
+        catalog.compact(u64::MAX).unwrap();
+        assert_eq!(secrets(), 0);
+    }
 }

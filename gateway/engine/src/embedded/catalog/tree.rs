@@ -22,6 +22,8 @@ pub struct Tree {
     pub lsm: RwLock<Lsm>,
     /// Whether its files may still hold the bytes of entries that went with a delete of points.
     pub holds_deleted: AtomicBool,
+    /// Whether a delete may have replaced an entry since the last rewrite, which leaves no removal to count.
+    pub holds_replaced: AtomicBool,
     folder: PathBuf,
     /// What it holds, for a report.
     contents: String,
@@ -40,7 +42,8 @@ impl Tree {
             opened => opened?,
         };
         let (lsm, contents, holds_deleted) = (lsm.into(), contents.into(), true.into());
-        Ok(Self { lsm, holds_deleted, folder, contents, damaged: false.into() })
+        let (holds_replaced, damaged) = Default::default();
+        Ok(Self { lsm, holds_deleted, holds_replaced, folder, contents, damaged })
     }
 
     pub fn flush(&self) -> Result<(), Error> {
@@ -57,8 +60,11 @@ impl Tree {
 
     /// Rewrites its tables without the entries that are replaced or removed.
     pub fn rewrite(&self) -> Result<(), Error> {
-        self.flush()?;
-        self.lsm.read().compact_all().inspect_err(|error| self.note(error))
+        let held_replaced = self.holds_replaced.swap(false, Ordering::Relaxed);
+        let compact = |()| self.lsm.read().compact_all().inspect_err(|error| self.note(error));
+        self.flush().and_then(compact).inspect_err(|_| {
+            self.holds_replaced.fetch_or(held_replaced, Ordering::Relaxed);
+        })
     }
 
     /// Compares its tables with their checksums.
