@@ -1,13 +1,12 @@
 //! Who may do what. `docs/security.md` is the manual.
 
 pub mod admin_file;
+mod denial;
 mod hardware;
 mod policy;
 mod principal;
-
 pub mod refusals;
 mod rights;
-
 mod tokens;
 mod visibility;
 
@@ -15,10 +14,11 @@ use std::sync::Arc;
 
 use saltline_engine::Engine;
 
+pub use self::denial::Denial;
 use self::hardware::Hardware;
 pub use self::policy::{Auth, Endpoint, Mode, decide};
 pub use self::principal::Principal;
-use self::refusals::{Cause, Refusal, Refusals};
+use self::refusals::Refusals;
 pub use self::rights::{DeviceSpan, Kind, Rights};
 pub use self::tokens::{Token, Tokens};
 pub use self::visibility::Visibility;
@@ -30,43 +30,6 @@ use crate::base::secret;
 pub enum Certificate {
     Device(Arc<Principal>),
     Nameless,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Denial {
-    #[error("this gateway needs a token; `saltline token create` makes one")]
-    Missing,
-    #[error("what was sent is not a token, which is slt_ and 28 more characters")]
-    Malformed,
-    #[error("the certificate does not have one common name that is a device id")]
-    Nameless,
-    #[error("the token is unknown, or has been revoked")]
-    Unknown,
-    #[error("the token has expired")]
-    Expired,
-    #[error("the token cannot be checked: {0}")]
-    Unchecked(#[from] saltline_engine::Error),
-}
-
-impl Denial {
-    pub fn refusal(&self) -> Refusal {
-        match self {
-            Self::Missing => Refusal(Cause::NoToken, "it sent no token"),
-            Self::Malformed => Refusal(
-                Cause::BadToken,
-                "its password is not a token, which is slt_ and 28 more characters",
-            ),
-            Self::Nameless => Refusal(
-                Cause::Certificate,
-                "its certificate does not have one common name that is a device id",
-            ),
-            Self::Unknown => Refusal(Cause::BadToken, "its token is unknown, or has been revoked"),
-            Self::Expired => Refusal(Cause::BadToken, "its token has expired"),
-            Self::Unchecked(_) => {
-                Refusal(Cause::Unavailable, "its token cannot be checked while storage is away")
-            }
-        }
-    }
 }
 
 pub struct Access {
