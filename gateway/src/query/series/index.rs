@@ -213,12 +213,25 @@ impl SeriesIndex {
     }
 
     fn apply(&self, records: &[Record], tables: &mut Tables, is_sweep: bool) {
+        let mut alike = foldhash::HashMap::default();
         for record in records {
+            let describe = |tables: &mut Tables| {
+                let (layout, row) = self.naming.describe(record);
+                tables.entry(&layout, &row)
+            };
             let has_changed = if record.metrics.is_empty() {
                 tables.remove(&record.id)
+            } else if let Some((likeness, own)) = self.naming.likeness(record) {
+                let entry = alike.entry(likeness).or_insert_with(|| describe(tables));
+                entry
+                    .row
+                    .iter_mut()
+                    .zip(own)
+                    .for_each(|(cell, text)| *cell = tables.symbols.intern(text));
+                tables.set(entry)
             } else {
-                let (layout, row) = self.naming.describe(record);
-                tables.set(&layout, &row)
+                let entry = describe(tables);
+                tables.set(&entry)
             };
             // Nobody told of this change, so the inbox may take a lost name for old news.
             if has_changed && is_sweep {

@@ -113,12 +113,40 @@ impl<'a> Series<'a> {
     }
 }
 
+/// Devices for which it is equal have one layout, and rows that differ only in their first columns.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Likeness<'a>(&'a str, Vec<&'a String>, &'a [(Arc<str>, Kind)]);
+
 impl Naming {
+    fn prefix(&self, id: &str) -> &str {
+        let prefixes = self.databases.values().filter(|prefix| id.starts_with(*prefix));
+        prefixes.max_by_key(|prefix| prefix.len()).map_or("", String::as_str)
+    }
+
+    /// With those first columns, for a device whose id says nothing about its series. It costs far less than a layout.
+    pub fn likeness<'a>(
+        &'a self,
+        record: &'a Record,
+    ) -> Option<(Likeness<'a>, impl Iterator<Item = &'a str>)> {
+        let Record { id, metrics, tags, origins } = record;
+        let prefix = self.prefix(id);
+        let own = &id[prefix.len()..];
+        let is_plain = origins.is_empty()
+            && !own.contains('=')
+            && metrics.iter().all(|(name, _)| !name.starts_with(own));
+        let ids = [&**id].into_iter().chain((!prefix.is_empty()).then_some(own));
+        is_plain.then(|| {
+            (
+                Likeness(prefix, tags.keys().collect(), metrics),
+                ids.chain(tags.values().map(String::as_str)),
+            )
+        })
+    }
+
     /// The layout of a device, and its row.
     pub fn describe<'a>(&'a self, record: &'a Record) -> (Layout<'a>, Vec<Cow<'a, str>>) {
         let Record { id, metrics, tags, origins } = record;
-        let prefixes = self.databases.values().filter(|prefix| id.starts_with(*prefix));
-        let prefix = prefixes.max_by_key(|prefix| prefix.len()).map_or("", String::as_str);
+        let prefix = self.prefix(id);
         let (own, mut row) = (&id[prefix.len()..], Row(vec![Cow::from(&**id)]));
         let own_id = if prefix.is_empty() { ID } else { row.add(own) };
         let described = row.add_all(borrowed(tags));

@@ -34,6 +34,12 @@ struct Table {
     cells: Vec<Symbol>,
 }
 
+/// A device's row, and the table that it belongs in.
+pub(super) struct Entry {
+    table: u32,
+    pub row: Vec<Symbol>,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 struct Place {
     table: u32,
@@ -43,27 +49,31 @@ struct Place {
 const NOWHERE: Place = Place { table: u32::MAX, row: 0 };
 
 impl Tables {
+    pub(super) fn entry(&mut self, layout: &Layout<'_>, row: &[impl AsRef<str>]) -> Entry {
+        let row = row.iter().map(|text| self.symbols.intern(text.as_ref())).collect();
+        Entry { table: self.number_of(layout), row }
+    }
+
     /// Adds or replaces a device, and tells whether it had another layout before.
-    pub(super) fn set(&mut self, layout: &Layout<'_>, row: &[impl AsRef<str>]) -> bool {
-        let row = Vec::from_iter(row.iter().map(|text| self.symbols.intern(text.as_ref())));
-        let (table, id) = (self.number_of(layout), row[ID] as usize);
+    pub(super) fn set(&mut self, entry: &Entry) -> bool {
+        let (table, row, id) = (entry.table, &entry.row[..], entry.row[ID] as usize);
         self.places.resize(self.places.len().max(id + 1), NOWHERE);
         self.swept.resize(self.swept.len().max(id / 64 + 1), 0);
         self.swept[id / 64] |= 1 << (id % 64);
         let old = self.places[id];
         if old.table == table {
             let cells = &mut self.tables[table as usize].cells[old.row as usize * row.len()..];
-            self.removals += usize::from(!cells.starts_with(&row));
-            cells[..row.len()].copy_from_slice(&row);
+            self.removals += usize::from(!cells.starts_with(row));
+            cells[..row.len()].copy_from_slice(row);
             return false;
         }
         self.remove_symbol(row[ID]);
         let cells = &mut self.tables[table as usize].cells;
         self.places[id] = Place { table, row: (cells.len() / row.len()) as u32 };
-        cells.extend_from_slice(&row);
-        self.bytes += size_of_val(&row[..]);
+        cells.extend_from_slice(row);
+        self.bytes += size_of_val(row);
         self.devices += 1;
-        self.series += layout.series.len();
+        self.series += self.tables[table as usize].layout.series.len();
         old != NOWHERE
     }
 
@@ -123,7 +133,9 @@ impl Tables {
         let old = std::mem::take(self);
         for Table { layout, cells } in &old.tables {
             for row in cells.chunks_exact(layout.width) {
-                self.set(layout, &Vec::from_iter(row.iter().map(|&cell| old.symbols.get(cell))));
+                let entry = self
+                    .entry(layout, &Vec::from_iter(row.iter().map(|&cell| old.symbols.get(cell))));
+                self.set(&entry);
             }
         }
     }

@@ -287,6 +287,10 @@ class Generator:
         if self.chance.random() < 0.2 and self.measurement != ALIGNED:
             columns = f"integral({temp}{self.pick('', ', 1h')})"
             return f"SELECT {columns} FROM {self.source()}{self.where()}{group}"
+        if self.chance.random() < 0.15:
+            # InfluxDB settles ties in one way only among a dozen points or fewer.
+            column = f"mode({self.field('level', 'state')})"
+            return f"SELECT {column} FROM {self.source()}{self.where()} GROUP BY time(1h), *{self.fill()}"
         columns = self.pick(
             f"{self.pick('max', 'min', 'first', 'last')}({temp}){beside}",
             f"percentile({temp}, {self.pick(90, 66)}){beside}",

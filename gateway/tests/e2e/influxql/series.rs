@@ -39,6 +39,56 @@ fn lines_come_back_under_their_own_names_also_after_a_restart() {
 }
 
 #[test]
+fn lines_as_release_0_2_0_stored_them_are_found() {
+    let mut gateway = Gateway::start();
+    // It kept a line's device and metric names, and nothing else of it.
+    gateway.write("pi-7", r#"{"ts":1700000000,"cpu.usage{core=0}":1,"sensor.temp.value":2}"#);
+    gateway.write("floor=2,site=San%20Jose", r#"{"ts":1700000000,"weather.temp":3}"#);
+    gateway.write("power", r#"{"ts":1700000000,"power.watts":4}"#);
+    gateway.kill();
+    gateway.run();
+    let series = r"cpu,core=0,device=pi-7 power sensor,device=pi-7 sensor.temp,device=pi-7 weather,floor=2,site=San\ Jose";
+    assert_eq!(listed(&gateway, "", "SHOW SERIES FROM /^[^t]/"), series);
+    // Writing the series again settles where its measurement ends.
+    write(&gateway, "", "sensor.temp,device=pi-7 value=5 1700000001");
+    assert_eq!(listed(&gateway, "", r#"SELECT value FROM "sensor.temp""#), "2 5");
+    assert_eq!(
+        listed(&gateway, "", "SHOW MEASUREMENTS WITH MEASUREMENT =~ /sensor/"),
+        "sensor.temp"
+    );
+}
+
+#[test]
+fn many_devices_keep_their_own_tags_through_changes() {
+    let mut gateway = Gateway::stopped(&[]);
+    gateway.configure("[line_protocol]\ndevice_tags = ['firmware']");
+    gateway.run();
+    // Often enough for the index to drop the values that are gone.
+    for round in 0..5 {
+        let line = |device| {
+            format!(
+                "m,device=d{device:03},firmware={round}.{device},site=s{} v={device} 1700000000\n",
+                device % 3
+            )
+        };
+        write(&gateway, "", String::from_iter((0..600).map(line)));
+        let chosen = format!(
+            "SELECT v FROM m WHERE firmware = '{round}.599' AND site = 's2' AND device = 'd599'"
+        );
+        assert_eq!(listed(&gateway, "", &chosen), "599");
+    }
+    assert_eq!(
+        listed(&gateway, "", "SHOW TAG VALUES FROM m WITH KEY = firmware LIMIT 3 OFFSET 1"),
+        "4.1 4.10 4.100"
+    );
+    assert_eq!(
+        listed(&gateway, "", "SHOW SERIES FROM m WHERE site = 's1' LIMIT 1 OFFSET 2"),
+        "m,device=d007,firmware=4.7,site=s1"
+    );
+    assert_eq!(listed(&gateway, "", "SELECT count(v) FROM m GROUP BY site"), "200 200 200");
+}
+
+#[test]
 fn telemetry_has_every_metric_and_follows_writes_tags_and_deletes() {
     let gateway = Gateway::start();
     let fields = || rows(&gateway, "", "SHOW FIELD KEYS FROM telemetry");

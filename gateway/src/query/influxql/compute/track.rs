@@ -66,7 +66,7 @@ impl Track {
             let is_text = matches!(value, Value::Text(_));
             met.texts |= is_text;
             met.numbers |= !is_text && !value.is_null();
-            let is_taken = !value.is_null() && !(is_text && call.for_numbers.is_some());
+            let is_taken = !(value.is_null() || is_text && call.for_numbers.is_some());
             (is_taken && is_wanted(time)).then_some((time, value, row))
         });
         let function = match &call.function {
