@@ -118,8 +118,9 @@ pub const INFLUXQL_BYTES_MAX: usize = 112 << 20;
 pub const INFLUXQL_REQUESTS_MAX: usize = 6;
 /// In one request, apart from plain lists of values.
 pub const REGEXES_MAX: usize = 64;
-/// Once compiled.
+/// Once compiled: this, and so many times its text.
 pub const REGEX_BYTES_MAX: usize = 128 << 10;
+pub const REGEX_GROWTH_MAX: usize = 96;
 pub const SERIES_INDEX_BYTES_MAX: usize = 1 << 30;
 /// Past this, the index is not kept until InfluxQL is first used.
 pub const UNUSED_SERIES_INDEX_BYTES_MAX: usize = 128 << 20;

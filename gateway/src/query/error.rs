@@ -40,7 +40,7 @@ pub enum QueryError {
     Task(#[from] tokio::task::JoinError),
 }
 
-fn named(gaps: &[Gap]) -> String {
+pub(super) fn named(gaps: &[Gap]) -> String {
     const NAMED_MAX: usize = 5;
     let name = |Gap { loss, device, times }: &Gap| {
         let device = if device.is_empty() { "any device".into() } else { format!("{device:?}") };

@@ -319,4 +319,6 @@ fn influxql_fails_where_it_may_have_lost_points() {
     };
     assert_eq!(count(format!("\"name\" != '{LOST}'")), json!([[0, 2 * SECONDS]]));
     assert_eq!(count(format!("time < {START}s")), json!([]));
+    gateway.write("web", &json!({ "ts": START + SECONDS / 2, "cpu.idle": 1 }).to_string());
+    assert_eq!(influxql::rows(&gateway, "", "SELECT count(idle) FROM cpu"), json!([[0, 1]]));
 }

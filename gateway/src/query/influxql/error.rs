@@ -1,7 +1,10 @@
 //! Why a statement has no answer.
 
+use saltline_engine::Gap;
+
 use crate::base::limits::INFLUXQL_BYTES_MAX;
 use crate::query::QueryError;
+use crate::query::error::named;
 use crate::query::series::IndexError;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,8 +22,10 @@ pub enum Error {
     NotExecuted,
     #[error("the client stopped reading")]
     Abandoned,
+    #[error("damage may have cost points of {}; have an admin accept the loss (saltline losses)", named(.0))]
+    Lost(Vec<Gap>),
     #[error(transparent)]
-    Query(#[from] QueryError),
+    Query(QueryError),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -29,9 +34,19 @@ pub fn invalid(cause: impl ToString) -> Error {
     Error::Invalid(cause.to_string())
 }
 
+impl From<QueryError> for Error {
+    fn from(error: QueryError) -> Self {
+        match error {
+            QueryError::Lost(gaps) => Self::Lost(gaps),
+            QueryError::Engine(saltline_engine::Error::Lost(gap)) => Self::Lost(vec![gap]),
+            other => Self::Query(other),
+        }
+    }
+}
+
 impl From<saltline_engine::Error> for Error {
     fn from(error: saltline_engine::Error) -> Self {
-        Self::Query(error.into())
+        QueryError::from(error).into()
     }
 }
 

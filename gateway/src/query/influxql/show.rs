@@ -159,7 +159,7 @@ impl Lister<'_> {
     fn field_keys(&mut self, name: &str, parts: &[Part<'_>], window: Window) -> Result<()> {
         let mut fields = BTreeMap::<String, BTreeSet<Kind>>::new();
         for part in parts {
-            part.try_each_field(|name, kind| {
+            part.try_each_field(part.rows(), |name, kind| {
                 if let Some(kinds) = fields.get_mut(name) {
                     kinds.insert(kind);
                     return Ok(());

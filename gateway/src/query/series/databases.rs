@@ -25,6 +25,8 @@ impl Scope {
 pub struct Databases {
     /// Each name, which may be `database/policy`, with its device prefix.
     named: Vec<(String, String)>,
+    /// The first that tokens with the reader's prefix have written to. It has no device prefix.
+    pub(super) own: Option<String>,
     readable: String,
 }
 
@@ -39,7 +41,7 @@ pub enum NotFound {
 impl Databases {
     pub fn new(named: impl Iterator<Item = (String, String)>, readable: &str) -> Self {
         let named = named.map(|(name, prefix)| (name.trim_end_matches('/').into(), prefix));
-        Self { named: named.collect(), readable: readable.into() }
+        Self { named: named.collect(), own: None, readable: readable.into() }
     }
 
     pub fn scope(&self, database: Option<&str>, policy: Option<&str>) -> Result<Scope, NotFound> {
@@ -55,6 +57,9 @@ impl Databases {
         let name = policy.map_or(database.into(), |policy| format!("{database}/{policy}"));
         match (self.named.iter().find(|(known, _)| *known == name), policy) {
             (Some((_, prefix)), _) => Ok(scope(Some(prefix))),
+            (None, _) if self.own.as_ref().is_some_and(|own| own.trim_end_matches('/') == name) => {
+                Ok(scope(Some("")))
+            }
             (None, Some(policy)) => Err(NotFound::Policy(policy.into())),
             (None, None) if self.has_first() => Err(NotFound::Database(name)),
             (None, None) => Ok(scope(Some(""))),
@@ -71,7 +76,9 @@ impl Databases {
             |prefix: &str| prefix.starts_with(&self.readable) || self.readable.starts_with(prefix);
         let named = self.named.iter().filter(move |(_, prefix)| is_readable(prefix));
         let named = named.map(|(name, _)| name.split_once('/').unwrap_or((name, AUTOGEN)));
-        named.chain((!self.has_first()).then_some((UNNAMED, AUTOGEN)))
+        let own = self.own.as_deref().map(|name| name.trim_end_matches('/'));
+        let own = own.or((!self.has_first()).then_some(UNNAMED));
+        named.chain(own.map(|name| name.split_once('/').unwrap_or((name, AUTOGEN))))
     }
 
     /// The default comes first.

@@ -26,7 +26,9 @@ use crate::store::retention::{Retention, UnexpiredView};
 /// Between sweeps: the least time, and how many times the last one's length. They find changed types and expired metrics.
 const REST: (Duration, u32) = (Duration::from_secs(600), 1000);
 /// On a shared store, they also find what other gateways have written.
-const SHARED_REST: (Duration, u32) = (Duration::from_secs(1), 20);
+const SHARED_REST: (Duration, u32) = (Duration::from_secs(1), 3);
+/// For so long after a query, a shared store is swept on a timer. Later the next query waits for a sweep.
+const IN_USE: Duration = Duration::from_secs(600);
 /// A query waits for a sweep that is due, if the last took no longer.
 const QUICK_SWEEP: Duration = Duration::from_millis(250);
 /// For news to gather, and after a failure.
@@ -64,6 +66,7 @@ struct Progress {
     /// How many devices to read at once.
     step: usize,
     is_used: bool,
+    asked: Option<Instant>,
     /// When the tables were dropped for their size.
     dropped: Option<Instant>,
 }
@@ -101,7 +104,12 @@ impl SeriesIndex {
             let _ = self.first_database.set(first);
         }
         let first = self.first_database.get().map(|name| (name.clone(), String::new()));
-        Ok(Databases::new(named.clone().into_iter().chain(first), readable))
+        let mut databases = Databases::new(named.clone().into_iter().chain(first), readable);
+        if !readable.is_empty() {
+            databases.own =
+                first_databases(&*self.engine, Some(readable)).await?.into_iter().next();
+        }
+        Ok(databases)
     }
 
     /// The tables, with all that was stored before this call. Hold them only while computing.
@@ -115,27 +123,41 @@ impl SeriesIndex {
             *progress = Progress { sweep: Some(Sweep::default()), ..Progress::default() };
         }
         progress.is_used = true;
-        let (least, factor) = if self.engine.is_shared() { SHARED_REST } else { REST };
-        if progress.sweep.is_none()
-            && progress
-                .swept
-                .is_some_and(|(ended, took)| ended.elapsed() > least.max(took * factor))
-        {
-            progress.sweep = Some(Sweep::default());
-            self.inbox.wake.notify_one();
-        }
+        progress.asked = Some(Instant::now());
+        self.plan_sweep(progress);
         self.take_news(progress).await;
-        let awaits_sweep = progress.swept.is_none_or(|(_, took)| took < QUICK_SWEEP);
+        let awaits_sweep = progress.swept.is_none_or(|(ended, took)| {
+            took < QUICK_SWEEP
+                || (self.engine.is_shared() && ended.elapsed() > self.rest(took) + 2 * took)
+        });
         while !progress.waiting.is_empty() || (awaits_sweep && progress.sweep.is_some()) {
             self.step(progress).await?;
         }
         Ok(self.tables.clone().read_owned().await)
     }
 
+    fn rest(&self, took: Duration) -> Duration {
+        let (least, factor) = if self.engine.is_shared() { SHARED_REST } else { REST };
+        least.max(took * factor)
+    }
+
+    fn plan_sweep(&self, progress: &mut Progress) {
+        let is_due = progress.swept.is_some_and(|(ended, took)| ended.elapsed() > self.rest(took));
+        if is_due && progress.sweep.is_none() {
+            progress.sweep = Some(Sweep::default());
+            self.inbox.wake.notify_one();
+        }
+    }
+
     /// Does the work ahead of the queries, until it is dropped.
     pub async fn maintain(self: Arc<Self>) {
         loop {
             let mut progress = self.progress.lock().await;
+            let is_timed = self.engine.is_shared()
+                && progress.asked.is_some_and(|last| last.elapsed() < IN_USE);
+            if is_timed {
+                self.plan_sweep(&mut progress);
+            }
             if progress.waiting.is_empty() {
                 self.take_news(&mut progress).await;
             }
@@ -148,7 +170,7 @@ impl SeriesIndex {
                 tracing::debug!("the index of series is behind: {error}");
                 sleep(5 * PAUSE).await;
             } else if is_done {
-                if !self.inbox.has_news() {
+                if !is_timed && !self.inbox.has_news() {
                     self.inbox.wake.notified().await;
                 }
                 sleep(PAUSE).await;

@@ -13,12 +13,12 @@ use crate::decode::line::read_back::{
 use crate::store::claims::Origin;
 
 /// The measurement that has every metric under its full name.
-const TELEMETRY: &str = "telemetry";
+pub const TELEMETRY: &str = "telemetry";
 const SPLITS_MAX: usize = 4;
 /// The column of the device's id.
 pub const ID: usize = 0;
 
-/// Of a field's newest value.
+/// Of a field's newest value, or of the one before a spell of text such as `unavailable`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Number,
@@ -155,7 +155,8 @@ impl Naming {
         let tag_set = long_id.map(|origin| borrowed(origin.labels())).or_else(|| read_tag_set(own));
         let tag_set = tag_set.map(|tags| row.add_all(tags));
 
-        let mut all = Series::new(TELEMETRY, [&[("device".into(), ID)], &described[..]].concat());
+        let mut all =
+            Series::new(TELEMETRY, [&[("device".into(), own_id)], &described[..]].concat());
         all.has_full_names = true;
         // By measurement and labels.
         let mut lines = BTreeMap::<(&str, TagSet<'_>), Series<'_>>::new();

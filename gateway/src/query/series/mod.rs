@@ -15,7 +15,7 @@ mod tables;
 pub use self::databases::{Databases, Scope};
 pub use self::filter::{Matcher, TagFilter, Truth};
 pub use self::index::{IndexError, SeriesIndex};
-pub use self::layout::Kind;
+pub use self::layout::{Kind, TELEMETRY};
 pub use self::pattern::Pattern;
 pub use self::symbols::{Symbol, Symbols};
 pub use self::tables::{Part, Tables};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::base::limits::REGEX_BYTES_MAX;
+use crate::base::limits::{REGEX_BYTES_MAX, REGEX_GROWTH_MAX};
 
 #[derive(Clone, Debug)]
 pub enum Pattern {
@@ -15,7 +15,7 @@ pub enum Pattern {
 
 #[derive(Debug, thiserror::Error)]
 pub enum PatternError {
-    #[error("a regular expression takes more than {REGEX_BYTES_MAX} bytes once compiled")]
+    #[error("a regular expression is too large once compiled")]
     TooLarge,
     #[error("invalid regular expression: {0}")]
     Syntax(String),
@@ -27,7 +27,9 @@ impl Pattern {
             return Ok(Self::one_of(texts));
         }
         let mut builder = RegexBuilder::new(&translated(text));
-        builder.size_limit(REGEX_BYTES_MAX).dfa_size_limit(REGEX_BYTES_MAX).nest_limit(50);
+        // A variable's values can make a long list, which grows only in step with its text.
+        let bytes_max = REGEX_BYTES_MAX + REGEX_GROWTH_MAX * text.len();
+        builder.size_limit(bytes_max).dfa_size_limit(bytes_max).nest_limit(50);
         builder.build().map(|regex| Self::Regex(regex.into())).map_err(|error| match error {
             regex::Error::CompiledTooBig(_) => PatternError::TooLarge,
             other => {

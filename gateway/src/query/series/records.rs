@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use saltline_engine::{Catalog, Error, Latest, LatestScan, Order, Partial, Points};
+use futures_util::TryStreamExt;
+use saltline_engine::{Catalog, Cell, Error, Latest, LatestScan, Order, Partial, Points, Scan};
 
 use super::layout::{Kind, Record};
 use crate::base::limits::PAGE_BYTES_MAX;
 use crate::store::{claims, keys, tags};
 
 const STEP_DEVICES_MAX: usize = 512;
+const OUTAGE_POINTS_MAX: usize = 10_000;
 const STEP_METRICS: usize = 50_000;
 
 type Metrics = Vec<(Arc<str>, Kind)>;
@@ -68,9 +70,39 @@ impl Records {
             if some.is_empty() {
                 all.push(self.metrics_of_large(first).await?);
             }
-            all.extend(some.iter().map(|latest| kinds(latest)));
+            for (id, latest) in rest.iter().zip(some) {
+                let mut metrics = kinds(&latest);
+                for (one, (_, kind)) in latest.iter().zip(&mut metrics) {
+                    if is_outage(&one.value) && self.had_number(id, one).await? {
+                        *kind = Kind::Number;
+                    }
+                }
+                all.push(metrics);
+            }
         }
         Ok(all)
+    }
+
+    /// Whether a number is among the metric's last values.
+    async fn had_number(&self, id: &Arc<str>, latest: &Latest) -> Result<bool, Error> {
+        let (metrics, partial) = (vec![latest.metric.clone()], Some(Partial::default()));
+        let scan = Scan {
+            metrics,
+            partial,
+            limit: Some(OUTAGE_POINTS_MAX),
+            ..Scan::new(id.clone(), 0..latest.time)
+        };
+        let (mut chunks, mut points) = (self.points.scan(scan), 0);
+        while points < OUTAGE_POINTS_MAX
+            && let Some(chunk) = chunks.try_next().await?
+        {
+            let mut values = chunk.columns.iter().flat_map(|column| column.values.iter().rev());
+            if let Some(value) = values.find(|value| !is_outage(value)) {
+                return Ok(value.as_f64().is_some());
+            }
+            points += chunk.len();
+        }
+        Ok(false)
     }
 
     /// For a device whose values are too large to read together.
@@ -101,6 +133,12 @@ fn scan(ids: &[Arc<str>], metrics: Vec<Arc<str>>, bytes_max: usize) -> LatestSca
         partial: Some(Partial::default()),
         ..LatestScan::new(ids.to_vec())
     }
+}
+
+/// What sensors send in place of a number.
+fn is_outage(value: &Cell<impl AsRef<str>>) -> bool {
+    let words = ["unavailable", "unknown", "offline", "error", "fault", "none", "nan", "n/a"];
+    matches!(value, Cell::Text(text) if words.iter().any(|word| word.eq_ignore_ascii_case(text.as_ref())))
 }
 
 fn kinds(latest: &[Latest]) -> Metrics {

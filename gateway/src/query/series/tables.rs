@@ -1,12 +1,14 @@
 //! A table for each layout, with a row of symbols for each device. A search is a pass over plain integers.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::databases::Scope;
-use super::layout::{Field, ID, Kind, Layout, Series};
+use super::layout::{Field, ID, Kind, Layout, Series, TELEMETRY};
 use super::symbols::{Symbol, Symbols};
 use crate::decode::line::read_back::split_labels;
 
@@ -219,26 +221,36 @@ impl<'a> Part<'a> {
         found
     }
 
-    /// Shows `visit` each field that a readable row has, perhaps more than once.
-    pub fn try_each_field<E>(
+    /// Shows `visit` each field that one of `rows` has, perhaps more than once.
+    pub fn try_each_field<'r, E>(
         self,
+        rows: impl Iterator<Item = &'r [Symbol]>,
         mut visit: impl FnMut(&str, Kind) -> Result<(), E>,
     ) -> Result<(), E> {
-        if self.rows().next().is_none() {
+        let (Series { fields, has_full_names, .. }, mut rows) = (self.series, rows.peekable());
+        if rows.peek().is_none() {
             return Ok(());
         }
-        let mut suffixes = foldhash::HashMap::<usize, Vec<Symbol>>::default();
-        for Field { name, labels, kind, .. } in &self.series.fields {
-            let Some(column) = labels.filter(|_| self.series.has_full_names) else {
+        let columns = fields.iter().filter_map(|field| field.labels).filter(|_| *has_full_names);
+        let mut suffixes = BTreeMap::from_iter(columns.map(|column| (column, HashSet::default())));
+        if !suffixes.is_empty() {
+            let mut each = Vec::from_iter(&mut suffixes);
+            rows.for_each(|row| {
+                each.iter_mut().for_each(|(column, met)| _ = met.insert(row[**column]))
+            });
+        }
+        // A line of that very measurement is listed under its own fields, and not twice.
+        let is_repeated = |name: &str| {
+            *has_full_names && name.split_once('.').is_some_and(|(first, _)| first == TELEMETRY)
+        };
+        for Field { name, labels, kind, .. } in
+            fields.iter().filter(|field| !is_repeated(&field.name))
+        {
+            let Some(distinct) = labels.and_then(|column| suffixes.get(&column)) else {
                 visit(name, *kind)?;
                 continue;
             };
-            let distinct = suffixes.entry(column).or_insert_with(|| {
-                let mut is_met = vec![false; self.symbols.count()];
-                let all = self.rows().map(|row| row[column]);
-                all.filter(|&one| !std::mem::replace(&mut is_met[one as usize], true)).collect()
-            });
-            for &suffix in &*distinct {
+            for &suffix in distinct {
                 visit(&format!("{name}{}", self.symbols.get(suffix)), *kind)?;
             }
         }

@@ -225,8 +225,11 @@ class Generator:
         step += self.maybe(0.1 * (not zone), f", {self.pick('5m', '-15m', '3h')}")
         group = self.group(step)
         series = self.maybe(0.1 * ("*" in group), f" SLIMIT {self.pick(1, 2)}" + self.maybe(0.5, " SOFFSET 1"))
-        where = self.where(on_fields=not series)
-        return f"SELECT {self.aggregates()} FROM {self.source()}{where}{group}{self.fill()}{self.tail('Berlin' not in zone)}{series}{zone}"
+        where, columns = self.where(on_fields=not series), self.aggregates()
+        if "Berlin" in zone and step == "2h":
+            # InfluxDB's other functions disagree with its own buckets in the repeated hour.
+            columns = "mean(temp)"
+        return f"SELECT {columns} FROM {self.source()}{where}{group}{self.fill()}{self.tail('Berlin' not in zone)}{series}{zone}"
 
     def whole(self):
         source = self.pick(

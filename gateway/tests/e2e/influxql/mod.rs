@@ -5,6 +5,7 @@ mod grafana;
 mod language;
 mod peers;
 mod series;
+mod telemetry;
 
 use reqwest::Method;
 use serde_json::{Value, json};

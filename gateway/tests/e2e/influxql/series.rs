@@ -178,6 +178,7 @@ fn each_database_has_its_own_devices() {
     }
     assert_eq!(listed(&gateway, "", "SHOW DATABASES"), "plant staging");
     assert_eq!(["db=plant", "db=staging", "db=staging&rp=week"].map(devices), ["a b", "a", "c"]);
+    assert_eq!(listed(&gateway, "db=staging", "SHOW TAG VALUES WITH KEY = device"), "a a");
     assert_eq!(devices(""), "a b staging/a staging/week/c");
     assert_eq!(listed(&gateway, "db=plant", "SELECT v, device FROM staging.week.m"), "c");
     assert_eq!(rows(&gateway, "", "SHOW RETENTION POLICIES ON staging")[1][0], "week");

@@ -131,6 +131,7 @@ async fn answer(
     let body = pipe::body(move |pipe| async move {
         influxql.answer(turn, request, answer, Box::new(pipe)).await.map_err(|error| match error {
             Error::Query(error) => error.into(),
+            Error::Lost(_) => Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error),
             Error::NoMemory => Problem::unavailable(error),
             other => Problem::bad_request(other),
         })

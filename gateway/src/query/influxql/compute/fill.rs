@@ -44,7 +44,12 @@ pub fn fill(
     memory.grow(count as usize * size_of::<Point>())?;
 
     let is_count = matches!(call.function, Some(Function::Count | Function::CountDistinct));
-    let constant = match (&plan.fill, call.inner_kind) {
+    let has_numbers = points.iter().any(|point| point.value.float().is_some());
+    let kind = match call.inner_kind {
+        Type::Text | Type::Boolean if has_numbers => Type::Float,
+        kind => kind,
+    };
+    let constant = match (&plan.fill, kind) {
         (Fill::Null, _) if is_count => Value::Float(0.0),
         (Fill::Number(_), Type::Text) => "".into(),
         (Fill::Number(_), Type::Boolean) => Value::Bool(false),

@@ -16,7 +16,7 @@ pub fn is_wildcard(expr: &Expr) -> bool {
 
 /// `tags` are those that a bare wildcard takes in.
 pub fn expand(fields: &[Selected], schema: &Schema, tags: &[&String]) -> Result<Vec<Selected>> {
-    let own = schema.fields.iter().map(|(name, kind)| (name, *kind, Cast::Field));
+    let own = schema.listed.iter().map(|name| (name, schema.fields[name], Cast::Field));
     let mut all = Vec::from_iter(own.chain(tags.iter().map(|&key| (key, Type::Tag, Cast::Tag))));
     all.sort_by_key(|&(name, kind, _)| (name, kind));
     // A subquery may show a tag that it also groups by.

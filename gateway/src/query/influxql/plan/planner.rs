@@ -14,7 +14,7 @@ use crate::base::limits::INFLUXQL_COLUMNS_MAX;
 use crate::query::influxql::error::{Result, invalid};
 use crate::query::influxql::memory::Share;
 use crate::query::influxql::syntax::{Expr, Fill, Measurement, Select, Source, Window};
-use crate::query::series::{Databases, Pattern, Scope, Tables, TagFilter, Truth};
+use crate::query::series::{Databases, Pattern, Scope, TELEMETRY, Tables, TagFilter, Truth};
 
 /// About what a column takes in a plan, with its input and its call.
 const COLUMN_BYTES: usize = 1024;
@@ -55,8 +55,8 @@ impl Planner<'_> {
         whole: &Whole,
         memory: &mut Share,
     ) -> Result<Plan> {
-        let (timing, condition) = self.timing(select, around)?;
-        let (time_fields, fields): (Vec<_>, Vec<_>) =
+        let (timing, mut condition) = self.timing(select, around)?;
+        let (time_fields, mut fields): (Vec<_>, Vec<_>) =
             select.fields.iter().cloned().partition(|(expr, _)| expr.is_time());
         if fields.is_empty() {
             return Err(invalid("at least 1 non-time field must be queried"));
@@ -73,15 +73,14 @@ impl Planner<'_> {
             }
         }
         let (measurements, is_of_subquery) = (Vec::from_iter(measurements), !subqueries.is_empty());
-        let schema = if !is_of_subquery {
+        let mut schema = if !is_of_subquery {
             let mut names = BTreeSet::new();
             fields
                 .iter()
                 .map(|(expr, _)| expr)
                 .chain(&condition)
                 .for_each(|expr| add_names(expr, &mut names));
-            let has_wildcard = fields.iter().any(|(expr, _)| expr.has(&is_wildcard));
-            Schema::of_measurements(self.tables, &measurements, (!has_wildcard).then_some(&names))?
+            Schema::of_measurements(self.tables, &measurements, &names)?
         } else if subqueries.len() == select.sources.len() {
             Schema::of_subqueries(&subqueries)?
         } else {
@@ -89,6 +88,17 @@ impl Planner<'_> {
                 "a measurement beside a subquery in FROM is not supported; make it a subquery too",
             ));
         };
+
+        if measurements.iter().any(|(name, _)| &**name == TELEMETRY) {
+            fields.iter_mut().for_each(|(expr, _)| schema.prefer_tags(expr, true));
+            condition.iter_mut().for_each(|all| schema.prefer_tags(all, false));
+        }
+        let is_field = |name: &str| schema.fields.contains_key(name);
+        let filter =
+            condition.as_ref().map_or(TagFilter::Is(Truth::Yes), |all| tag_filter(all, &is_field));
+        if fields.iter().any(|(expr, _)| expr.has(&is_wildcard)) {
+            schema.add_all_fields(self.tables, &measurements, &filter)?;
+        }
 
         let group_by = group_by(select, &schema)?;
         let is_shown =
@@ -117,9 +127,6 @@ impl Planner<'_> {
         if !(columns.is_empty() && has_call_wildcard) {
             check_calls(select, &resolver.calls, resolver.has_bare_names, timing.is_own_grid)?;
         }
-        let is_field = |name: &str| schema.fields.contains_key(name);
-        let filter =
-            condition.as_ref().map_or(TagFilter::Is(Truth::Yes), |all| tag_filter(all, &is_field));
         let condition = condition.filter(|_| is_of_subquery || !filter.is_decisive());
         let condition = condition.map(|all| resolver.term(&all, false)).transpose()?;
 
@@ -190,7 +197,8 @@ impl Planner<'_> {
             pattern => {
                 let all =
                     BTreeSet::from_iter(self.tables.parts(&scope).map(|part| part.measurement()));
-                all.into_iter().filter(|name| pattern.matches(name)).collect()
+                // Or each point would come twice.
+                all.into_iter().filter(|name| *name != TELEMETRY && pattern.matches(name)).collect()
             }
         };
         Ok(names.into_iter().map(|name| (name.into(), scope.clone())).collect())

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 
 use super::term::apply;
 use crate::base::time::instant;
 use crate::query::aggregate::{Buckets, Every};
 use crate::query::influxql::error::{Result, invalid};
-use crate::query::influxql::syntax::{Expr, Operator};
+use crate::query::influxql::syntax::{Cast, Expr, Operator};
 use crate::query::influxql::value::Value;
 
 /// The start of a range that names none. With the longest bucket, no start of one overflows.
@@ -118,6 +118,9 @@ pub fn split_times(
             };
             Ok((intersection(&times, &ALL_TIME), None))
         }
+        _ if condition.has(&|part| matches!(part, Expr::Name(name, Cast::None) if name == "_name" || name == "_tagKey")) => {
+            Err(invalid("_name and _tagKey are not supported; use FROM and WITH KEY"))
+        }
         _ if condition.has(&Expr::is_time) => {
             Err(invalid("time must stand alone on one side of a comparison"))
         }
@@ -139,7 +142,12 @@ fn nanos(expr: &Expr, now: i64, zone: Option<&TimeZone>) -> Result<Value> {
         Expr::Duration(nanos) => whole(*nanos),
         Expr::Call(name, arguments) if name == "now" && arguments.is_empty() => whole(now),
         Expr::Literal(Value::Text(text)) => {
-            let local = |local: DateTime| zone.unwrap_or(&TimeZone::UTC).to_timestamp(local);
+            // As in InfluxDB, a time that the clock shows twice is the later one east of Greenwich.
+            let local = |local: DateTime| {
+                let (zone, naive) =
+                    (zone.cloned().unwrap_or(TimeZone::UTC), Offset::UTC.to_timestamp(local)?);
+                zone.to_offset(zone.to_offset(naive).to_timestamp(local)?).to_timestamp(local)
+            };
             // jiff would also read `20240101`, which is more likely an epoch.
             let time = text.parse().or_else(|_| text.parse().and_then(local));
             let time = time.ok().filter(|_| text.as_bytes().get(4) == Some(&b'-'));

@@ -16,7 +16,7 @@ use crate::query::influxql::compute::{Collected, Collector, Consumer, Projection
 use crate::query::influxql::error::Result;
 use crate::query::influxql::plan::{Origin, Plan};
 use crate::query::influxql::session::Session;
-use crate::query::series::{Matcher, Part, Scope, Tables, TagFilter};
+use crate::query::series::{Matcher, Part, Scope, TELEMETRY, Tables, TagFilter};
 use crate::query::{self, QueryError};
 
 /// Hands the plan's series to `next`, and finishes it.
@@ -73,7 +73,7 @@ async fn read_measurements(session: &Session, plan: &Arc<Plan>, stage: Stage) ->
     for number in (0..measurements.len()).take_while(|_| !plan.times.is_empty()) {
         let at = if plan.is_descending { measurements.len() - 1 - number } else { number };
         let (name, scope) = measurements[at].clone();
-        let gaps = session.queries.gaps(&devices_of(&scope), &plan.times).await?;
+        let gaps = gaps_in(session, plan, &name, &scope).await?;
         let (tables, memory) = (session.index.current().await?, session.memory.share());
         let (own, filter) = (plan.clone(), filter.clone());
         let select = move || {
@@ -112,8 +112,23 @@ async fn read_series(feed: &mut Feed<'_>) -> Result<()> {
     Ok(())
 }
 
-fn devices_of(scope: &Scope) -> query::Selection {
-    query::Selection { prefix: scope.prefix().into(), ..query::Selection::default() }
+/// Without those of devices that have metrics, and none of this measurement.
+async fn gaps_in(session: &Session, plan: &Plan, name: &str, scope: &Scope) -> Result<Vec<Gap>> {
+    let devices = query::Selection { prefix: scope.prefix().into(), ..query::Selection::default() };
+    let gaps = session.queries.gaps(&devices, &plan.times).await?;
+    if name == TELEMETRY || gaps.len() == Partial::GAPS_MAX {
+        return Ok(gaps);
+    }
+    let (start, mut kept) = (format!("{name}."), Vec::new());
+    for gap in gaps {
+        let metrics = session.queries.points.metric_names(vec![gap.device.clone()]).await?.concat();
+        // A long name is cut short, and may have lost the end of its measurement.
+        let may_be_of_it = |metric: &Arc<str>| metric.starts_with(&start) || metric.contains('~');
+        if metrics.is_empty() || metrics.iter().any(may_be_of_it) {
+            kept.push(gap);
+        }
+    }
+    Ok(kept)
 }
 
 /// A loss may have taken a device's series from the index too. So it counts unless the device still has the

@@ -11,7 +11,9 @@ use crate::query::influxql::error::Result;
 use crate::query::influxql::memory::Share;
 use crate::query::influxql::plan::Plan;
 use crate::query::influxql::syntax::Window;
-use crate::query::series::{Kind, Matcher, Part, Scope, Symbol, Symbols, Tables, TagFilter};
+use crate::query::series::{
+    Kind, Matcher, Part, Scope, Symbol, Symbols, TELEMETRY, Tables, TagFilter,
+};
 
 pub struct Selection {
     pub name: Arc<str>,
@@ -71,6 +73,10 @@ impl Selection {
         }
         selection.memory.resize(selection.bytes() + metric_bytes)?;
         let mut sources = std::mem::take(&mut selection.sources);
+        // Most of its series lack most fields, so there `SLIMIT` counts only those that have one.
+        if &**name == TELEMETRY {
+            sources.retain(|&source| !selection.metrics(source).selected.is_empty());
+        }
         for (keys, window) in &plan.series {
             selection.keep_within(&mut sources, keys, *window);
         }
