@@ -42,10 +42,11 @@ fn reading(qos: QoS, n: u16) -> Packet {
 }
 
 /// A gateway, and the broker's end of its connection, for what Mosquitto cannot be made to do.
-fn scripted(settings: &str, connack_properties: &[u8]) -> (Gateway, MqttClient) {
+/// The port must outlive the gateway, which would otherwise reconnect to the server of another test.
+fn scripted(settings: &str, connack_properties: &[u8]) -> (Port, Gateway, MqttClient) {
     let port = Port::reserve();
     let listener = TcpListener::bind(port.address()).unwrap();
-    std::thread::scope(|scope| {
+    let (gateway, broker) = std::thread::scope(|scope| {
         let broker = scope.spawn(|| {
             let mut broker = MqttClient::over(listener.accept().unwrap().0);
             assert!(matches!(broker.receive(), Some(Packet::Connect(..))));
@@ -55,7 +56,8 @@ fn scripted(settings: &str, connack_properties: &[u8]) -> (Gateway, MqttClient) 
             broker
         });
         (subscribing(&format!("mqtt://{}", port.address()), settings), broker.join().unwrap())
-    })
+    });
+    (port, gateway, broker)
 }
 
 /// Answers each filter of the next SUBSCRIBE with `code`.
@@ -106,7 +108,7 @@ fn what_came_just_before_the_broker_died_is_stored_and_the_lost_session_is_repor
 
 #[test]
 fn a_queue_of_emqx_is_stored_and_its_last_words_too() {
-    let (gateway, mut broker) = scripted("topics = '$queue/devices/#'", &[]);
+    let (_port, gateway, mut broker) = scripted("topics = '$queue/devices/#'", &[]);
     let filter = &answer(&mut broker, 1)[0];
     assert_eq!((&*filter.path, filter.nolocal), ("$queue/devices/#", false));
     broker.send(&reading(QoS::AtLeastOnce, 1));
@@ -121,9 +123,25 @@ fn a_queue_of_emqx_is_stored_and_its_last_words_too() {
 }
 
 #[test]
+fn acknowledgements_to_a_broker_that_has_closed_cost_nothing_that_it_sent() {
+    let (_port, gateway, mut broker) = scripted("", &[]);
+    answer(&mut broker, 1);
+    wait_until_ready(&gateway);
+    let qos = |n| if n % 10 == 1 { QoS::AtLeastOnce } else { QoS::AtMostOnce };
+    let packets = Vec::from_iter((1..=500).flat_map(|n| encode(&reading(qos(n), n))));
+    // Frozen, it finds the messages and the end of the connection in one go.
+    gateway.signal(Signal::STOP);
+    broker.stream.write_all(&packets).unwrap();
+    drop(broker);
+    gateway.signal(Signal::CONT);
+    wait_until("the gateway notices", || get(&gateway, "/readyz").contains("is away"));
+    assert_eq!(gateway.values("a", "n"), Vec::from_iter(1..=500));
+}
+
+#[test]
 fn no_keep_alive_is_no_loop_and_no_session_is_reported() {
     let (keep_alive, session_expiry) = ([0x13, 0, 0], [0x11, 0, 0, 0, 0]);
-    let (gateway, mut broker) = scripted("", &[&keep_alive[..], &session_expiry].concat());
+    let (_port, gateway, mut broker) = scripted("", &[&keep_alive[..], &session_expiry].concat());
     answer(&mut broker, 1);
     let mut pings = 0;
     while let Ok(packet) = broker.receive_within(Duration::from_millis(500)) {
@@ -139,11 +157,11 @@ fn no_keep_alive_is_no_loop_and_no_session_is_reported() {
 #[test]
 fn filters_go_eight_at_a_time_and_a_refusal_says_what_to_set() {
     let topics: Vec<_> = (0..17).map(|n| format!("site-{n}/#")).collect();
-    let (gateway, mut broker) = scripted(&format!("topics = {topics:?}"), &[]);
+    let (_port, gateway, mut broker) = scripted(&format!("topics = {topics:?}"), &[]);
     assert_eq!([1, 1, 0x87].map(|code| answer(&mut broker, code).len()), [8, 8, 1]);
     wait_until("the refusal shows", || get(&gateway, "/readyz").contains(r#"[\"site-16/#\"]"#));
 
-    let (gateway, mut broker) = scripted("", &[]);
+    let (_port, gateway, mut broker) = scripted("", &[]);
     answer(&mut broker, 0x87);
     wait_until("the remedy shows", || gateway.log().contains("acl.conf"));
 }

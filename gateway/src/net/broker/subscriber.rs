@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use saltline_engine::Engine;
 use saltline_sdk::Backoff;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -113,7 +113,8 @@ impl Subscriber {
         let (requests, events) = link?;
         let (sender, mut receiver) = mpsc::channel(WAITING_MESSAGES_MAX);
         let reader = self.clone().read(requests.clone(), events, sender);
-        let reader = AbortOnDropHandle::new(tokio::spawn(reader));
+        let (pausing, mut is_paused) = watch::channel(true);
+        let reader = AbortOnDropHandle::new(tokio::spawn(telling_pauses(reader, pausing)));
         let (mut messages, mut can_answer) = (Vec::new(), true);
         let mut leaving = pin!(async {
             stopping.cancelled().await;
@@ -126,7 +127,7 @@ impl Subscriber {
             tokio::select! {
                 count = receiver.recv_many(&mut messages, WAITING_MESSAGES_MAX) => match count {
                     0 => break,
-                    _ => self.store(&mut messages, &requests, &mut can_answer).await?,
+                    _ => self.store(&mut messages, &requests, &mut is_paused, &mut can_answer).await?,
                 },
                 () = &mut leaving, if !receiver.is_closed() => receiver.close(),
             }
@@ -243,6 +244,7 @@ impl Subscriber {
         &self,
         messages: &mut Vec<Waiting>,
         requests: &Requests,
+        is_paused: &mut watch::Receiver<bool>,
         can_answer: &mut bool,
     ) -> Result<(), Fault> {
         let mut messages = messages.drain(..).peekable();
@@ -252,6 +254,8 @@ impl Subscriber {
                 answers.push((message.packet_id, self.take(&message, &mut write).await.receipt));
             }
             write.store().await.map_err(Fault::Write)?;
+            // If the broker has closed, an answer fails, and rumqttc then drops all that it has not decoded.
+            drop(timeout(CLOSE_TIME_MAX, is_paused.wait_for(|&is_paused| is_paused)).await);
             for (packet_id, receipt) in answers {
                 // Acknowledgements keep their order, so none may follow one that was left out.
                 *can_answer = *can_answer
@@ -287,4 +291,16 @@ impl Subscriber {
     fn report(&self, fault: Option<String>) {
         self.shared.health.report(self.index, &self.broker, fault);
     }
+}
+
+/// Runs `task`, and says whenever it has nothing to do. Giving other tasks their turn is no pause.
+async fn telling_pauses<T>(task: impl Future<Output = T>, is_paused: watch::Sender<bool>) -> T {
+    let mut task = pin!(task);
+    std::future::poll_fn(|context| {
+        is_paused.send_replace(false);
+        let outcome = task.as_mut().poll(context);
+        is_paused.send_replace(tokio::task::coop::has_budget_remaining());
+        outcome
+    })
+    .await
 }
