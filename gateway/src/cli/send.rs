@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
+use itertools::Itertools;
 use saltline_sdk::http::{Method, Params};
 use serde::Deserialize;
 use serde_json::Value;
@@ -67,6 +68,10 @@ fn object(arguments: &[String]) -> anyhow::Result<String> {
             })
             .with_context(|| format!("{argument:?}"))
     };
+    let keys = arguments.iter().filter_map(|argument| Some(argument.split_once('=')?.0));
+    if let Some(key) = keys.duplicates().next() {
+        bail!("the key {key:?} is given twice");
+    }
     let members: Vec<_> = arguments.iter().map(member).collect::<Result<_, _>>()?;
     Ok(format!("{{{}}}", members.join(",")))
 }

@@ -70,6 +70,10 @@ pub fn hardware(address: u64) -> Key {
     format!("hardware/{address:012x}").into()
 }
 
+pub fn hardware_end(address: u64) -> Key {
+    format!("hardware-end/{:06x}", address & 0xff_ffff).into()
+}
+
 pub fn hardware_of(device: &str) -> Key {
     [b"hardware-of/", device.as_bytes()].concat()
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Method;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
-    Connect, ConnectProperties, Filter, Packet, PubAck, Publish, Subscribe,
+    Connect, ConnectProperties, Filter, Packet, PubAck, PubAckReason, Publish, Subscribe,
 };
 use saltline_sdk::{Client, ClientBuilder, Timestamp};
 use serde_json::Value;
@@ -89,7 +89,7 @@ fn a_command_waits_through_a_crash_for_a_device_that_has_never_connected() {
     let pairs = first.properties.unwrap().user_properties;
     assert_eq!(pairs, [("command-id".into(), id.trim().into())]);
     assert_eq!(states(&gateway, "a"), ["pending", "expired", "pending"]);
-    let mut device = subscriber(&gateway, "device", "devices/a/#");
+    let mut device = subscriber(&gateway, "device", TOPIC);
     assert_eq!(take(&mut device), r#"{"setpoint":-22.50,"mode":"eco"}"#);
     assert_eq!(take(&mut device), "[1e999, 2]");
     wait_for_states(&gateway, "a", &["delivered", "expired", "delivered"]);
@@ -125,8 +125,8 @@ fn a_session_gets_each_command_once_and_one_too_large_for_it_holds_up_no_other()
 #[test]
 fn one_who_watches_uses_no_command_up_and_qos_0_takes_it() {
     let gateway = Gateway::start();
-    let mut watchers =
-        ["#", "devices/+/commands"].map(|filter| subscriber(&gateway, filter, filter));
+    let mut watchers = ["#", "devices/+/commands", "devices/a/#", "devices/a/+"]
+        .map(|filter| subscriber(&gateway, filter, filter));
     send(&gateway, "a", "1");
     for watcher in &mut watchers {
         assert_eq!(take(watcher), "1");
@@ -193,6 +193,9 @@ fn tokens_say_who_sends_and_who_takes() {
     bridge.subscribe("devices/+/+/commands");
     assert_eq!(take(&mut bridge), r#"{"n":1}"#);
     wait_for_states(&gateway, "north%2F1", &["delivered"]);
+    bridge.publish(1, "devices/north/2/commands", "forged");
+    assert_ne!(bridge.ack().reason, PubAckReason::Success);
+    own.ping();
     bridge.ping();
     assert_eq!(states(&gateway, "south%2F1"), ["pending"]);
 
@@ -205,6 +208,10 @@ fn tokens_say_who_sends_and_who_takes() {
     boards[2].send(&Packet::PubAck(PubAck::new(request.pkid, None)));
     wait_for_states(&gateway, "south%2F1", &["delivered"]);
     boards.iter_mut().for_each(MqttClient::ping);
+    let mut short = connect(&["--device", "south/3"]);
+    short.subscribe("v2/r/req/+");
+    send(&gateway, "south%2F3", "4");
+    assert!(receive(&mut short).topic.starts_with(b"v2/r/req/"));
 }
 
 #[test]
@@ -240,6 +247,7 @@ fn a_full_queue_refuses_and_what_has_ended_makes_room() {
         let answer = post(&gateway, target, &body);
         assert!(answer.0 == status && answer.1.contains(cause), "{answer:?}");
     }
+    assert!(!gateway.command(&["send", "a", "n=1", "n=2"]).status.success());
     let body = |n: usize| format!("{n}{}", " ".repeat(65_000));
     let taken = (0..100).take_while(|&n| post(&gateway, "a", &body(n)).0 == 202).count();
     assert_eq!((taken, post(&gateway, "a", &body(0)).0), (64, 429));

@@ -36,7 +36,9 @@ const TOPICS: &[(&[&str], Reading)] = &[
     (
         &[
             "cmnd/(tasmotas|sonoffs)/#",
+            "cmnd/{_...}/(tasmotas|sonoffs)/#",
             "(tasmotas|sonoffs)/cmnd/#",
+            "{_...}/(tasmotas|sonoffs)/cmnd/#",
             "shellies/command",
             "esphome/discover",
             "homeassistant/status",
@@ -45,6 +47,11 @@ const TOPICS: &[(&[&str], Reading)] = &[
         |_| Some(Owner::Everyone),
     ),
     (&["cmnd/DVES_{end}_fb/#"], |end| Some(Owner::Fallback(end.into()))),
+    // Only later generations have these, and their ids are their whole prefixes.
+    (&["shellies/{id}/rpc"], |id| Some(Owner::Requests(format!("shellies/{id}")))),
+    (&["shellies/{id}/command/{_}:{n}", "shellies/{id}/command/sys"], |id| {
+        Some(Owner::Device(format!("shellies/{id}")))
+    }),
     (&["tasmota/discovery/{mac}/(config|sensors)"], |mac| Some(Owner::Hardware(mac.into()))),
     (
         &[

@@ -101,6 +101,7 @@ impl<'a> Client<'a> {
         ) {
             return Err(Reason::NotAuthorized);
         }
+        options.no_local |= permissions::must_not_echo(&self.service.ingest.decoder, filter);
         let feed = self.feed.get_or_insert_with(|| {
             hub.listen(session, &self.seat);
             Box::new(Feed::new(hub, session.clone(), Vec::new()))

@@ -16,7 +16,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
 use super::Hub;
-use super::permissions::{self, Commanded, RPC_TOPIC};
+use super::permissions::{self, Commanded, RPC_TOPICS};
 use crate::base::time;
 use crate::store::access::{DeviceSpan, Kind, Principal, Rights, Visibility};
 use crate::store::broker::{Message, QoS};
@@ -34,7 +34,7 @@ const USER_PROPERTY: u8 = 0x26;
 enum Route {
     Own,
     /// The same for every device, and ending in the number of the request.
-    ThingsBoard,
+    ThingsBoard(&'static str),
 }
 
 struct Shared {
@@ -73,7 +73,7 @@ async fn dispatch(shared: Arc<Shared>) {
             while running.try_join_next().is_some() {}
             tokio::task::coop::consume_budget().await;
             let topic = command_topic(&device);
-            if !shared.hub.has_subscribers(&topic) && !shared.hub.has_subscribers(RPC_TOPIC) {
+            if !RPC_TOPICS.into_iter().chain([&*topic]).any(|it| shared.hub.has_subscribers(it)) {
                 continue;
             }
             let mut tasks = shared.tasks.lock();
@@ -197,9 +197,11 @@ impl DeviceTask {
     fn takers(&self) -> HashMap<u64, Route> {
         let hub = &self.shared.hub;
         let is_device = |it: &Rights| it.kind == Kind::Device && *it.scope == *self.device;
-        let boards = hub.listeners(RPC_TOPIC, |principal, _| is_device(&principal.rights));
+        let boards = RPC_TOPICS.into_iter().flat_map(|topic| {
+            let connections = hub.listeners(topic, |principal, _| is_device(&principal.rights));
+            connections.into_iter().map(move |connection| (connection, Route::ThingsBoard(topic)))
+        });
         let own = hub.listeners(&self.topic, |principal, filter| self.takes(principal, filter));
-        let boards = boards.into_iter().map(|connection| (connection, Route::ThingsBoard));
         boards.chain(own.into_iter().map(|connection| (connection, Route::Own))).collect()
     }
 
@@ -211,7 +213,7 @@ impl DeviceTask {
     fn message(&self, command: &Command, payload: &[u8], route: Route) -> Message {
         let topic = match route {
             Route::Own => self.topic.clone(),
-            Route::ThingsBoard => RPC_TOPIC.replace("/0", &format!("/{}", command.id.number())),
+            Route::ThingsBoard(topic) => topic.replace("/0", &format!("/{}", command.id.number())),
         };
         let mut devices = DeviceSpan::default();
         devices.add(&self.device);

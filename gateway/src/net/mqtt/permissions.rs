@@ -38,13 +38,13 @@ impl Visibility {
                 return (is_granted || rights.writes()).then(|| Self::Token((*sender.id).into()));
             }
             Some(Owner::Everyone) => return is_granted.then_some(Self::Everyone),
-            Some(Owner::Fallback(end)) => Some(format!("tasmota_{end}")),
+            Some(Owner::Fallback(end)) => Box::pin(fallback_holder(access, &end)).await,
             Some(Owner::Named(key)) => text_at(payload, key),
             Some(Owner::Requests(device)) => {
                 let answering = answering_device(payload).filter(|id| rights.may_write(id));
                 answering.or(Some(device))
             }
-            Some(Owner::Device(device)) => Some(device),
+            Some(Owner::Device(device)) => Some(as_named_by(rights, topic, device)),
             Some(Owner::Hardware(address)) => {
                 Box::pin(hardware_holder(access, sender, &address, payload)).await
             }
@@ -52,7 +52,9 @@ impl Visibility {
         // Subscribers go by the topic, so the sender's own points on another's topic would be a forgery.
         let named = named.inspect(|device| devices.add(device));
         let is_own = named.is_some() && rights.writes() && rights.covers(&devices);
-        (is_own || is_granted).then_some(Self::Devices(devices))
+        // As `Rights::may_command` has it. A device cannot tell such a message from a stored command.
+        let is_command = topic.starts_with("devices/") && topic.ends_with("/commands");
+        (is_own && !is_command || is_granted).then_some(Self::Devices(devices))
     }
 }
 
@@ -83,7 +85,9 @@ pub fn may_subscribe(decoder: &Decoder, rights: &Rights, filter: &str) -> bool {
         return true;
     }
     let is_meant = |topic: &str| match decoder.topic_owner(&topic.replace('+', "_")) {
-        Some(Owner::Device(device) | Owner::Requests(device)) => rights.may_write(&device),
+        Some(Owner::Device(device) | Owner::Requests(device)) => {
+            rights.may_write(&as_named_by(rights, topic, device))
+        }
         Some(Owner::Everyone) => true,
         Some(Owner::Token | Owner::Named(_) | Owner::Fallback(_)) => rights.writes(),
         Some(Owner::Hardware(_)) | None => false,
@@ -94,8 +98,21 @@ pub fn may_subscribe(decoder: &Decoder, rights: &Rights, filter: &str) -> bool {
     }
 }
 
-/// One of the topics on which ThingsBoard firmware gets its commands.
-pub const RPC_TOPIC: &str = "v1/devices/me/rpc/request/0";
+/// Under `shellies/ID/`, the first generation is the device `ID`, and a later one the device `shellies/ID`.
+fn as_named_by(rights: &Rights, topic: &str, device: String) -> String {
+    let is_later = rights.scope.starts_with("shellies/")
+        && topic.strip_prefix("shellies/").is_some_and(|rest| rest.starts_with(&device));
+    if is_later { format!("shellies/{device}") } else { device }
+}
+
+/// ThingsBoard uses one topic in both directions, so its firmware would take its own messages for the server's.
+pub fn must_not_echo(decoder: &Decoder, filter: &str) -> bool {
+    filter.starts_with("v1/gateway/")
+        || filter.starts_with('v') && decoder.topic_owner(filter) == Some(Owner::Token)
+}
+
+/// One topic of each form on which ThingsBoard firmware gets its commands.
+pub const RPC_TOPICS: [&str; 2] = ["v1/devices/me/rpc/request/0", "v2/r/req/0"];
 
 /// Whose commands a subscription takes.
 pub enum Commanded<'a> {
@@ -116,15 +133,17 @@ impl Commanded<'_> {
 /// `None` for one that only watches, as a dashboard does on `#`.
 pub fn commanded<'a>(rights: &'a Rights, filter: &'a str) -> Option<Commanded<'a>> {
     let named = filter.strip_prefix("devices/").and_then(|rest| {
-        ["/commands", "/commands/#", "/+", "/#"].iter().find_map(|end| rest.strip_suffix(end))
+        // With any other token, `devices/ID/#` is how one watches a device.
+        let is_device = matches!(rights.kind, Kind::Device | Kind::Prefix);
+        let ends = ["/commands/#", "/+", "/#"].into_iter().filter(|_| is_device);
+        ends.chain(["/commands"]).find_map(|end| rest.strip_suffix(end))
     });
     let named = named.filter(|device| wire::has_command_topic(device));
     let may_match = || overlap(filter, "devices/#");
     match (rights.kind, named) {
         (_, Some(device)) if rights.may_write(device) => Some(Commanded::Device(device)),
-        (Kind::Device, _) => {
-            (may_match() || overlap(filter, RPC_TOPIC)).then_some(Commanded::Device(&rights.scope))
-        }
+        (Kind::Device, _) => (may_match() || RPC_TOPICS.iter().any(|topic| overlap(filter, topic)))
+            .then_some(Commanded::Device(&rights.scope)),
         (Kind::Prefix, None) => may_match().then_some(Commanded::Prefix(&rights.scope)),
         (Kind::Topics, Some(device)) => rights
             .is_granted(&format!("devices/{device}/telemetry"))
@@ -145,6 +164,13 @@ fn answering_device(payload: &[u8]) -> Option<String> {
     let is_answer = count(&["method"]) == 0 && count(&["result", "error"]) > 0;
     // Of two senders, its reader might believe the other.
     text_at(payload, "src").filter(|_| is_answer && count(&["src"]) == 1)
+}
+
+/// The device whose hardware address ends so, by its discovery or else by its factory name.
+async fn fallback_holder(access: &Access, end: &str) -> Option<String> {
+    let holder = access.hardware.holder_by_end(u64::from_str_radix(end, 16).ok()?).await;
+    let holder = holder.inspect_err(|error| tracing::warn!("a topic cannot be checked: {error}"));
+    holder.ok()?.or_else(|| Some(format!("tasmota_{end}")))
 }
 
 /// The device that a message of Tasmota's discovery is about. Its `t` is that device's id, or the end of it.

@@ -31,6 +31,15 @@ impl Hardware {
         Self { engine, claiming: std::array::from_fn(|_| Mutex::default()) }
     }
 
+    /// The device that has the first address which was seen with the last three bytes of `end`.
+    pub async fn holder_by_end(&self, end: u64) -> Result<Option<String>, Error> {
+        let Some(address) = FORMAT.get_json(&*self.engine, &keys::hardware_end(end)).await? else {
+            return Ok(None);
+        };
+        let held: Option<Holder> = FORMAT.get_json(&*self.engine, &keys::hardware(address)).await?;
+        Ok(held.map(|held| held.device))
+    }
+
     /// The device that has `address`. If it is free, or the sender's own, it goes to `claimant`.
     pub async fn holder(
         &self,
@@ -53,6 +62,9 @@ impl Hardware {
         }
         let former = FORMAT.get_json(&*self.engine, &keys::hardware_of(device)).await?;
         changes.extend(former.map(keys::hardware).map(CatalogChange::remove));
+        if self.holder_by_end(address).await?.is_none_or(|other| sender.rights.may_write(&other)) {
+            changes.push(FORMAT.put_json(keys::hardware_end(address), &address));
+        }
         changes.push(FORMAT.put_json(keys::hardware(address), &holder));
         changes.push(FORMAT.put_json(keys::hardware_of(device), &address));
         self.engine.catalog_write(changes).await?;

@@ -35,7 +35,12 @@ const FIRMWARE: &[Firmware] = &[
     },
     Firmware {
         ids: ["tasmota/hall/lamp", "tasmota/hall"],
-        hears: &[("{}/cmnd/#", "{}/cmnd/POWER")],
+        hears: &[
+            ("{}/cmnd/#", "{}/cmnd/POWER"),
+            ("tasmota/tasmotas/cmnd/#", "tasmota/tasmotas/cmnd/POWER"),
+            ("cmnd/home/tasmotas/#", "cmnd/home/tasmotas/POWER"),
+            ("cmnd/DVES_00AA01_fb/#", "cmnd/DVES_00AA01_fb/Topic"),
+        ],
         says: &[
             ("{}/tele/LWT", "Online"),
             ("tasmota/discovery/02000000AA01/config", r#"{"t":"lamp"}"#),
@@ -85,6 +90,11 @@ const FIRMWARE: &[Firmware] = &[
             ("{}/debug/log", "shelly_notification:163 Status change"),
             ("dashboard/rpc", r#"{"id":1,"src":"{}","dst":"dashboard","result":{}}"#),
         ],
+    },
+    Firmware {
+        ids: ["shellies/cellar", "shellies/attic"],
+        hears: &[("{}/rpc", "{}/rpc"), ("{}/command/switch:0", "{}/command/switch:0")],
+        says: &[("{}/online", "true"), ("{}/status/switch:0", r#"{"id":0,"output":true}"#)],
     },
 ];
 
@@ -190,6 +200,9 @@ fn thingsboards_topics_never_cross_between_tokens() {
         others.iter_mut().for_each(|other| other.subscribe(filter));
         assert_eq!(publish(&mut tool, topic, r#"{"own":1}"#), Success);
         assert_eq!(device.message().0, topic);
+        // It would take its own message for the server's.
+        assert_eq!(publish(&mut device, topic, r#"{"own":2}"#), Success);
+        device.ping();
         others.iter_mut().for_each(MqttClient::ping);
     }
     for flags in ["--device b", "--admin", "--publish #"] {
@@ -242,6 +255,7 @@ fn zigbee2mqtt_and_home_assistant_need_no_admin_token() {
     assert!(gateway.stdout(&["token", "list"]).contains("homeassistant/status"));
     for (body, fault) in [
         (json!({"kind": "topics", "publish": ["a/#/b"]}), "is not a topic filter"),
+        (json!({"kind": "topics", "subscribe": ["$share/g/a"]}), "is not a topic filter"),
         (json!({"kind": "topics"}), "needs filters"),
         (json!({"kind": "read", "expires": "2020-01-01T00:00Z"}), "not in the future"),
         (json!({"kind": "read", "expires": "soon"}), "neither a duration"),

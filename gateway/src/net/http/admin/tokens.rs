@@ -101,7 +101,9 @@ pub async fn create(
     if name.len() > NAME_BYTES_MAX {
         return Err(Problem::bad_request(format!("the name is over {NAME_BYTES_MAX} bytes")));
     }
-    if let Some(filter) = publish.iter().chain(&subscribe).find(|filter| !is_valid_filter(filter)) {
+    // A filter allows the shared subscriptions to it too.
+    let is_plain = |filter: &str| is_valid_filter(filter) && !filter.starts_with("$share/");
+    if let Some(filter) = publish.iter().chain(&subscribe).find(|filter| !is_plain(filter)) {
         let detail =
             format!("{filter:?} is not a topic filter such as zigbee2mqtt/# or cmnd/+/POWER");
         return Err(Problem::bad_request(detail));
