@@ -20,7 +20,7 @@ pub use self::admission::{Failure, MessageContext, Outcome};
 pub use self::delete::Purged;
 pub use self::dry_run::DryRun;
 pub use self::listener::{Stored, WriteListener};
-pub use self::memory::{Delivery, DeviceMemory};
+pub use self::memory::{Databases, Delivery, DeviceMemory};
 pub use self::permits::DecodePermit;
 pub use self::replay::Replayed;
 pub use self::service::{Ingest, Options};

@@ -53,7 +53,7 @@ pub struct Ingest {
     pub(super) memory: DeviceMemory,
     pub(super) tags: KnownTags,
     pub(super) quotas: Quotas,
-    pub(super) databases: Databases,
+    pub databases: Databases,
     /// Held by a replay and shared by deletes, since each rewrites the reject log.
     pub(super) rewriting: RwLock<()>,
     /// Held besides by a delete that has rejects to look at.

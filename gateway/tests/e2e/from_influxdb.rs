@@ -22,7 +22,7 @@ fn blocks() -> impl Iterator<Item = (&'static str, &'static str)> {
 fn a_write_an_import_and_its_dry_run_follow_the_gateways_rules() {
     let mut gateway = Gateway::stopped(&[]);
     let (_, rule) = blocks().find(|(language, _)| *language == "toml").unwrap();
-    gateway.configure(&format!("[line_protocol]\ndatabases = {{ old = \"old/\" }}\n{rule}"));
+    gateway.configure(&format!("{rule}\n[line_protocol.databases]\nold = \"old/\"\n"));
     gateway.run();
     let line = |host, value| {
         format!(
@@ -55,8 +55,61 @@ fn a_write_an_import_and_its_dry_run_follow_the_gateways_rules() {
     assert!(alone.status.success() && String::from_utf8_lossy(&alone.stderr).contains("--config"));
 }
 
-/// Leaves two days of what Telegraf writes in InfluxDB's folders under `folder`.
-fn fill_influxdb(folder: &Path) {
+/// Imports an export that has a line in each of these databases and policies. Returns all that is printed.
+fn import_export(gateway: &Gateway, sections: &[[&str; 2]], more: &[&str]) -> String {
+    let section = |[database, policy]: &[&str; 2]| {
+        format!(
+            "# CONTEXT-DATABASE:{database}\n# CONTEXT-RETENTION-POLICY:{policy}\n\
+             m,device=a {policy}=1 1700000000\n"
+        )
+    };
+    let file = gateway.folder.path().join("export.lp");
+    fs::write(&file, String::from_iter(sections.iter().map(section))).unwrap();
+    let output = gateway.command(&[&["import", file.to_str().unwrap()], more].concat());
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+#[test]
+fn the_only_policy_of_a_database_is_that_database() {
+    let mut gateway = Gateway::stopped(&[]);
+    gateway.configure("[line_protocol.databases]\n\"t2/hourly\" = \"hourly/\"\n");
+    gateway.run();
+    let printed = import_export(&gateway, &[["t2", "two_years"]], &[]);
+    assert!(printed.starts_with("1 stored") && printed.contains("imported as \"t2\""), "{printed}");
+    let answer = gateway.request(Method::GET, "/query?db=t2&q=SELECT+*+FROM+m").send().unwrap();
+    assert!(answer.text().unwrap().contains("two_years"));
+    let write = gateway.request(Method::POST, "/write?db=t2").body("m,device=a v=2");
+    assert_eq!(write.send().unwrap().status(), 204);
+
+    import_export(&gateway, &[["t2", "hourly"]], &[]);
+    assert_eq!(gateway.values("hourly%2Fa", "m.hourly"), [1]);
+}
+
+#[test]
+fn a_dry_run_rejects_the_databases_that_the_import_does() {
+    let gateway = Gateway::start();
+    for (sections, stored) in
+        [(&[["a", "autogen"], ["a", "short"]][..], 1), (&[["b", "autogen"]][..], 0)]
+    {
+        for (flags, verb) in [(&["--dry-run"][..], "would be stored"), (&[][..], "stored")] {
+            let printed = import_export(&gateway, sections, flags);
+            let counts = format!("{stored} {verb}, 0 overwritten within the file, 1 rejected");
+            assert!(printed.contains(&counts) && printed.contains("could merge"), "{printed}");
+        }
+    }
+}
+
+#[test]
+fn a_dry_run_names_a_metric_that_live_data_spells_otherwise() {
+    let gateway = Gateway::start();
+    gateway.write("a", r#"{"m":{"total":{"in":6},"power":1}}"#);
+    let printed = import_export(&gateway, &[["t", "total_in"]], &["--dry-run"]);
+    assert!(printed.contains(r#""a" has "m.total.in", and would get "m.total_in""#), "{printed}");
+    assert!(!import_export(&gateway, &[["t", "power"]], &["--dry-run"]).contains("would get"));
+}
+
+/// An InfluxDB that has two days of what Telegraf writes, with its folders under `folder`.
+fn filled_influxdb(folder: &Path) -> InfluxDb {
     let influxdb = InfluxDb::start(folder);
     assert!(influxdb.post("/query?q=CREATE+DATABASE+telegraf", String::new()));
     let lines = (0..48).map(|hour: i32| {
@@ -69,6 +122,7 @@ fn fill_influxdb(folder: &Path) {
         )
     });
     assert!(influxdb.post("/write?db=telegraf&precision=s", lines.collect()));
+    influxdb
 }
 
 #[test]
@@ -76,7 +130,7 @@ fn fill_influxdb(folder: &Path) {
 fn the_guide_runs_and_prints_what_it_says() {
     let peers = peers();
     let (old, mut gateway) = (tempfile::tempdir().unwrap(), Gateway::stopped(&[]));
-    fill_influxdb(old.path());
+    let influxdb = filled_influxdb(old.path());
 
     let programs = Path::new(env!("CARGO_BIN_EXE_saltline")).parent().unwrap();
     let path = format!("{}:{}:/usr/bin:/bin", programs.display(), peers.display());
@@ -99,6 +153,10 @@ fn the_guide_runs_and_prints_what_it_says() {
                 let mut plug = MqttClient::connect(&gateway.mqtt.address(), "plug-1");
                 plug.publish(1, "tele/plug-1/SENSOR", live.to_string());
                 plug.ack();
+                // Telegraf hears it too, a moment later.
+                let copy =
+                    "mqtt_consumer,host=t1,topic=tele/plug-1/SENSOR ENERGY_Total=26 1740985200213";
+                assert!(influxdb.post("/write?db=telegraf&precision=ms", copy.into()));
             }
             "sh" => drop(run(&gateway, text)),
             "text" => assert!(run(&gateway, "gzip -dc telegraf.gz").contains(text)),

@@ -61,8 +61,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     };
     let name =
         if args.file == *"-" { "standard input".into() } else { args.file.to_string_lossy() };
-    let report = import::run(&args.file, &args.options, gateway, &line_settings, &mut show)
+    let mut report = import::run(&args.file, &args.options, gateway, &line_settings, &mut show)
         .with_context(|| name.into_owned())?;
+    if report.is_lines && own_settings.is_none() {
+        report.notes.extend(preview.near_misses(&client));
+    }
 
     if report.is_lines { preview.print_series() } else { preview.print_rows() }?;
     report.notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));

@@ -14,7 +14,7 @@ use crate::base::time::{self, Unit};
 use crate::decode::file::Options;
 use crate::decode::line::{self, LineSettings, Precision, Request};
 use crate::decode::{Cause, Code};
-use crate::ingest::{DeviceMemory, DryRun, MessageContext};
+use crate::ingest::{Databases, DeviceMemory, DryRun, MessageContext};
 
 const CHUNK_BYTES: usize = 512 << 10;
 
@@ -72,9 +72,16 @@ impl<'a> Chunk<'a> {
             (std::mem::take(&mut self.text), std::mem::take(&mut self.numbers));
         let in_file =
             |number: u64| numbers.get(number.saturating_sub(1) as usize).map_or(0, |&it| it);
-        let prefix = self.request.database.as_ref().and_then(|db| self.settings.databases.get(db));
-        let prefix = prefix.map_or("", String::as_str);
-        let options = line::Options { needs_time: true, prefix, ..self.request.options() };
+        let database = self.request.database.as_deref().filter(|_| !text.is_empty());
+        let database = database.map(|name| name.trim_end_matches("/autogen"));
+        let prefix = database.map(|name| Databases::foresee(&mut self.settings.databases, name));
+        let (prefix, refusal) = match &prefix {
+            Some(Ok(prefix)) => (prefix.as_str(), None),
+            // A gateway refuses them itself, and keeps them for a replay.
+            Some(Err(cause)) if self.gateway.is_none() => ("", Some(cause.clone())),
+            _ => ("", None),
+        };
+        let options = line::Options { needs_time: true, prefix, refusal, ..self.request.options() };
         let (points, bad) = decode(&text, &self.settings, &options);
         for (number, range, cause) in bad {
             counter.reject(in_file(number as u64), &cause.reason);

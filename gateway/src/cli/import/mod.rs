@@ -51,11 +51,12 @@ pub fn run(
     let (start, notes) = (&source.sample, &mut counter.report.notes);
     let settings =
         if counter.report.is_lines { line_settings(notes) } else { LineSettings::default() };
+    let known = settings.databases.keys().cloned().collect();
     let chunk = Chunk::new(options, gateway, settings);
     let mut rows: Box<dyn Rows> = match input {
         Input::Csv => Box::new(table::Table::new(start, options, notes)?),
         Input::Json => Box::new(json::Json::new(start, options, notes)?),
-        Input::Line => Box::new(LineFile::new(options)?),
+        Input::Line => Box::new(LineFile::new(options)?.with_known_databases(known)),
         Input::Flux => {
             Box::new(FluxCsv::new(start, source.text(Some("Checking"))?, options, notes)?)
         }

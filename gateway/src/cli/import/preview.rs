@@ -5,12 +5,15 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use saltline_engine::{Cell, Row};
+use saltline_sdk::http::{self, Client, Params};
+use serde_json::Value;
 
 use crate::base::time;
 use crate::cli::output::Table;
 
 const ROWS_MAX: usize = 10;
 const SERIES_MAX: usize = 1000;
+const NOTES_MAX: usize = 20;
 const EXAMPLE_BYTES_MAX: usize = 40;
 
 #[derive(Default)]
@@ -52,6 +55,30 @@ impl Preview {
                 self.unlisted += 1;
             }
         }
+    }
+
+    /// Notes on the metrics that a device of the gateway spells otherwise, so that they would be two series.
+    pub fn near_misses(&self, gateway: &Client) -> Vec<String> {
+        let letters = |name: &str| name.replace(['.', '_', '-', '/', ' '], "").to_lowercase();
+        let mut notes = Vec::new();
+        for (device, metrics) in &self.series {
+            let params = Params::default().with("device", [device]);
+            let answer: Value = match gateway.get(&["latest"], &params).json() {
+                Ok(answer) => answer,
+                Err(http::Error::Status(..)) => continue,
+                Err(_) => break,
+            };
+            let Some(stored) = answer["devices"][0]["metrics"].as_object() else { continue };
+            let others = stored.keys().filter(|name| !metrics.contains_key(name.as_str()));
+            let others = BTreeMap::from_iter(others.map(|name| (letters(name), name)));
+            for name in metrics.keys().filter(|name| !stored.contains_key(&***name)) {
+                notes.extend(others.get(&letters(name)).map(|other| {
+                    format!("{device:?} has {other:?}, and would get {name:?} beside it; a rule's rename joins them")
+                }));
+            }
+        }
+        notes.truncate(NOTES_MAX);
+        notes
     }
 
     pub fn print_rows(&self) -> io::Result<()> {

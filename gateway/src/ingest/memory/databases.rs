@@ -45,16 +45,38 @@ impl Databases {
             Some((first, _)) => first.clone(),
             None => self.first(name, rights).await?,
         };
-        if plain(&first) == name {
-            return Ok(Ok(""));
+        Ok(if plain(&first) == name { Ok("") } else { Err(second_database(name, &first)) })
+    }
+
+    /// The device prefixes that bear on a token's scope. The first database's is empty, once there is one.
+    pub async fn prefixes(&self, rights: &Rights) -> Result<BTreeMap<String, String>, Error> {
+        let (mut prefixes, scope) = (self.prefixes.clone(), &*rights.scope);
+        if !prefixes.values().any(String::is_empty) {
+            let mut firsts = first_databases(&*self.engine, None).await?;
+            if firsts.is_empty() && !rights.is_admin() {
+                firsts = first_databases(&*self.engine, Some(scope)).await?;
+            }
+            if let Some(first) = firsts.into_iter().next() {
+                prefixes.entry(first).or_default();
+            }
         }
-        let [first, prefix, name] =
-            [first.as_str(), &format!("{name}/"), name].map(|text| quoted(text.as_bytes()));
-        let reason = format!(
-            "the series of the database {name} could merge with those of {first}; give it a device \
-             prefix in the configuration: [line_protocol.databases] {name} = {prefix}"
-        );
-        Ok(Err(Cause::new(Code::SecondDatabase, reason)))
+        prefixes
+            .retain(|_, prefix| prefix.starts_with(scope) || scope.starts_with(prefix.as_str()));
+        Ok(prefixes)
+    }
+
+    /// What [`device_prefix`](Self::device_prefix) would answer, given its [`prefixes`](Self::prefixes).
+    /// `name` becomes their first if they have none.
+    pub fn foresee(prefixes: &mut BTreeMap<String, String>, name: &str) -> Result<String, Cause> {
+        let alike = || prefixes.iter().find(|(key, _)| plain(key) == plain(name));
+        if let Some((_, prefix)) = prefixes.get_key_value(name).or_else(alike) {
+            return Ok(prefix.clone());
+        }
+        if let Some((first, _)) = prefixes.iter().find(|(_, prefix)| prefix.is_empty()) {
+            return Err(second_database(plain(name), first));
+        }
+        prefixes.insert(name.into(), String::new());
+        Ok(String::new())
     }
 
     async fn first(&self, name: &str, rights: &Rights) -> Result<String, Error> {
@@ -71,6 +93,16 @@ impl Databases {
         }
         claim_database(engine, Some(&rights.scope), name).await
     }
+}
+
+fn second_database(name: &str, first: &str) -> Cause {
+    let [first, prefix, name] =
+        [first, &format!("{name}/"), name].map(|text| quoted(text.as_bytes()));
+    let reason = format!(
+        "the series of the database {name} could merge with those of {first}; give it a device \
+         prefix in the configuration: [line_protocol.databases] {name} = {prefix}"
+    );
+    Cause::new(Code::SecondDatabase, reason)
 }
 
 /// `ha/` is the database `ha` with its retention policy left out.

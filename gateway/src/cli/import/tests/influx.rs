@@ -148,8 +148,10 @@ fn an_export_is_read_database_by_database() {
 
     let two = one + &section("plant", "short", "m,k=\"a s=\"y\" 5000000000");
     let (_, report) = import(&two, "").unwrap();
-    assert_eq!((report.stored, report.overwritten, report.rejected), (2, 0, 0));
+    assert_eq!((report.stored, report.overwritten, report.rejected), (1, 0, 1));
     assert_eq!(points(&two, "--database plant"), [first]);
     assert!(points(&two, "--database plant/short")[0].ends_with("m.s=\"y\""));
     assert!(import(&two, "--database other").unwrap_err().contains("would merge"));
+    let three = two + &section("farm", "long", "m s=\"z\" 5000000000");
+    assert!(points(&three, "--database farm")[0].ends_with("m.s=\"z\""));
 }

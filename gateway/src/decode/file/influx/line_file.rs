@@ -24,6 +24,10 @@ pub struct LineFile<'a> {
     unit: Option<Unit>,
     /// Those that have lines, and after the first pass those that are wanted.
     databases: BTreeSet<String>,
+    /// The names that the gateway has a place for.
+    known: BTreeSet<String>,
+    /// Each `db/rp` that stands for `db`.
+    only_policies: BTreeSet<String>,
     is_settled: bool,
 }
 
@@ -57,8 +61,18 @@ impl<'a> LineFile<'a> {
             }
         };
         let given = options.database.as_deref();
-        Ok(Self { given, unit, databases: BTreeSet::new(), is_settled: false })
+        let (databases, known, only_policies) = Default::default();
+        Ok(Self { given, unit, databases, known, only_policies, is_settled: false })
     }
+
+    pub fn with_known_databases(self, known: BTreeSet<String>) -> Self {
+        Self { known, ..self }
+    }
+}
+
+/// `db` of `db/rp`.
+fn without_policy(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(database, _)| database)
 }
 
 impl Rows for LineFile<'_> {
@@ -82,7 +96,9 @@ impl Rows for LineFile<'_> {
                         self.databases.insert(name.clone());
                     }
                     is_wanted = self.databases.contains(&name);
-                    sink(number, Entry::Database(self.given.unwrap_or(&name)))?;
+                    let is_plain = self.only_policies.contains(&name);
+                    let name = if is_plain { without_policy(&name) } else { &name };
+                    sink(number, Entry::Database(self.given.unwrap_or(name)))?;
                 }
                 read_rest_of_string(&mut text, &mut bytes)?;
                 if is_wanted {
@@ -102,11 +118,28 @@ impl Rows for LineFile<'_> {
             ));
         }
         let all = databases.iter().take(30).map(|name| shown(name)).join(", ");
+        // An export does not say which policy is the default, which clients mean by the plain name.
+        let policies = databases.iter().map(|name| without_policy(name)).counts();
+        let is_only = |name: &&String| {
+            name.contains('/') && policies[without_policy(name)] == 1 && !self.known.contains(*name)
+        };
+        self.only_policies = databases.iter().filter(is_only).cloned().collect();
+        for name in self.only_policies.iter().filter(|_| self.given.is_none()).take(30) {
+            let [name, plain] = [name.as_str(), without_policy(name)].map(shown);
+            notes.push(format!(
+                "{name} is the file's only retention policy of {plain}, and is imported as {plain}; \
+                 --database {name} keeps it apart"
+            ));
+        }
+        let is_given = |name: &String| {
+            self.given == Some(name.as_str())
+                || self.only_policies.contains(name) && self.given == Some(without_policy(name))
+        };
         match self.given {
             _ if databases.len() < 2 => {}
-            Some(given) if databases.contains(given) => {
+            Some(given) if databases.iter().any(is_given) => {
                 notes.push(format!("of the databases {all}, only {} is read", shown(given)));
-                databases.retain(|name| name == given);
+                databases.retain(is_given);
             }
             Some(given) => bail!(
                 "--database {} would merge the file's databases ({all}); name one of them, or leave it out",

@@ -99,7 +99,8 @@ pub async fn write(
 
 /// Read how lines become devices and metrics
 ///
-/// `saltline import --dry-run` follows it. Only an admin sees `databases`.
+/// `saltline import --dry-run` follows it. `databases` has those that bear on the token's scope, and the
+/// first database with an empty prefix.
 #[utoipa::path(
     get, path = "/api/v1/line-protocol", operation_id = "read_line_settings", tag = "influxdb",
     responses((status = 200, description = "The `[line_protocol]` section of the configuration", body = Object)),
@@ -110,11 +111,8 @@ pub async fn settings(
     params: Params,
 ) -> Result<Json<LineSettings>, Problem> {
     params.finish()?;
-    let mut settings = writes.ingest.decoder.line.clone();
-    if !caller.rights.is_admin() {
-        settings.databases.clear();
-    }
-    Ok(Json(settings))
+    let databases = writes.ingest.databases.prefixes(&caller.rights).await?;
+    Ok(Json(LineSettings { databases, ..writes.ingest.decoder.line.clone() }))
 }
 
 fn request(Lines { db, rp, bucket, precision, device }: Lines) -> Result<Request, Problem> {
