@@ -66,6 +66,13 @@ pub fn write_field(text: &str, out: &mut Vec<u8>) {
     write_marked(text, needs_apostrophe(text), out);
 }
 
+/// Appends a tag's value. That is always text, so only what could pass for a formula or for no value is marked.
+pub fn write_tag(text: &str, out: &mut Vec<u8>) {
+    let is_number = text.trim_start_matches('-').bytes().all(|byte| b"0123456789.".contains(&byte));
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '\'']) && !is_number;
+    write_marked(text, is_formula || text.is_empty(), out);
+}
+
 /// Appends `text` as one field, with the apostrophe if `marked`.
 pub fn write_marked(text: &str, marked: bool, out: &mut Vec<u8>) {
     // Semicolons and tabs too: a spreadsheet set to split on them would start a new cell there.

@@ -137,7 +137,7 @@ fn tags_can_be_columns() {
     gateway.stdout(&["tag", "a", "site==north, 2", "floor=top"]);
     let csv = gateway.stdout(&["export", "--with-tags"]);
     let lines = Vec::from_iter(csv.lines());
-    assert_eq!(lines[0], "device,ts,tag:floor,site,Floor");
+    assert_eq!(lines[0], "device,ts,tag:floor,tag:site,Floor");
     assert_eq!(
         lines[2..],
         ["a,2023-11-14T22:13:21Z,top,\"'=north, 2\",2", "b,2023-11-14T22:13:20Z,,,3"]
@@ -160,11 +160,32 @@ fn tags_can_be_columns() {
     let rows = Vec::from_iter(file.get_row_iter(None).unwrap().flatten().map(spell));
     assert_eq!(
         rows[1..],
-        [r#"tag:floor="top" site="=north, 2" Floor=2"#, "tag:floor=null site=null Floor=3"]
+        [r#"tag:floor="top" tag:site="=north, 2" Floor=2"#, "tag:floor=null tag:site=null Floor=3"]
     );
     let other = Gateway::start();
     other.stdout(&["import", &path]);
     assert_eq!(json_lines(&other, &[]), json_lines(&gateway, &[]));
+}
+
+#[test]
+fn tags_do_not_go_back_in_as_metrics() {
+    let gateway = Gateway::start();
+    gateway.write("a", r#"{"ts":1700000000,"tag:x":1,"Tag":2,"tag":3,"tags":{"site":4}}"#);
+    gateway.stdout(&["tag", "a", "site=north", "floor=-2", "date=2020-01-01"]);
+    assert!(gateway.stdout(&["export", "--with-tags"]).contains("Z,2020-01-01,-2,north,"));
+    let grouped = gateway.text("/aggregate?from=0&metric=tag&group_by=floor&format=csv");
+    assert!(grouped.contains("\n-2,tag,"), "{grouped}");
+    for name in ["tagged.csv", "tagged.jsonl"] {
+        let path = gateway.folder.path().join(name).to_str().unwrap().to_owned();
+        gateway.stdout(&["export", "--with-tags", "-o", &path]);
+        let other = Gateway::start();
+        let output = other.command(&["import", &path]);
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains("tags are left out"),
+            "{output:?}"
+        );
+        assert_eq!(json_lines(&other, &[]), json_lines(&gateway, &[]), "{name}");
+    }
 }
 
 #[test]

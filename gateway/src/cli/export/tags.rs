@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use saltline_sdk::http::{Client, Params};
 
 use crate::base::tag::Tags;
+use crate::decode::file::names::TAG_PREFIX;
 
 /// A device, with its value of each exported tag.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -23,13 +24,13 @@ impl Tagged {
     }
 }
 
-/// The column of each key: the key itself, or `tag:KEY` if another column has that name in any letter case.
+/// The column of each key: `tag:KEY`, with a further `tag:` while another has that name in any letter case.
 pub fn column_names<'a>(keys: &[String], others: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut taken = BTreeSet::from_iter(others.chain(["device", "ts"]).map(str::to_lowercase));
+    let mut taken = BTreeSet::from_iter(others.map(str::to_lowercase));
     let name = |key: &String| {
-        let mut name = key.clone();
+        let mut name = format!("{TAG_PREFIX}{key}");
         while !taken.insert(name.to_lowercase()) {
-            name.insert_str(0, "tag:");
+            name.insert_str(0, TAG_PREFIX);
         }
         name
     };

@@ -61,7 +61,7 @@ impl Sink for Csv {
         start.push(b',');
         for value in &device.values {
             tags.push(b',');
-            value.iter().for_each(|value| csv_text::write_field(value, &mut tags));
+            value.iter().for_each(|value| csv_text::write_tag(value, &mut tags));
         }
         for (row, &time) in chunk.times.iter().enumerate() {
             let out = &mut to.lines;

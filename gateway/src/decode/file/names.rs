@@ -2,6 +2,9 @@
 
 use crate::decode::time_keys::is_time_name;
 
+/// Starts the name of a column in which an export has a device's tag.
+pub const TAG_PREFIX: &str = "tag:";
+
 /// Lower-case letters and digits, without a unit or remark in brackets: `Date/Time (UTC)` is `datetime`.
 pub fn plain(name: &str) -> String {
     let name = name.split(['(', '[']).next().unwrap_or_default();
@@ -193,6 +196,7 @@ pub fn is_reserved(name: &str, all: &[impl AsRef<str>]) -> bool {
     let has = |test: fn(&str) -> bool| all.iter().any(|other| test(other.as_ref()));
     name.eq_ignore_ascii_case("ts")
         || is_device(name)
+        || name.starts_with(TAG_PREFIX)
         || (is_value(name) && has(|other| is_series_label(other) || plain(other) == "id"))
         || (name == "state" && has(|other| other == "entity_id"))
 }

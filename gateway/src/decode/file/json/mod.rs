@@ -12,7 +12,7 @@ use super::values::{Values, is_like_number};
 use super::{GivenDevice, Options, Rows};
 use crate::decode::Fields;
 use crate::decode::flatten::Flattener;
-use crate::decode::json::{Document, Node};
+use crate::decode::json::{Document, Kind, Node};
 use crate::decode::value::{ValueOptions, glob_matches};
 
 pub fn is_json(head: &[u8]) -> bool {
@@ -37,6 +37,7 @@ pub struct Json<'a> {
     kept: Fields,
     is_settled: bool,
     quoted_number: Option<Example>,
+    has_tags: bool,
 }
 
 impl<'a> Json<'a> {
@@ -73,6 +74,7 @@ impl<'a> Json<'a> {
             kept: Fields::default(),
             is_settled: false,
             quoted_number: None,
+            has_tags: false,
         })
     }
 
@@ -86,11 +88,16 @@ impl<'a> Json<'a> {
     where
         'a: 'r,
     {
-        let Self { flattener, layout, keys, .. } = self;
+        let Self { flattener, layout, keys, has_tags, .. } = self;
         flattener.clear();
         let found = keys::identify(row, around, self.options, &layout.times, &mut flattener.used)?;
         if keys::is_own(row) {
             layout.times.trust_epochs();
+            for tags in row.children().filter(|it| it.key() == "tags" && it.kind() == Kind::Object)
+            {
+                flattener.used.extend(tags.children().map(Node::id));
+                *has_tags = true;
+            }
         }
         let member = |index: usize| keys::member(row, &keys[index]);
         let cell = |index| member(index).and_then(Node::scalar).unwrap_or_default();
@@ -178,6 +185,7 @@ impl Rows for Json<'_> {
             )
         };
         notes.extend(self.quoted_number.as_ref().map(note));
+        notes.extend(self.has_tags.then(|| "the devices' tags are left out".into()));
         self.is_settled = true;
         self.layout.settle(notes)?;
         self.values.settle(true, notes)

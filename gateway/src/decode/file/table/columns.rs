@@ -69,6 +69,16 @@ impl Columns {
 
         let device = device_column(&columns, options)?.map(|column| column.index);
         columns.retain(|column| Some(column.index) != device);
+        let twins = twins::unnumbered(&titles);
+        let is_tag = |column: &Column<'_>| {
+            titles.starts_with(&["device", "ts"])
+                && column.title.starts_with(names::TAG_PREFIX)
+                && twins[column.index].is_none()
+                && !options.claims(column.title)
+        };
+        let tags = listed(columns.iter().filter(|column| is_tag(column)));
+        notes.extend((!tags.is_empty()).then(|| format!("the devices' tags are left out: {tags}")));
+        columns.retain(|column| !is_tag(column));
         let time: Vec<_> = match options.time_columns().0 {
             [] => time_columns(&columns)?,
             given => {
@@ -96,7 +106,6 @@ impl Columns {
         let all = listed(&columns);
         let layout = Layout::find(&mut columns, &rows, notes)?;
 
-        let twins = twins::unnumbered(&titles);
         let name =
             |column: &Column<'_>| twins[column.index].map_or_else(|| column.name(), Into::into);
         let values = columns.iter().map(|column| (column.index, name(column))).collect_vec();

@@ -222,12 +222,18 @@ fn csv_header(request: &Request, functions: &[String]) -> Vec<u8> {
 }
 
 fn write_csv_labels(subject: &Subject, metric: &str, out: &mut Vec<u8>) {
-    let labels = match subject {
-        Subject::Device(id) => vec![Some(id.as_str())],
-        Subject::Group(values) => values.iter().map(Option::as_deref).collect(),
-    };
-    for label in labels.into_iter().chain([Some(metric)]) {
-        label.into_iter().for_each(|text| csv_text::write_field(text, out));
-        out.push(b',');
+    match subject {
+        Subject::Device(id) => {
+            csv_text::write_field(id, out);
+            out.push(b',');
+        }
+        Subject::Group(values) => {
+            for value in values.iter() {
+                value.iter().for_each(|text| csv_text::write_tag(text, out));
+                out.push(b',');
+            }
+        }
     }
+    csv_text::write_field(metric, out);
+    out.push(b',');
 }
