@@ -18,9 +18,9 @@ pub fn warn(client: &Client, selection: Params, metrics: &[String], conditions: 
     let params = selection.with("metric", &names).with("limit", [1]).with("partial", [true]);
     let answer: Value = client.get(&["latest"], &params).json().unwrap_or_default();
     for unknown in answer["unknown_metrics"].as_array().into_iter().flatten() {
-        let [name, nearest] =
-            ["name", "nearest"].map(|key| unknown[key].as_str().unwrap_or_default());
-        eprintln!("The metric {name:?} is unknown. The nearest is {nearest:?}.");
+        let name = unknown["name"].as_str().unwrap_or_default();
+        let nearest = unknown["nearest"].as_str().map(|name| format!(" The nearest is {name:?}."));
+        eprintln!("The metric {name:?} is unknown.{}", nearest.unwrap_or_default());
     }
 }
 

@@ -60,6 +60,7 @@ impl Queries {
 }
 
 /// By the fewest edits, in any letter case. `climate.temp{core=0}` is almost as near as `temp`.
+/// A name that differs in over two thirds of its letters is not near.
 fn nearest<'a>(name: &str, known: &'a BTreeSet<Arc<str>>) -> Option<&'a str> {
     let folded =
         |text: &str| text.chars().take(COMPARED_LETTERS_MAX).collect::<String>().to_lowercase();
@@ -68,15 +69,19 @@ fn nearest<'a>(name: &str, known: &'a BTreeSet<Arc<str>>) -> Option<&'a str> {
     let distance = |known: &&str| {
         let bare = known.split('{').next().unwrap_or_default();
         let forms = [*known, bare, bare.rsplit('.').next().unwrap_or_default()].into_iter().dedup();
-        forms
-            .enumerate()
-            .map(|(cuts, form)| (strsim::osa_distance(&name, &folded(form)), cuts))
-            .min()
+        let near = forms.map(folded).enumerate().filter_map(|(cuts, form)| {
+            let edits = strsim::osa_distance(&name, &form);
+            let letters = name.chars().count().max(form.chars().count());
+            (3 * edits <= 2 * letters).then_some((edits, cuts))
+        });
+        near.min()
     };
     known
         .iter()
         .map(|known| &**known)
-        .min_by_key(|known| (distance(known), has_capital(known) != is_capital))
+        .filter_map(|known| Some((distance(&known)?, has_capital(known) != is_capital, known)))
+        .min()
+        .map(|(.., known)| known)
 }
 
 #[cfg(test)]
@@ -90,6 +95,7 @@ mod tests {
         for (typed, meant) in [
             ("tmep", "temp"),
             ("Hum", "hum"),
+            ("temperature", "temp"),
             ("ENERGY_Total", "ENERGY.Total"),
             ("power", "ENERGY.Power"),
             ("cpu.usage", "cpu.usage{core=0}"),

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use saltline_sdk::{Aggregate, Function, Reader, Selection};
 use serde_json::{Value, json};
 
 use crate::harness::Gateway;
@@ -34,6 +35,15 @@ fn a_mistyped_metric_is_named_with_the_nearest() {
         assert!(!said(&format!("{command} --metric humidity")).contains("unknown"), "{command}");
     }
     assert!(said("aggregate --where tmep>1").contains("The nearest is \"temp\""));
+    assert!(said("latest --metric zzzzzzzz").starts_with("The metric \"zzzzzzzz\" is unknown.\n"));
+
+    let figures = |metric: &str| {
+        let query = Aggregate::of(Selection::all()).metric(metric).functions(&[Function::Max]);
+        Reader::new(gateway.url()).unwrap().figures_blocking(&query)
+    };
+    let error = figures("tmep").unwrap_err().to_string();
+    assert_eq!(error, "the metric \"tmep\" is unknown; the nearest is \"temp\"");
+    assert_eq!(figures("humidity"), Ok(Vec::new()));
 }
 
 #[test]

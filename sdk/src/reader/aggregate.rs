@@ -138,6 +138,14 @@ pub struct Bucket {
 #[derive(Deserialize)]
 pub(super) struct Answer<B = Bucket> {
     pub series: Vec<Series<B>>,
+    #[serde(default)]
+    pub unknown_metrics: Vec<UnknownMetric>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct UnknownMetric {
+    pub name: String,
+    pub nearest: Option<String>,
 }
 
 #[derive(Deserialize)]

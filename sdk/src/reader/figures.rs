@@ -157,6 +157,11 @@ impl Reader {
 
     fn series_of_figures(&self, query: &FiguresQuery) -> impl Query<Vec<Series<Figures>>> + use<> {
         let request = self.http.get(&["aggregate"], &query.0);
-        async { Ok(request.fetch::<Answer<Figures>>().await?.series) }
+        async {
+            let Answer { series, unknown_metrics } = request.fetch::<Answer<Figures>>().await?;
+            unknown_metrics.into_iter().next().map_or(Ok(series), |unknown| {
+                Err(ReadError::UnknownMetric { name: unknown.name, nearest: unknown.nearest })
+            })
+        }
     }
 }

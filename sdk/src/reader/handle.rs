@@ -27,6 +27,14 @@ pub enum ReadError {
         /// The gateway's explanation.
         detail: String,
     },
+    /// [`Reader::figures`] was asked for a metric that no selected device has.
+    #[error("the metric {name:?} is unknown{}", nearest.as_ref().map(|name| format!("; the nearest is {name:?}")).unwrap_or_default())]
+    UnknownMetric {
+        /// As it was asked for.
+        name: String,
+        /// A similar name that a device has.
+        nearest: Option<String>,
+    },
     /// The answer is not what a gateway sends.
     #[error("the answer is not a Saltline gateway's: {0}")]
     Malformed(String),
