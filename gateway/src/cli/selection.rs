@@ -28,7 +28,8 @@ pub struct SelectionArgs {
 impl SelectionArgs {
     /// With the devices that are `named` as arguments.
     pub fn selection(&self, named: &[String]) -> anyhow::Result<Selection> {
-        let parse = |text| time::parse_duration(text).map_err(|error| anyhow!("--silent: {error}"));
+        let parse =
+            |text| time::parse_long_duration(text).map_err(|error| anyhow!("--silent: {error}"));
         let silent = self.silent.as_deref().map(parse).transpose()?;
         let selection = self.ids.iter().chain(named).fold(Selection::all(), Selection::device);
         let selection = self.prefix.iter().fold(selection, Selection::prefix);

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::str::FromStr;
 
-use saltline_engine::aggregate::{Number, switch_state};
+use saltline_engine::aggregate::level;
 use saltline_engine::{Cell, Latest, NumberError};
 
 /// Each operator, with the orderings that pass it. Longer ones come first.
@@ -47,12 +47,10 @@ impl Condition {
     }
 
     pub fn passes(&self, value: Cell<&str>) -> bool {
-        if let Some((left, right)) = Number::of(&value).zip(Number::of(&self.value)) {
+        if let Some((left, right)) = level(value).zip(level(self.value.borrowed())) {
             return self.passing.contains(&left.compare(right));
         }
-        // Rules store the `ON` of some firmware as a boolean.
-        let (own, state) = (self.value.borrowed(), switch_state(value));
-        if value == own || state.is_some() && state == switch_state(own) {
+        if value == self.value.borrowed() {
             self.passing == [Ordering::Equal]
         } else {
             self.passing == [Ordering::Less, Ordering::Greater]

@@ -158,6 +158,41 @@ fn on_and_off_count_as_text_and_as_booleans() {
 }
 
 #[test]
+fn a_switch_is_the_same_in_every_spelling() {
+    let gateway = Gateway::start();
+    let states =
+        json!([[0, "OFF"], [10, "ON"], [20, "on"], [30, false], [40, "OFF"], [3000, true]]);
+    write(&gateway, "a", "door", states);
+    for condition in ["door=ON", "door=true", "door=1", "door%3E0", "door!=off"] {
+        let query = format!("fn=changes,rises,duration&hold=1mo&where={condition}");
+        assert_eq!(rows(&gateway, [0, 1], &query), ["3,2,620"], "{condition}");
+    }
+    assert_eq!(
+        rows(&gateway, [0, 1], "fn=first,last&every=20m&fill=previous"),
+        ["0,0", "0,0", "1,1"]
+    );
+    write(&gateway, "b", "POWER", json!([[-5, "ON"], [4000, "ON"], [5000, "OFF"]]));
+    assert_eq!(
+        rows(&gateway, [0, 3], "metric=POWER&device=b&fn=first,last,avg&every=1h&fill=previous"),
+        ["1,1,", "1,0,", "0,0,"]
+    );
+    assert_eq!(gateway.json("/devices?silent=50y")["devices"], json!([]));
+    gateway.stdout(&["devices", "--silent", "1mo"]);
+}
+
+#[test]
+fn a_fill_keeps_each_device_in_its_group() {
+    let gateway = Gateway::start();
+    write(&gateway, "a", "v", json!([[0, -20]]));
+    write(&gateway, "b", "v", json!([[0, 4], [2 * HOUR, 4]]));
+    write(&gateway, "c", "v", json!([[0, 1], [2 * HOUR, 1], [3 * HOUR, 1]]));
+    assert_eq!(
+        rows(&gateway, [0, 4], "every=1h&fill=previous&group_by=&fn=avg,min,p50,count,sum"),
+        ["-5,-20,1,3,-15", "-5,-20,1,0,", "-5,-20,1,2,5", "-5,-20,1,1,1"]
+    );
+}
+
+#[test]
 fn a_question_that_has_no_clear_answer_is_refused() {
     let gateway = Gateway::start();
     write(&gateway, "a", "v", json!([[0, 1]]));

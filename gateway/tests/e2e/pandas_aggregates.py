@@ -146,7 +146,7 @@ def compare_held(season, first, last, metric, every, hold, fill, joined):
         rows["stand_in"] = rows[fill].where(is_empty & (rows["ts"].diff() != 0))
     for name, rows in ({"": pd.concat(devices.values(), ignore_index=True)} if joined else devices).items():
         buckets = rows.groupby("ts")
-        filled = rows["reading"].where(buckets["reading"].transform("count") > 0, rows["stand_in"]).groupby(rows["ts"])
+        filled = rows["reading"].fillna(rows["stand_in"]).groupby(rows["ts"])
         theirs = buckets[["covered", "changes", "rises", "duration"]].sum().astype(float)
         theirs = theirs.where((theirs["covered"] > 0), axis=0).assign(
             time_avg=buckets["previous"].mean(),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::number::Number;
+use super::number::{Number, Sample};
 use super::sum::Sum;
 use crate::model::{Column, Values};
 
@@ -24,6 +24,8 @@ pub struct Held {
     /// Steps to another value, if they were asked for.
     pub changes: u64,
     pub rises: u64,
+    /// The first and the last state of a switch that sends text, if empty buckets take the previous value.
+    pub states: Option<Box<[Sample; 2]>>,
     /// The number that held, if there was just one. Its mean is then not rounded.
     pub(super) steady: Option<Number>,
 }
@@ -53,6 +55,17 @@ impl Held {
         self.passing = self.passing.into_iter().chain(other.passing).reduce(|sum, one| sum + one);
         self.changes += other.changes;
         self.rises += other.rises;
+        other.states.as_deref().into_iter().flatten().for_each(|state| self.add_state(*state));
+    }
+
+    pub(super) fn add_state(&mut self, state: Sample) {
+        let [first, last] = &mut **self.states.get_or_insert_with(|| Box::new([state; 2]));
+        if state.time < first.time {
+            *first = state;
+        }
+        if state.time >= last.time {
+            *last = state;
+        }
     }
 
     fn lengthen(&mut self, length: u128, steady: Option<Number>) {

@@ -38,21 +38,22 @@ pub enum StandIn {
     Linear,
 }
 
-/// The state of a switch: a boolean, or the text `on` or `off` in any case.
-pub fn switch_state(cell: Cell<&str>) -> Option<bool> {
-    match cell {
-        Cell::Bool(state) => Some(state),
-        Cell::Text(text) if text.eq_ignore_ascii_case("on") => Some(true),
-        Cell::Text(text) if text.eq_ignore_ascii_case("off") => Some(false),
-        _ => None,
-    }
+/// What a value compares as. The text `on` or `off`, in any case, is 1 or 0, as a boolean is.
+pub fn level(cell: Cell<&str>) -> Option<Number> {
+    Number::of(&match cell {
+        Cell::Text(text) if text.eq_ignore_ascii_case("on") => Cell::Bool(true),
+        Cell::Text(text) if text.eq_ignore_ascii_case("off") => Cell::Bool(false),
+        _ => cell,
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Value {
     Number(Number),
-    /// A digest, so that a long text takes no memory; and its state, if it is that of a switch.
-    Text(u128, Option<bool>),
+    /// The [`level`] of `on` or `off`.
+    Switch(Number),
+    /// A digest, so that a long text takes no memory.
+    Text(u128),
 }
 
 /// A metric's newest value so far.
@@ -90,11 +91,13 @@ impl Value {
         if let Self::Number(number) = self { Some(number) } else { None }
     }
 
-    fn rises_to(self, next: Self) -> bool {
+    /// Whether the step to `next` is a change, and whether it is a rise.
+    fn step_to(self, next: Self) -> (bool, bool) {
         match (self, next) {
-            (Self::Number(from), Self::Number(to)) => from.is_below(to),
-            (Self::Text(_, Some(false)), Self::Text(_, Some(true))) => true,
-            _ => false,
+            (Self::Number(from) | Self::Switch(from), Self::Number(to) | Self::Switch(to)) => {
+                (from != to, from.is_below(to))
+            }
+            _ => (self != next, false),
         }
     }
 }
@@ -137,9 +140,10 @@ impl Holder {
 
     pub fn reading(&self, time: i64, cell: Cell<&str>, test: Option<&Test>) -> Reading {
         let value = match cell {
-            Cell::Text(text) => {
-                Value::Text(xxhash_rust::xxh3::xxh3_128(text.as_bytes()), switch_state(cell))
-            }
+            Cell::Text(text) => level(cell).map_or_else(
+                || Value::Text(xxhash_rust::xxh3::xxh3_128(text.as_bytes())),
+                Value::Switch,
+            ),
             _ => Value::Number(Number::of(&cell).unwrap_or_default()),
         };
         Reading { time, value, passes: test.map(|test| test(cell)), lapse: self.lapse_after(time) }
@@ -160,9 +164,13 @@ impl Holder {
         let start = grid.bucket(next.time).start;
         let held = grid.held(&mut track.series, start);
         held.add(None, next.passes, 0);
+        if let Some(value) = self.state(&next) {
+            held.add_state(Sample { time: next.time, value });
+        }
         if let Some(earlier) = earlier.filter(|_| self.hold.counts_steps) {
-            held.changes += u64::from(earlier.value != next.value);
-            held.rises += u64::from(earlier.value.rises_to(next.value));
+            let (changes, rises) = earlier.value.step_to(next.value);
+            held.changes += u64::from(changes);
+            held.rises += u64::from(rises);
         }
     }
 
@@ -209,7 +217,17 @@ impl Holder {
                 let summary = Summary { stand_in: Some(one.into()), ..Summary::default() };
                 grid.push(series, bucket.start, summary);
             }
+            if is_empty && let Some(value) = self.state(held) {
+                grid.held(series, bucket.start).add_state(Sample { time: from, value });
+            }
             from = to;
+        }
+    }
+
+    fn state(&self, reading: &Reading) -> Option<Number> {
+        match (reading.value, self.hold.stand_in) {
+            (Value::Switch(state), Some(StandIn::Previous)) => Some(state),
+            _ => None,
         }
     }
 

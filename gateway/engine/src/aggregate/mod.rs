@@ -19,7 +19,7 @@ pub use self::aggregator::Aggregator;
 pub use self::counter::Increase;
 pub use self::grid::{BucketBudget, BucketOf};
 pub use self::held::Held;
-pub use self::holder::{Hold, StandIn, Test, switch_state};
+pub use self::holder::{Hold, StandIn, Test, level};
 pub use self::number::{Number, Sample};
 pub use self::spread::Spread;
 pub use self::sum::Sum;

@@ -29,7 +29,7 @@ pub struct Summary {
     /// What held in the bucket, if that was asked for. In a block: from its first number to its last.
     pub held: Option<Box<Held>>,
     pub spread: Option<Box<Spread>>,
-    /// Of the numbers that fill the bucket for the devices that have no reading in it.
+    /// If a device has no reading here and is filled: of the number that fills it, and the other devices' numbers.
     pub stand_in: Option<Box<Summary>>,
 }
 
@@ -147,6 +147,10 @@ impl Summary {
 
     /// Takes in later values, or those of another series. At equal times, ours is `first` and theirs is `last`.
     pub fn join(&mut self, mut other: Self) {
+        if self.stand_in.is_some() || other.stand_in.is_some() {
+            self.stand_in_for_itself();
+            other.stand_in_for_itself();
+        }
         let skipped = self.skipped + other.skipped;
         let held = joined(&mut self.held, &mut other.held, |ours, theirs| ours.merge(&theirs));
         let spread =
@@ -171,6 +175,12 @@ impl Summary {
             }
         }
         (self.skipped, self.held, self.spread, self.stand_in) = (skipped, held, spread, stand_in);
+    }
+
+    fn stand_in_for_itself(&mut self) {
+        if self.stand_in.is_none() && self.count > 0 {
+            self.stand_in = Some(Self { held: None, increase: None, ..self.clone() }.into());
+        }
     }
 }
 

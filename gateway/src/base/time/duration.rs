@@ -53,6 +53,11 @@ impl FromStr for Lookback {
     }
 }
 
+/// Like [`parse_duration`], with months and years at their [longest](Lookback::longest).
+pub fn parse_long_duration(text: &str) -> Result<Duration, LookbackError> {
+    Ok(Duration::from_nanos(text.parse::<Lookback>()?.longest().unsigned_abs()))
+}
+
 impl Lookback {
     /// The time so long before `end`, and no earlier than 1970. Months are those of UTC's calendar.
     pub fn before(self, end: i64) -> i64 {

@@ -10,7 +10,7 @@ mod zone;
 pub use self::abbreviation::{AbbreviationError, abbreviated_offset, abbreviation, goes_by};
 pub use self::bound::{parse_bound, parse_expiry};
 pub use self::digits::{check_digits, read_digits};
-pub use self::duration::{DurationError, Lookback, nanos, parse_duration};
+pub use self::duration::{DurationError, Lookback, nanos, parse_duration, parse_long_duration};
 pub use self::instant::{
     TimeError, Unit, instant, now, parse_epoch, parse_time, parse_whole_epoch, rfc3339,
     write_epoch, write_local, write_rfc3339,

@@ -110,9 +110,8 @@ impl Function {
             Self::Stddev => summary.count > 1,
             Self::TimeAvg | Self::Integral => held.is_some_and(|held| held.numeric > 0),
             Self::Duration => held.is_some_and(|held| held.passing.is_some()),
-            Self::Min | Self::Max | Self::Avg | Self::First | Self::Last | Self::Percentile(_) => {
-                filled(summary).count > 0
-            }
+            Self::First | Self::Last => ends(summary).next().is_some(),
+            Self::Min | Self::Max | Self::Avg | Self::Percentile(_) => filled(summary).count > 0,
         }
     }
 
@@ -138,8 +137,8 @@ impl Function {
                 }
                 return true;
             }
-            Self::First => Some(numbers.first.value),
-            Self::Last => Some(numbers.last.value),
+            Self::First => ends(summary).min_by_key(|(time, _)| *time).map(|(_, value)| value),
+            Self::Last => ends(summary).max_by_key(|(time, _)| *time).map(|(_, value)| value),
             Self::Increase => {
                 let increase = summary.increase.as_ref();
                 return increase.is_some_and(|increase| increase.total.write_json(out));
@@ -160,9 +159,16 @@ impl Function {
     }
 }
 
-/// A bucket's numbers, or else what stands in for them.
+/// A bucket's numbers, with those that stand in for devices that have none.
 fn filled(summary: &Summary) -> &Summary {
-    summary.stand_in.as_deref().filter(|_| summary.count == 0).unwrap_or(summary)
+    summary.stand_in.as_deref().unwrap_or(summary)
+}
+
+/// The first and the last of the numbers, and of a switch's states, with their times.
+fn ends(summary: &Summary) -> impl Iterator<Item = (i64, Number)> {
+    let numbers = Some(filled(summary)).filter(|it| it.count > 0).map(|it| [it.first, it.last]);
+    let states = summary.held.as_ref().and_then(|held| held.states.as_deref().copied());
+    numbers.into_iter().chain(states).flatten().map(|end| (end.time, end.value))
 }
 
 pub fn resets(summary: &Summary) -> u64 {

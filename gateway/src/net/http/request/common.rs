@@ -55,7 +55,7 @@ query_params! {
         search: Option<String> = id_part(),
         /// Only devices from which no point has arrived for longer than this.
         #[param(value_type = String, example = "15m")]
-        silent: Option<Duration> = parsed(time::parse_duration),
+        silent: Option<Duration> = parsed(time::parse_long_duration),
     }
 
     pub struct Metrics {

@@ -39,7 +39,7 @@ query_params! {
         r#where: Vec<Condition> = each(str::parse),
         /// How long a device may send nothing before its values lapse. The default is `24h`.
         #[param(value_type = String, example = "15m")]
-        hold: Option<Duration> = parsed(time::parse_duration),
+        hold: Option<Duration> = parsed(time::parse_long_duration),
         /// The length of a bucket, such as `500ms`, `1h30m`, `7d`, `1mo` or `1y`. Without it the range is one bucket.
         #[param(value_type = String, example = "1m")]
         every: Option<Every> = parsed(str::parse),
