@@ -35,6 +35,9 @@ pub struct Known {
     pub is_doubtful: bool,
     /// The devices that the message shows to be online, or not.
     pub presence: Vec<(String, bool)>,
+    /// Whether `seq` shows that it has not come before, and that the one before it came here too.
+    #[serde(skip)]
+    pub is_next: bool,
 }
 
 /// A metric, as a birth declares it.

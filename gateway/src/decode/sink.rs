@@ -59,6 +59,8 @@ pub struct Point<'a> {
 pub struct Duplicates<'a> {
     /// Another value at its time is another event, and no earlier version of this one.
     pub keep_both: bool,
+    /// How many earlier events of its message have its time and its values.
+    pub repeats: u16,
     /// Set where firmware sends each reading on two topics.
     pub copies: Option<Copies<'a>>,
 }

@@ -96,6 +96,9 @@ pub async fn start(
     until_stopped(index.clone().maintain().boxed());
     let influxql = Arc::new(InfluxQl::new(queries.clone(), index));
     ingest.warm_up().await;
+    if let Err(error) = ingest.end_direct_nodes().await {
+        tracing::warn!("the Sparkplug nodes of the last run could not be set offline: {error}");
+    }
 
     let options = broker::Options {
         brokers: &settings.subscribe,

@@ -13,6 +13,7 @@ pub const RETENTION: &[u8] = b"retention/nanos";
 pub const RETENTION_CLOCK: &[u8] = b"retention/clock";
 pub const TAG: &[u8] = b"tag/";
 pub const KEPT_TAGS: &[u8] = b"kept-tags/";
+pub const SPARKPLUG: &[u8] = b"sparkplug/";
 const BIRTH: &[u8] = b"birth/";
 pub const REJECT: &str = "reject/";
 pub const REJECT_INDEX: &str = "reject-index/";
@@ -109,7 +110,7 @@ pub fn clock(device: &str) -> Key {
 }
 
 pub fn sparkplug_session(node: &str) -> Key {
-    [b"sparkplug/", node.as_bytes()].concat()
+    [SPARKPLUG, node.as_bytes()].concat()
 }
 
 pub fn birth(device: &str) -> Key {

@@ -12,6 +12,7 @@ use crate::decode::births::Birth;
 
 const SESSION: Format = Format { version: 1, name: "a Sparkplug node's session" };
 const BIRTH: Format = Format { version: 1, name: "a Sparkplug birth" };
+const SESSIONS_PER_PAGE: usize = 256;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Session {
@@ -26,6 +27,12 @@ pub struct Session {
     pub awaited: Option<u64>,
     /// That of the last message.
     pub seq: Option<u8>,
+    /// When `bdSeq` last showed that a whole connection, with its births, was missed.
+    #[serde(default)]
+    pub skipped: i64,
+    /// Whether it was last heard on a gateway's own listener.
+    #[serde(default)]
+    pub is_direct: bool,
 }
 
 /// Of a node or a device.
@@ -51,10 +58,38 @@ impl Session {
     }
 }
 
+impl<Metrics> LastBirth<Metrics> {
+    pub fn is_online(&self, session: &Session) -> bool {
+        self.online > session.died
+    }
+}
+
 impl LastBirth {
     pub fn put(&self, device: &str) -> CatalogChange {
         BIRTH.put_json(keys::birth(device), self)
     }
+}
+
+/// The next page of sessions, each with its node's id. It is empty after the last.
+pub async fn sessions(engine: &dyn Engine, after: &str) -> Result<Vec<(String, Session)>, Error> {
+    let range = keys::only(keys::sparkplug_session(after)).end..keys::under(keys::SPARKPLUG).end;
+    let entries = engine.catalog_scan(range, Order::Ascending, SESSIONS_PER_PAGE).await?;
+    let node = |key: &[u8]| String::from_utf8_lossy(&key[keys::SPARKPLUG.len()..]).into_owned();
+    entries.iter().map(|entry| Ok((node(&entry.key), SESSION.json(&entry.value)?))).collect()
+}
+
+/// The ids of those of a node and its devices that are online.
+pub async fn online(
+    engine: &dyn Engine,
+    node: &str,
+    session: &Session,
+) -> Result<Vec<String>, Error> {
+    let mut ids = Vec::new();
+    for entry in engine.catalog_scan_each(keys::births(node).into()).await?.iter().flatten() {
+        let last: LastBirth<serde::de::IgnoredAny> = BIRTH.json(&entry.value)?;
+        ids.extend(last.is_online(session).then(|| keys::device_of_birth(&entry.key)));
+    }
+    Ok(ids)
 }
 
 /// Those of a node and its devices, by their ids.

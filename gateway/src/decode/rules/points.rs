@@ -108,6 +108,7 @@ impl<'a> Points<'a> {
         let copies = rule.copies.iter().find_map(|template| template.fill(scope, '/'));
         let duplicates = Duplicates {
             keep_both: rule.keep_both,
+            repeats: 0,
             copies: copies.as_deref().map(|scope| Copies { rule: &rule.name, scope }),
         };
         metrics.fields.emit(self.sink, device, time, duplicates)?;

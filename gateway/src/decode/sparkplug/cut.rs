@@ -1,4 +1,4 @@
-//! Taking the values of some times out of a payload. Its metrics stay, as nulls, so a birth still declares them.
+//! Taking the values of some times out of a payload. Its metrics stay, with no value, so a birth still declares them.
 
 use super::wire::{self, Field, METRICS, Metric, Payload, Unreadable, Value};
 use crate::base::limits::TEMPLATE_DEPTH_MAX;
@@ -58,6 +58,7 @@ impl Cutter<'_> {
                     Field::Bytes(&self.metrics(field.bytes()?, time, depth + 1)?)
                         .put(18, &mut rest);
                 }
+                ((7, _), _) if metric.is_null && !self.keeps(time) => {}
                 ((10..=19, _), _) if !self.keeps(time) => {}
                 ((number, field), _) => field.put(number, &mut rest),
             }

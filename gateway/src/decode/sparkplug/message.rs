@@ -23,6 +23,11 @@ pub fn decode(topic: &Topic<'_>, payload: &[u8], sink: &mut dyn PointSink) -> us
     bytes + payload.map_or(0, |payload| payload.bytes.len())
 }
 
+/// For a device whose death no message tells.
+pub fn set_offline(device: &str, sink: &mut dyn PointSink) {
+    Points::new(sink).presence(device, false);
+}
+
 fn decode_parsed(
     topic: &Topic<'_>,
     device: &str,

@@ -11,5 +11,5 @@ mod wire;
 
 pub use self::cut::{Cut, without_times};
 pub use self::host::{HostId, State, rebirth_request};
-pub use self::message::{decode, narrowed};
+pub use self::message::{decode, narrowed, set_offline};
 pub use self::topic::{STATE_PREFIX, Topic};

@@ -13,8 +13,8 @@ use crate::decode::{Cause, Code, Duplicates, Fields, PointSink, quoted};
 
 /// The metric that births and deaths set.
 const ONLINE: &str = "sparkplug.online";
-/// Between the values of a metric that changes within its millisecond.
-const STEP_NANOS: i64 = 1000;
+/// No more events fit in one millisecond, so later ones need not be compared.
+const EVENTS_MAX: usize = 1000;
 
 /// Hands the points of one message to its sink.
 pub struct Points<'a> {
@@ -32,35 +32,37 @@ impl<'a> Points<'a> {
     /// By the gateway's clock, since a will has no other, and births and deaths must keep their order.
     pub fn presence(&mut self, device: &str, is_online: bool) {
         self.fields.push(ONLINE.as_bytes(), Cell::Bool(is_online));
-        self.emit(device, PointTime::Arrival);
+        self.emit(device, PointTime::Arrival, 0);
     }
 
     pub fn readings(&mut self, device: &str, readings: &[Reading]) {
         let mut points = BTreeMap::<_, Vec<&Reading>>::new();
-        // The last value of each metric at each time, and how many came before it.
-        let mut last = HashMap::<_, (&Reading, i64)>::default();
+        // The values that each metric takes at each time.
+        let mut changes = HashMap::<_, Vec<&Reading>>::default();
         for reading in readings {
-            let key = (reading.time, &*reading.name);
-            let earlier = match last.get(&key) {
-                Some((other, _)) if other.is_part != reading.is_part => {
-                    let reason = format!("two metrics would be {}", quoted(key.1.as_bytes()));
+            let earlier = changes.entry((reading.time, &*reading.name)).or_default();
+            match earlier.last() {
+                Some(other) if other.is_part != reading.is_part => {
+                    let name = quoted(reading.name.as_bytes());
+                    let reason = format!("two metrics would be {name}");
                     self.fail(device, Cause::new(Code::InvalidMetric, reason));
-                    continue;
                 }
-                Some((other, _)) if other.cell == reading.cell => continue,
-                Some((_, earlier)) => earlier + 1,
-                None => 0,
-            };
-            last.insert(key, (reading, earlier));
-            points.entry((reading.time, earlier)).or_default().push(reading);
+                Some(other) if other.cell == reading.cell => {}
+                _ => {
+                    points.entry((reading.time, earlier.len())).or_default().push(reading);
+                    earlier.push(reading);
+                }
+            }
         }
-        for ((time, earlier), readings) in points {
-            let at = |millis| wire::nanos(millis).saturating_add(earlier * STEP_NANOS);
+        for ((time, place), readings) in points {
             for part in readings.chunks(POINT_METRICS_MAX) {
+                let mut alike = Vec::from_iter(0..if place < EVENTS_MAX { place } else { 0 });
                 for Reading { name, cell, .. } in part {
                     self.fields.push(name.as_bytes(), cell.borrowed());
+                    alike.retain(|&at| changes[&(time, name.as_str())][at].cell == *cell);
                 }
-                self.emit(device, time.map(at).map_or(PointTime::Arrival, PointTime::At));
+                let time = time.map(wire::nanos).map_or(PointTime::Arrival, PointTime::At);
+                self.emit(device, time, alike.len() as u16);
             }
         }
     }
@@ -70,8 +72,10 @@ impl<'a> Points<'a> {
         self.index += 1;
     }
 
-    fn emit(&mut self, device: &str, time: PointTime) {
-        match self.fields.emit(self.sink, device, time, Duplicates::default()) {
+    fn emit(&mut self, device: &str, time: PointTime, repeats: u16) {
+        // A metric can change many times within a millisecond.
+        let duplicates = Duplicates { keep_both: true, repeats, copies: None };
+        match self.fields.emit(self.sink, device, time, duplicates) {
             Ok(()) => self.index += 1,
             Err(cause) => self.fail(device, cause),
         }

@@ -97,9 +97,9 @@ impl<'a> Reader<'a> {
             let (name, parent, alias) = (name.clone(), parent.name.len(), metric.alias);
             self.found.declared.push(Declared { name, parent, alias, datatype });
         }
-        let Some(value) = metric.value.filter(|_| !is_control || name != REBIRTH) else {
+        if (is_control && name == REBIRTH) || (metric.value.is_none() && !metric.is_null) {
             return Ok(());
-        };
+        }
         let place = Place {
             name,
             depth: parent.depth + 1,
@@ -108,15 +108,29 @@ impl<'a> Reader<'a> {
             is_transient: metric.is_transient || parent.is_transient,
             quality: values::quality_suffix(metric.properties)?.or(parent.quality),
         };
+        // A value holds until the next, so its end is a reading too.
+        let Some(value) = metric.value else {
+            return self.add(
+                &Place { quality: None, ..place },
+                ".null",
+                Ok(Some(Cell::Bool(true))),
+            );
+        };
         match (value, datatype) {
             (Value::Template(template), None | Some(19)) => self.template(template, &place),
             (Value::DataSet(data_set), None | Some(16)) => self.data_set(data_set, &place),
             (Value::Bytes(bytes), Some(datatype))
                 if let Some(elements) = values::array(bytes, datatype) =>
             {
-                elements
-                    .enumerate()
-                    .try_for_each(|(at, one)| self.add(&place, &format!(".{at}"), one))
+                let mut length = 0;
+                for element in elements {
+                    if matches!(element, Err(ValueError::Mismatch(_))) {
+                        return self.add(&place, "", element);
+                    }
+                    self.add(&place, &format!(".{length}"), element)?;
+                    length += 1;
+                }
+                self.add_length(&place, length)
             }
             _ => match values::scalar(value, datatype) {
                 Err(error @ ValueError::Mismatch(_)) if metric.datatype.is_none() => {
@@ -205,7 +219,9 @@ impl<'a> Reader<'a> {
             columns.push(String::from_utf8_lossy(column?));
         }
         let types = values::column_types(data_set, columns.len())?;
+        let mut length = 0;
         for (index, row) in wire::each(data_set, 4).enumerate() {
+            length += 1;
             for (at, element) in wire::each(row?, 1).enumerate() {
                 let column = columns.get(at).ok_or(Unreadable::Malformed)?;
                 if let Some(value) = Value::scalar(element?, 1)? {
@@ -214,7 +230,12 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        Ok(())
+        self.add_length(place, length)
+    }
+
+    /// It tells which elements of an earlier, longer value no longer hold.
+    fn add_length(&mut self, place: &Place, length: u64) -> Result<(), Unreadable> {
+        self.add(place, ".length", Ok(Some(Cell::from_u64(length))))
     }
 
     fn add(&mut self, place: &Place, part: &str, read: values::Read) -> Result<(), Unreadable> {

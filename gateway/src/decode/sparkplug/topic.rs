@@ -30,6 +30,11 @@ impl<'a> Topic<'a> {
         Some(Self { kind, group, node, device })
     }
 
+    /// That of the births of the node `GROUP/NODE`.
+    pub fn of_births(id: &str) -> String {
+        format!("spBv1.0/{}", id.replacen('/', "/NBIRTH/", 1))
+    }
+
     pub fn node_id(&self) -> String {
         [self.group, self.node].join("/")
     }

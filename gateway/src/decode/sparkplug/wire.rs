@@ -167,15 +167,16 @@ pub struct Metric<'a> {
     pub datatype: Option<u64>,
     pub is_historical: bool,
     pub is_transient: bool,
+    pub is_null: bool,
     pub properties: &'a [u8],
-    /// `None` if it is null.
+    /// `None` if it is null, or has none.
     pub value: Option<Value<'a>>,
 }
 
 impl<'a> Metric<'a> {
     /// Some encoders write an empty name, time 0 or datatype 0 where they have none.
     pub fn parse(message: &'a [u8]) -> Result<Self, Malformed> {
-        let (mut metric, mut is_null) = (Self::default(), false);
+        let mut metric = Self::default();
         for field in fields(message) {
             match field? {
                 (1, field) => metric.name = Some(field.bytes()?).filter(|name| !name.is_empty()),
@@ -184,13 +185,13 @@ impl<'a> Metric<'a> {
                 (4, field) => metric.datatype = Some(field.varint()?).filter(|&code| code != 0),
                 (5, field) => metric.is_historical = field.varint()? != 0,
                 (6, field) => metric.is_transient = field.varint()? != 0,
-                (7, field) => is_null = field.varint()? != 0,
+                (7, field) => metric.is_null = field.varint()? != 0,
                 (9, field) => metric.properties = field.bytes()?,
                 (number @ 10..=19, field) => metric.value = Some(Value::of(number - 10, field)?),
                 _ => {}
             }
         }
-        metric.value.take_if(|_| is_null);
+        metric.value = metric.value.filter(|_| !metric.is_null);
         Ok(metric)
     }
 }

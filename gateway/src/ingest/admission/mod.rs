@@ -30,6 +30,8 @@ pub struct Admission<'a, 'd> {
     quotas: Option<&'a Quotas>,
     /// The Sparkplug node that sent the message. The right to write it covers its devices.
     node: Option<Box<str>>,
+    /// Whether that node's count shows the message to be new, and next in order.
+    is_next: bool,
     latest_time: i64,
     /// Where the draft ended before the message.
     points: (usize, usize),
@@ -151,7 +153,9 @@ impl PointSink for Admission<'_, '_> {
             return Ok(known.cloned().unwrap_or_default());
         }
         let how = Arrival { at: arrival, delivery, connection };
-        self.draft.nodes.follow(&self.draft.memory.nodes, header, how, link)
+        let known = self.draft.nodes.follow(&self.draft.memory.nodes, header, how, link)?;
+        self.is_next = known.is_next;
+        Ok(known)
     }
 
     fn fail_point(&mut self, index: usize, device: Option<&str>, cause: Cause) {
@@ -172,6 +176,7 @@ impl<'a, 'd> Admission<'a, 'd> {
             context,
             quotas: context.quotas,
             node: None,
+            is_next: false,
             latest_time: context.arrival.saturating_add(time::nanos(context.max_future)),
             points: draft.write.points.mark(),
             events: draft.events.points.mark(),
@@ -218,7 +223,7 @@ impl<'a, 'd> Admission<'a, 'd> {
         }
         let row = Row::new(time, shape, cells);
         if keep_both {
-            self.add_event(device, row, arrival);
+            self.add_event(device, row, arrival, point.duplicates.repeats);
         } else {
             // SenML states the message's arrival where a record has no time.
             if time == arrival || time == self.context.arrival {
@@ -230,13 +235,14 @@ impl<'a, 'd> Admission<'a, 'd> {
         Ok(())
     }
 
-    fn add_event(&mut self, device: &str, row: Row<'_>, at: i64) {
+    fn add_event(&mut self, device: &str, row: Row<'_>, at: i64, repeats: u16) {
         let MessageContext { delivery, connection, is_divided, .. } = *self.context;
-        if is_divided {
+        if is_divided && !self.is_next {
             return self.draft.write.points.push(device, row.at(time_by_values(row)));
         }
         self.draft.events.points.push(device, row);
-        self.draft.events.arrivals.push(Arrival { at, delivery, connection });
+        let repeats = if self.is_next { u16::MAX } else { repeats };
+        self.draft.events.arrivals.push((Arrival { at, delivery, connection }, repeats));
     }
 
     /// Admits the values that have not just come on another topic.

@@ -29,7 +29,8 @@ const CACHE_BYTES: usize = 64 << 20;
 #[derive(Default)]
 pub struct Events {
     pub points: Batch,
-    pub arrivals: Vec<Arrival>,
+    /// Each with how many equal points at its time are known to be other events.
+    pub arrivals: Vec<(Arrival, u16)>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,12 +38,13 @@ pub struct Event<'a> {
     pub device: &'a str,
     pub row: Row<'a>,
     arrival: Arrival,
+    repeats: u16,
 }
 
 impl Events {
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
         let both = self.points.iter().zip(&self.arrivals);
-        both.map(|((device, row), &arrival)| Event { device, row, arrival })
+        both.map(|((device, row), &(arrival, repeats))| Event { device, row, arrival, repeats })
     }
 }
 
@@ -204,6 +206,7 @@ impl Event<'_> {
         }
         let own: HashMap<_, _> = self.row.metrics().take_while(|_| !placed.is_empty()).collect();
         let (mut last, mut last_differs, mut is_taken, mut same) = (stated, false, false, None);
+        let mut sames = 0;
         for other in placed.iter() {
             let row = Row::new(other.time, &other.shape, &other.cells);
             let (mut shared, mut equal) = (0, 0);
@@ -217,12 +220,16 @@ impl Event<'_> {
                 last_differs = equal < shared || (last_differs && other.time == last);
                 last = other.time;
             }
+            sames += usize::from(equal == own.len());
             if equal == own.len() && same.is_none_or(|same: &Placed| same.time < other.time) {
                 same = Some(other);
             }
         }
+        let is_new = sames <= usize::from(self.repeats);
         let time = match same {
-            Some(same) if same.time == last || !self.may_repeat(same) => return same.time,
+            Some(same) if same.time == last || !(is_new || self.may_repeat(same)) => {
+                return same.time;
+            }
             None if !is_taken => stated,
             _ if is_full(last) => return self.arrival.at,
             _ if last_differs => last.saturating_add(STEP_NANOS).min(i64::MAX - 1),

@@ -1,6 +1,7 @@
 //! From the messages of one sender to one write: decode, admit, and keep what cannot be stored.
 
 mod lines;
+mod nodes;
 
 use std::sync::Arc;
 

@@ -112,7 +112,8 @@ impl Subscriber {
         };
         let (requests, events) = link?;
         let (sender, mut receiver) = mpsc::channel(WAITING_MESSAGES_MAX);
-        let reader = self.clone().read(requests.clone(), events, sender);
+        let connection = fastrand::u64(1..);
+        let reader = self.clone().read(connection, requests.clone(), events, sender);
         let (pausing, mut is_paused) = watch::channel(true);
         let reader = AbortOnDropHandle::new(tokio::spawn(telling_pauses(reader, pausing)));
         let (mut messages, mut can_answer) = (Vec::new(), true);
@@ -127,7 +128,7 @@ impl Subscriber {
             tokio::select! {
                 count = receiver.recv_many(&mut messages, WAITING_MESSAGES_MAX) => match count {
                     0 => break,
-                    _ => self.store(&mut messages, &requests, &mut is_paused, &mut can_answer).await?,
+                    _ => self.store(connection, &mut messages, &requests, &mut is_paused, &mut can_answer).await?,
                 },
                 () = &mut leaving, if !receiver.is_closed() => receiver.close(),
             }
@@ -170,6 +171,7 @@ impl Subscriber {
     /// Subscribes, passes messages on, and sends what is queued. Returns why the connection ended.
     async fn read(
         self: Arc<Self>,
+        connection: u64,
         requests: Requests,
         mut events: Events,
         messages: mpsc::Sender<Waiting>,
@@ -180,6 +182,7 @@ impl Subscriber {
         if !parts.next().is_some_and(|part| requests.subscribe(part)) {
             return Fault::Subscribe;
         }
+        let mut asking = None;
         loop {
             match events.next().await {
                 Ok(Event::Message(mut message)) => {
@@ -204,7 +207,10 @@ impl Subscriber {
                         Some(part) => {
                             requests.subscribe(part).then_some(()).ok_or(Fault::Subscribe)
                         }
-                        None => self.check_grants(&granted, &requests),
+                        None => self.check_grants(&granted, &requests).map(|()| {
+                            let task = self.clone().ask_for_births(connection, requests.clone());
+                            asking.replace(AbortOnDropHandle::new(tokio::spawn(task)));
+                        }),
                     };
                     if let Err(fault) = outcome {
                         return fault;
@@ -213,6 +219,20 @@ impl Subscriber {
                 Ok(Event::Other) => {}
                 Err(error) => return error,
             }
+        }
+    }
+
+    async fn ask_for_births(self: Arc<Self>, connection: u64, requests: Requests) {
+        let asked = self.shared.ingest.ask_for_births(
+            connection,
+            |topic| any_overlaps(&self.wanted, topic),
+            |topic, payload| requests.publish(topic, payload),
+        );
+        if let Err(error) = asked.await {
+            tracing::warn!(
+                "the Sparkplug nodes at {} were not asked for births: {error}",
+                self.broker
+            );
         }
     }
 
@@ -242,6 +262,7 @@ impl Subscriber {
     /// Stores the messages, and only then acknowledges them, in order and for as long as that works.
     async fn store(
         &self,
+        connection: u64,
         messages: &mut Vec<Waiting>,
         requests: &Requests,
         is_paused: &mut watch::Receiver<bool>,
@@ -251,6 +272,7 @@ impl Subscriber {
         while messages.peek().is_some() {
             let (mut write, mut answers) = (self.shared.ingest.begin(&self.sender), Vec::new());
             while let Some((message, _room)) = messages.next_if(|_| !write.is_full()) {
+                write.set_delivery(connection, message.delivery);
                 answers.push((message.packet_id, self.take(&message, &mut write).await.receipt));
             }
             write.store().await.map_err(Fault::Write)?;
@@ -283,7 +305,6 @@ impl Subscriber {
             );
             Published::default()
         } else {
-            write.set_delivery(self.index as u64 + 1, message.delivery);
             write.publish(&topic, payload).await
         }
     }

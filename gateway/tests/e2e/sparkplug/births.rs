@@ -108,6 +108,54 @@ fn a_death_counts_only_for_its_own_connection() {
 }
 
 #[test]
+fn a_device_that_is_not_born_again_goes_offline() {
+    let gateway = Gateway::start();
+    let mut node = Node::connect(&gateway.mqtt.address());
+    node.send("NBIRTH", &[bd_seq(0)]);
+    node.send("DBIRTH/old", &[]);
+    node.send("NBIRTH", &[bd_seq(1)]);
+    assert_eq!(stored(&gateway, "g/n/old", ONLINE), [true, false]);
+    ["DBIRTH/kept", "DBIRTH/dropped"].iter().for_each(|kind| node.send(kind, &[]));
+    node.send("NBIRTH", &[bd_seq(1)]);
+    ["DBIRTH/kept", "NDATA"].iter().for_each(|kind| node.send(kind, &[]));
+    let online = ["g/n/old", "g/n/kept", "g/n/dropped"].map(|id| stored(&gateway, id, ONLINE));
+    assert_eq!(online, [[true, false], [true, true], [true, false]]);
+}
+
+#[test]
+fn a_node_on_the_listener_is_offline_after_a_restart_until_it_is_heard() {
+    let mut gateway = Gateway::stopped(&[]);
+    gateway.engine = "embedded".into();
+    gateway.run();
+    let mut node = Node::connect(&gateway.mqtt.address());
+    node.send("NBIRTH", &[declared("a", 1, 0)]);
+    node.send("DBIRTH/pump", &[]);
+    for _ in 0..2 {
+        gateway.kill();
+        gateway.run();
+        assert_eq!(["g/n", "g/n/pump"].map(|id| stored(&gateway, id, ONLINE)), [[true, false]; 2]);
+    }
+    node.reconnect(&gateway.mqtt.address());
+    node.send("NDATA", &[alias(1).int(1)]);
+    assert_eq!(stored(&gateway, "g/n", ONLINE), [true, false, true]);
+}
+
+#[test]
+fn a_birth_confirms_nothing_across_a_connection_that_was_missed() {
+    let gateway = Gateway::start();
+    let mut node = Node::connect(&gateway.mqtt.address());
+    node.send("NBIRTH", &[bd_seq(0), declared("a", 1, 0)]);
+    for (old, new) in [(0, 1), (1, 3)] {
+        node.send("NDEATH", &[bd_seq(old)]);
+        node.send("NDATA", &[alias(1).int(10 + new)]);
+        node.send("NBIRTH", &[bd_seq(new), declared("a", 1, new)]);
+        replay(&gateway);
+    }
+    assert_eq!(stored(&gateway, "g/n", "a"), [0, 11, 1, 3]);
+    assert_eq!(codes(&gateway), ["no_birth"]);
+}
+
+#[test]
 fn births_are_asked_for_after_a_gap_and_not_too_often() {
     let gateway = Gateway::start();
     let mut commands = MqttClient::connect(&gateway.mqtt.address(), "commands");
@@ -183,6 +231,6 @@ fn two_gateways_on_hbase_follow_one_node() {
         std::mem::swap(&mut node.client, &mut second);
     }
     assert_eq!(["a", "b"].map(|name| stored(&one, "g/n/pump", name)), [[10, 11], [20, 21]]);
-    assert_eq!(stored(&one, "g/n/pump", ONLINE), [true, true]);
+    assert_eq!(stored(&one, "g/n/pump", ONLINE), [true, false, true]);
     assert!(codes(&one).is_empty());
 }

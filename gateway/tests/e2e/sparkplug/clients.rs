@@ -27,8 +27,6 @@ fn both_clients(gateway: &Gateway, port: u16, password: impl Fn(&str) -> String)
     let mut tahu = start("node", "tahu_node.js", port, &password("plant/tahu"));
     let mut python = start("python3", "python_node.py", port, &password("plant/py"));
     let send = |client: &mut Process, temp: f64| {
-        // A reading within the millisecond of the birth would replace the birth's.
-        std::thread::sleep(std::time::Duration::from_millis(2));
         writeln!(client.0.stdin.as_mut().unwrap(), "{temp}").unwrap();
     };
     for (client, node) in [(&mut tahu, "plant/tahu"), (&mut python, "plant/py")] {
@@ -58,6 +56,12 @@ fn both_clients(gateway: &Gateway, port: u16, password: impl Fn(&str) -> String)
     wait_until("its data is read", || stored(gateway, "plant/tahu/pump", "temp") == [21.9, 22.1]);
     replay(gateway);
     assert_eq!(codes(gateway), ["no_birth"]);
+
+    let burst = Vec::from_iter((0..200).map(|count| f64::from(count) + 0.5));
+    burst.iter().for_each(|&temp| send(&mut tahu, temp));
+    wait_until("a burst is stored", || {
+        stored(gateway, "plant/tahu/pump", "temp")[2..] == burst[..]
+    });
 
     // One dies by its will, and the other says goodbye with the number of its next connection.
     drop((tahu, python.0.stdin.take()));

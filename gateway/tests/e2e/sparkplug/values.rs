@@ -7,7 +7,7 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use super::payload::{Metric, alias, bd_seq, declared, encode, from_hex, list, named};
-use super::{Node, START, codes, stored};
+use super::{Node, START, codes, replay, stored};
 use crate::harness::{Gateway, saltline};
 
 /// The metrics of the node's point at a time in milliseconds.
@@ -61,7 +61,8 @@ fn every_datatype_comes_back_as_it_was_meant() {
         "float": 21.7, "tiny": 1.1e-30, "on": true, "a b/text": "0042", "date": START,
         "bytes": "AP8=", "i8s.0": -23, "i8s.1": 123, "floats.0": 0.1, "bits.0": false,
         "bits.1": true, "texts.0": "a", "texts.1": "", "table.0.n": -1, "table.0.s": "x",
-        "good": 1, "broken.bad": 2, "old.stale": 3,
+        "good": 1, "broken.bad": 2, "old.stale": 3, "null.null": true, "i8s.length": 2,
+        "floats.length": 1, "bits.length": 2, "texts.length": 2, "table.length": 1,
     });
     assert_eq!((at(&gateway, node.time), codes(&gateway)), (expected, Vec::new()));
 }
@@ -185,4 +186,58 @@ fn rules_test_reads_captured_data_with_its_birth() {
         let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(answer["points"][0]["metrics"], json!({ "temp": value }));
     }
+}
+
+#[test]
+fn a_burst_within_one_millisecond_keeps_every_change_in_order() {
+    let gateway = Gateway::start();
+    let mut node = Node::connect(&gateway.mqtt.address());
+    node.send("NBIRTH", &[declared("count", 1, 0), declared("pulse", 2, 0)]);
+    for count in 1..=200 {
+        node.time = START;
+        let pulses = [1, 0].map(|pulse| alias(2).int(pulse));
+        let (topic, payload) = node.next("NDATA", &[&pulses[..], &[alias(1).int(count)]].concat());
+        node.client.publish(count as u16, &topic, payload);
+    }
+    (1..=200).for_each(|_| _ = node.client.ack());
+    assert_eq!(stored(&gateway, "g/n", "count"), Vec::from_iter(0..=200));
+    assert_eq!(stored(&gateway, "g/n", "pulse"), Vec::from_iter((0..=400).map(|n| n % 2)));
+}
+
+#[test]
+fn a_pulse_in_a_partly_stored_message_is_replayed_once() {
+    let mut gateway = Gateway::start_with(&["--max-metrics", "2"]);
+    let mut node = Node::connect(&gateway.mqtt.address());
+    let pulse = |name, time| [0, 1, 0].map(|value| named(name, 3).int(value).at(time));
+    node.send("NBIRTH", &[]);
+    node.send("NDATA", &[pulse("a", START), pulse("b", START + 1)].concat());
+    assert_eq!(codes(&gateway).len(), 1);
+    gateway.stop();
+    gateway.arguments.clear();
+    gateway.run();
+    replay(&gateway);
+    assert_eq!(["a", "b"].map(|name| stored(&gateway, "g/n", name)), [[0, 1, 0]; 2]);
+    assert!(codes(&gateway).is_empty());
+}
+
+#[test]
+fn a_withdrawn_value_leaves_a_mark_that_a_delete_removes_for_good() {
+    let mut gateway = Gateway::start_with(&["--max-metrics", "6"]);
+    let mut node = Node::connect(&gateway.mqtt.address());
+    let array = |bytes: &[u8]| named("a", 26).bytes(16, bytes);
+    let null = |name| named(name, 3).number(7, 1);
+    node.send("NBIRTH", &[array(&[1, 2, 3])]);
+    node.send("NDATA", &[array(&[9]), null("v")]);
+    node.send("NDATA", &[array(&[])]);
+    assert_eq!(stored(&gateway, "g/n", "a.length"), [3, 1, 0]);
+    assert_eq!(stored(&gateway, "g/n", "v.null"), [true]);
+    node.send("NDATA", &[null("x").at(START - 5000), null("y")]);
+    let path = format!("/devices/g%2Fn/points?from={}&to={}", START - 6000, START - 4000);
+    assert_eq!(gateway.call(reqwest::Method::DELETE, &path, "").0, 204);
+    gateway.stop();
+    gateway.arguments.clear();
+    gateway.run();
+    replay(&gateway);
+    assert_eq!(["x.null", "y.null"].map(|name| stored(&gateway, "g/n", name).len()), [0, 1]);
+    assert!(codes(&gateway).is_empty());
 }

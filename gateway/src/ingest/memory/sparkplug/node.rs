@@ -40,6 +40,8 @@ pub struct Node {
     gap: Option<(u8, u8)>,
     /// Whether values were missed, and no births have been asked for since.
     has_missed: bool,
+    /// Whether only births have come since its own.
+    is_being_born: bool,
     /// When births were last asked for, and how long to wait after that.
     asked: Option<(i64, i64)>,
     /// Whether the store has it. A node none of whose points was admitted takes no room there.
@@ -58,22 +60,35 @@ impl Node {
 
     /// Whether another gateway may have heard from the node since this one did.
     pub fn may_have_moved(&self, header: &Header<'_>, connection: u64) -> bool {
-        let is_next = self.session.seq.is_some_and(|last| header.seq == Some(last.wrapping_add(1)));
-        self.connection != connection || (self.link == Link::Direct && !is_next)
+        self.connection != connection || (self.link == Link::Direct && !self.is_next(header))
+    }
+
+    fn is_next(&self, header: &Header<'_>) -> bool {
+        self.session.seq.is_some_and(|last| header.seq == Some(last.wrapping_add(1)))
     }
 
     pub fn follow(&mut self, header: Header<'_>, how: Arrival, link: Link) -> Result<Known, Cause> {
         let (now, is_of_node) =
             (how.at.max(self.session.changed + 1), header.device == header.node);
-        let mut known = Known::default();
+        let is_next = self.is_next(&header) || (header.kind == MessageKind::Birth && is_of_node);
+        let is_next = is_next && how.delivery != Delivery::Resent;
+        let mut known = Known { is_next, ..Known::default() };
         match (header.kind, is_of_node) {
             (MessageKind::Birth, true) => {
                 let (was_online, session) = (self.is_online(header.node), &mut self.session);
                 if header.bd_seq != session.bd_seq || !was_online {
                     session.awaited = session.bd_seq.filter(|_| was_online);
                 }
+                let connections = session.bd_seq.zip(header.bd_seq);
+                if connections.is_some_and(|(old, new)| new.saturating_sub(old) > 1) {
+                    session.skipped = now;
+                }
                 (session.bd_seq, session.seq) = (header.bd_seq, header.seq);
-                (self.gap, self.has_missed) = (None, false);
+                (self.gap, self.has_missed, self.is_being_born) = (None, false, true);
+                // The will of the earlier connection will no longer count.
+                if connections.is_some_and(|(old, new)| old != new) {
+                    known.presence = self.drop_devices(&header, now, now);
+                }
                 self.distrust(now);
             }
             (MessageKind::Death, true) => {}
@@ -82,6 +97,8 @@ impl Node {
         // A death has no `seq`, and so shows nothing of what came before it.
         if (header.kind, is_of_node) != (MessageKind::Death, true) {
             (self.connection, self.link) = (how.connection, link);
+            self.is_session_unsaved |= self.session.is_direct != (link == Link::Direct);
+            self.session.is_direct = link == Link::Direct;
         }
         self.heard = how.at;
         match header.kind {
@@ -101,6 +118,14 @@ impl Node {
                 let last = self.births.get(header.device);
                 known.birth = last.map(|last| last.metrics.clone());
                 known.is_doubtful = last.is_some() && !self.holds(header.device);
+                // Data ends the births, so a device that has had none is no longer the node's.
+                if std::mem::take(&mut self.is_being_born)
+                    && self.gap.is_none()
+                    && self.holds(header.node)
+                    && let Some(born) = self.births.get(header.node).map(|last| last.born)
+                {
+                    known.presence = self.drop_devices(&header, born, now);
+                }
                 // The death was that of an earlier connection, or the birth after it was missed.
                 for id in [header.node, header.device] {
                     if !self.is_online(id) && self.change(id, now, |last| last.online = now) {
@@ -112,15 +137,17 @@ impl Node {
         Ok(known)
     }
 
-    /// Follows `seq`. Only it can show that a birth was missed.
+    /// Follows `seq`, and doubts the births where another may have been missed.
     fn count(&mut self, seq: Option<u8>, how: Arrival, link: Link, now: i64) {
         let was_away = self.connection != how.connection;
         self.is_session_unsaved |= link != Link::Direct;
+        // Even if `seq` is the next: births that were missed end on the same number as those before.
+        if was_away && link != Link::Direct {
+            self.has_missed = true;
+            self.distrust(now);
+        }
         let Some((last, seq)) = self.session.seq.zip(seq) else {
             self.session.seq = seq;
-            if was_away && link != Link::Direct {
-                self.distrust(now);
-            }
             return;
         };
         let is_late = |(before, after): (u8, u8)| {
@@ -135,7 +162,7 @@ impl Node {
         if seq != last.wrapping_add(1) {
             (self.gap, self.has_missed) = (Some((last, seq)), true);
             // A birth starts the count again.
-            if link == Link::Lossy || (link == Link::Broker && (was_away || seq < last)) {
+            if link == Link::Lossy || (link == Link::Broker && seq < last) {
                 self.distrust(now);
             }
         }
@@ -148,11 +175,27 @@ impl Node {
             let reason = format!("the node's births declare over {NODE_BIRTHS_BYTES_MAX} bytes");
             return Err(Cause::new(Code::TooLarge, reason));
         }
-        let same_since = old.filter(|old| old.metrics == metrics).map_or(now, |old| old.same_since);
+        let is_same = |old: &&LastBirth| old.metrics == metrics && old.born >= self.session.skipped;
+        let same_since = old.filter(is_same).map_or(now, |old| old.same_since);
         let last = LastBirth { born: now, same_since, has_ended: false, online: now, metrics };
         self.births.insert(device.into(), last);
         (self.bytes, self.session.changed, self.is_session_unsaved) = (bytes, now, true);
         Ok(())
+    }
+
+    /// Sets offline the other devices that came online `before` a time, and returns them.
+    fn drop_devices(&mut self, header: &Header<'_>, before: i64, now: i64) -> Vec<(String, bool)> {
+        let is_gone = |(id, last): &(&String, &LastBirth)| {
+            ![header.node, header.device].contains(&id.as_str())
+                && self.is_online(id)
+                && last.online < before
+        };
+        let gone = self.births.iter().filter(is_gone).map(|(id, _)| (id.clone(), false));
+        let gone = Vec::from_iter(gone);
+        for (id, _) in &gone {
+            self.change(id, now, |last| last.online = 0);
+        }
+        gone
     }
 
     /// Returns who goes offline.
@@ -188,13 +231,13 @@ impl Node {
         true
     }
 
-    fn holds(&self, device: &str) -> bool {
+    pub fn holds(&self, device: &str) -> bool {
         let holds = |last: &LastBirth| !last.has_ended && last.born >= self.session.births_from;
         self.births.get(device).is_some_and(holds)
     }
 
     fn is_online(&self, device: &str) -> bool {
-        self.births.get(device).is_some_and(|last| last.online > self.session.died)
+        self.births.get(device).is_some_and(|last| last.is_online(&self.session))
     }
 
     /// Whether to ask for births after data of `device`. The wait doubles while they do not help.

@@ -87,6 +87,14 @@ impl Nodes {
         }
     }
 
+    /// Whether the node has sent its birth on this connection.
+    pub fn is_born_on(&self, id: &str, connection: u64) -> bool {
+        self.get(id).is_some_and(|node| {
+            let node = node.lock();
+            node.connection == connection && node.holds(id)
+        })
+    }
+
     /// Notes that a message of the node went unread. It may have been a birth.
     pub fn interrupt(&self, node: &str) {
         self.get(node).into_iter().for_each(|node| node.lock().connection = 0);
