@@ -34,11 +34,8 @@ fn a_bad_message_gets_its_reason_and_the_next_flows_on() {
     client.publish(2, "somewhere/else", "21.5");
     client.publish(3, TOPIC, r#"{"temp":1}"#);
     let acks = [(); 3].map(|()| client.ack());
-    let reasons = [
-        PubAckReason::PayloadFormatInvalid,
-        PubAckReason::NoMatchingSubscribers,
-        PubAckReason::Success,
-    ];
+    let reasons =
+        [PubAckReason::PayloadFormatInvalid, PubAckReason::TopicNameInvalid, PubAckReason::Success];
     assert_eq!(acks.each_ref().map(|ack| ack.reason), reasons);
     assert!(
         acks[0].properties.as_ref().unwrap().reason_string.as_ref().unwrap().contains("not JSON")

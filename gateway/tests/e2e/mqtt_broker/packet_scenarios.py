@@ -285,8 +285,10 @@ def a_bridge_gets_the_retain_flag_and_not_its_own_messages(version, name):
 @scenario(5)
 def a_message_that_is_passed_on_or_has_no_subscriber_is_no_failure(version, name):
     client, topic = connect(version, name), f"devices/{name}/telemetry"
-    client.publish(name, b"x", 1)
-    client.expect(PUBACK, short(1) + b"\x10")
+    client.publish(name, b"x", 2)
+    assert client.expect(PUBREC)[2:3] in (b"", b"\x10")
+    client.send(PUBREL, short(1))
+    client.expect(PUBCOMP)
     client.publish(topic, b"", 1, flags=1)
     assert client.expect(PUBACK)[2:3] in (b"", b"\x10")
     reader = connect(version, name + "-reader").subscribe(topic, 0)

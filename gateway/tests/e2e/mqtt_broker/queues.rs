@@ -17,7 +17,7 @@ fn a_message_without_a_rule_is_a_success_if_it_is_retained_or_reaches_someone() 
     };
     assert_eq!(
         [send("set/valve"), send("set/other")],
-        [PubAckReason::Success, PubAckReason::NoMatchingSubscribers]
+        [PubAckReason::Success, PubAckReason::TopicNameInvalid]
     );
     assert_eq!(retain(&mut sender, "set/other", "on"), PubAckReason::Success);
     assert_eq!(gateway.rejects().iter().filter(|reject| reject["code"] == "no_rule").count(), 3);

@@ -67,9 +67,9 @@ impl Inbox {
         };
         let reason = match rejected.as_ref().map(|cause| cause.code) {
             None => Reason::Success,
-            // No broker calls the want of a subscriber a failure. The reason string still has the cause.
-            Some(Code::NoRule) => Reason::NoMatchingSubscribers,
-            Some(Code::InvalidDevice) => Reason::TopicNameInvalid,
+            // A failure would break off the exchange, which no broker does for want of a subscriber.
+            Some(Code::NoRule) if kind == AckKind::PubRec => Reason::NoMatchingSubscribers,
+            Some(Code::NoRule | Code::InvalidDevice) => Reason::TopicNameInvalid,
             Some(Code::NotAuthorized) => Reason::NotAuthorized,
             Some(Code::TooManyDevices | Code::TooManyMetrics) => Reason::QuotaExceeded,
             Some(_) => Reason::PayloadFormatInvalid,

@@ -182,7 +182,7 @@ fn a_rejected_message_gets_its_reason_and_frees_its_packet_id() {
     let [Packet::PubAck(a), Packet::PubRec(b), Packet::PubRec(c)] = &acks[..] else {
         panic!("{acks:?}");
     };
-    assert_eq!(a.reason, PubAckReason::NoMatchingSubscribers);
+    assert_eq!(a.reason, PubAckReason::TopicNameInvalid);
     assert_eq!([b.reason, c.reason], [PubRecReason::NotAuthorized, PubRecReason::Success]);
     assert_eq!(server.writes.concat(), ["a", "b", "c"]);
 }
