@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use saltline_engine::{Engine, Error, Observer, Write};
+use saltline_engine::{Commit, Engine, Error, Observer, Write};
 use tokio::sync::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +21,7 @@ use crate::decode::line::{self, Request};
 use crate::store::access::Rights;
 use crate::store::rejects::RejectLog;
 use crate::store::retention::{Retention, UnexpiredView};
+use crate::store::series_news::SeriesNews;
 use crate::store::tags::{self, KnownTags, StagedTags};
 
 /// How long a start waits for the store to be read. With a large one that goes on behind it.
@@ -37,6 +38,8 @@ pub struct Options {
     /// The memory for writes that wait for the engine.
     pub pool: Arc<Pool>,
     pub listeners: Vec<Arc<dyn WriteListener>>,
+    /// On a shared store, what the listeners have to tell other gateways before a change is acknowledged.
+    pub news: Option<Arc<SeriesNews>>,
 }
 
 /// The one way to change points: [`begin`](Self::begin), [`replay`](Self::replay) and [`delete`](Self::delete).
@@ -66,6 +69,7 @@ pub struct Ingest {
     pub(super) tagging: RwLock<()>,
     pub(super) max_future: Duration,
     listeners: Arc<[Arc<dyn WriteListener>]>,
+    news: Option<Arc<SeriesNews>>,
 }
 
 impl Ingest {
@@ -94,6 +98,7 @@ impl Ingest {
             tagging: RwLock::default(),
             max_future: options.max_future,
             listeners: options.listeners.into(),
+            news: options.news,
             engine,
             retention,
             rejects,
@@ -156,7 +161,8 @@ impl Ingest {
         for (key, value) in &changes {
             staged.force(device, key, old.get(key).map(String::as_str), value.as_deref());
         }
-        staged.submit(&*self.engine, write).await.await
+        staged.submit(&*self.engine, write).await.await?;
+        self.announce().await
     }
 
     #[inline]
@@ -187,6 +193,18 @@ impl Ingest {
         let (prefix, refusal) =
             prefix.map_or_else(|cause| ("", Some(cause)), |prefix| (prefix, None));
         Ok(line::Options { prefix, refusal, ..request.options() })
+    }
+
+    /// Comes between storing a change of points or tags and acknowledging it.
+    pub(super) async fn announce(&self) -> Result<(), Error> {
+        let Some(news) = &self.news else { return Ok(()) };
+        news.announce().await
+    }
+
+    /// Puts [`announce`](Self::announce) into a commit.
+    pub(super) fn announced(&self, commit: Commit) -> Commit {
+        let Some(news) = self.news.clone() else { return commit };
+        commit.and_then(async move { news.announce().await })
     }
 
     pub(super) fn tell_deleted(&self, device: &str) {

@@ -30,6 +30,7 @@ use crate::store::access::{Access, Auth, Mode, admin_file};
 use crate::store::commands::Commands;
 use crate::store::rejects::RejectLog;
 use crate::store::retention::Retention;
+use crate::store::series_news::SeriesNews;
 
 pub fn listener_options(settings: &Settings) -> listeners::Options<'_> {
     let Settings { tls_cert, tls_key, tls_client_ca, tls_client_crl, .. } = settings.clone();
@@ -78,7 +79,9 @@ pub async fn start(
 
     let live = Arc::new(Live::new(pools.backlogs.clone(), metrics.live_readers.clone()));
     let decoder = settings.decoder();
-    let index = Arc::new(SeriesIndex::new(engine.clone(), retention.clone(), &decoder.line));
+    let news = engine.is_shared().then(|| Arc::new(SeriesNews::new(engine.clone())));
+    let index = SeriesIndex::new(engine.clone(), retention.clone(), &decoder.line, news.clone());
+    let index = Arc::new(index);
     let options = ingest::Options {
         decoder,
         max_future: settings.max_future,
@@ -86,6 +89,7 @@ pub async fn start(
         max_metrics: settings.max_metrics,
         pool: pools.decoded,
         listeners: vec![metrics.clone(), live.clone(), index.clone()],
+        news,
     };
     let ingest =
         Ingest::new(engine.clone(), retention.clone(), rejects.clone(), metrics.clone(), options);

@@ -21,6 +21,7 @@ const REJECT_DEVICE: &str = "reject-device/";
 pub const REJECT_RULES: &[u8] = b"reject-rules";
 pub const COMMAND: &[u8] = b"command/";
 pub const COMMAND_NEWS: &[u8] = b"command-news/";
+pub const SERIES_BOOK: &[u8] = b"series-book/";
 pub const DELETED: &[u8] = b"deleted/";
 pub const EVICTED: &[u8] = b"reject-evicted/";
 /// What the embedded engine stores apart from tags, tokens and settings. Add to them, but never take one away.
@@ -141,6 +142,14 @@ pub fn first_database(scope: Option<&str>) -> Key {
         None => b"line-database/".into(),
         Some(scope) => [b"line-database-of/", scope.as_bytes(), &[0]].concat(),
     }
+}
+
+pub fn series_book(book: u128) -> Key {
+    [SERIES_BOOK, &book.to_be_bytes()].concat()
+}
+
+pub fn series_note(book: u128, number: i64) -> Key {
+    timed([&b"series-note/"[..], &book.to_be_bytes()].concat(), number)
 }
 
 pub fn subscriptions(client_id: &str) -> Key {

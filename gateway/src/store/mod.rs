@@ -8,6 +8,7 @@ mod format;
 pub mod keys;
 pub mod rejects;
 pub mod retention;
+pub mod series_news;
 pub mod sparkplug;
 pub mod subscriptions;
 pub mod tags;

@@ -19,6 +19,17 @@ impl Commit {
         let _ = sender.send(Err(error));
         Self(receiver)
     }
+
+    /// Runs `next` once the write is stored, whether or not anyone still waits, and resolves as that does.
+    pub fn and_then(self, next: impl Future<Output = Result<(), Error>> + Send + 'static) -> Self {
+        let (sender, receiver) = oneshot::channel();
+        let both = async move {
+            self.await?;
+            next.await
+        };
+        tokio::spawn(async move { sender.send(both.await).is_ok() });
+        Self(receiver)
+    }
 }
 
 impl Future for Commit {

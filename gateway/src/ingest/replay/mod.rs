@@ -171,6 +171,7 @@ impl<'a> Step<'a> {
         commits.push(new_tags(ingest, &self.tags).await?.submit(engine, Write::default()).await);
         drop(pause);
         futures_util::future::try_join_all(commits).await?;
+        ingest.announce().await?;
         Ok(all_placed)
     }
 }

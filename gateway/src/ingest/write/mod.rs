@@ -302,7 +302,9 @@ impl<'a> PendingWrite<'a> {
                 _turn = Some(turn.lock().await);
                 last(&mut draft.write);
             }
-            Some(draft.tags.submit(&*ingest.engine, draft.write).await)
+            let may_be_news = !draft.write.points.is_empty() || !draft.tags.is_empty();
+            let commit = draft.tags.submit(&*ingest.engine, draft.write).await;
+            Some(if may_be_news { ingest.announced(commit) } else { commit })
         }
     }
 

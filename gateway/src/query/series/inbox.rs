@@ -38,6 +38,10 @@ pub struct News {
 }
 
 impl News {
+    fn is_empty(&self) -> bool {
+        self.ids.is_empty() && !self.has_overflowed
+    }
+
     fn add(&mut self, id: &[u8]) {
         self.has_overflowed |= self.ids.len() > WAITING_BYTES_MAX;
         if !self.has_overflowed {
@@ -56,8 +60,14 @@ impl Inbox {
         *self.state.lock() = None;
     }
 
-    /// `kept` is how long points are kept, if not for ever.
-    pub fn note_points(&self, points: &Batch, now: i64, kept: Option<i64>) {
+    /// `kept` is how long points are kept, if not for ever. `tell` gets each id, and whether it is news.
+    pub fn note_points(
+        &self,
+        points: &Batch,
+        now: i64,
+        kept: Option<i64>,
+        mut tell: impl FnMut(&[u8], bool),
+    ) {
         let mut state = self.state.lock();
         let Some(state) = &mut *state else { return };
         // The index drops a metric whose points have expired. So a point is old news only if one of
@@ -72,9 +82,11 @@ impl Inbox {
             let period = if row.time < young_from { !state.round } else { row.time >> period_bits };
             let device = self.hasher.hash_one(id);
             let digest = self.hasher.hash_one((device, last.1, period));
-            if state.seen[device as usize % SHARDS].insert(digest) {
+            let is_news = state.seen[device as usize % SHARDS].insert(digest);
+            if is_news {
                 state.news.add(id);
             }
+            tell(id, is_news);
         }
         if state.news.ids.len() > before {
             self.wake.notify_one();
@@ -92,14 +104,23 @@ impl Inbox {
         self.wake.notify_one();
     }
 
+    /// Any device may have changed.
+    pub fn note_all(&self) {
+        let mut state = self.state.lock();
+        let Some(state) = &mut *state else { return };
+        state.seen.fill(HashSet::default());
+        state.news.has_overflowed = true;
+        self.wake.notify_one();
+    }
+
     pub fn has_news(&self) -> bool {
-        self.state.lock().as_ref().is_some_and(|state| !state.news.ids.is_empty())
+        self.state.lock().as_ref().is_some_and(|state| !state.news.is_empty())
     }
 
     /// It also forgets what it has seen, where that is far more than the index has `series`.
     pub fn take(&self, series: usize) -> News {
         let mut state = self.state.lock();
-        let Some(state) = state.as_mut().filter(|state| !state.news.ids.is_empty()) else {
+        let Some(state) = state.as_mut().filter(|state| !state.news.is_empty()) else {
             return News::default();
         };
         let most = (3 * series + state.news.ids.len() / 4) / SHARDS + 1024;

@@ -1,11 +1,12 @@
 //! Keeping the tables in line with the store.
 //!
 //! A *sweep* reads every device, as after a start. From then on only those in the inbox are read: in the
-//! background, and before a query if any still wait. So a query sees every write that this gateway has acknowledged.
+//! background, and before a query if any still wait. So a query sees every write that has been acknowledged.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::OptionFuture;
 use saltline_engine::{Engine, Error};
 use tokio::sync::{Mutex, OnceCell, OwnedRwLockReadGuard, RwLock};
 use tokio::task::block_in_place;
@@ -14,6 +15,7 @@ use tokio::time::sleep;
 use super::databases::Databases;
 use super::inbox::Inbox;
 use super::layout::{Naming, Record};
+use super::peers::Peers;
 use super::records::Records;
 use super::tables::Tables;
 use crate::base::limits::{SERIES_INDEX_BYTES_MAX, UNUSED_SERIES_INDEX_BYTES_MAX};
@@ -22,13 +24,12 @@ use crate::decode::line::LineSettings;
 use crate::ingest::{Stored, WriteListener};
 use crate::store::claims::first_databases;
 use crate::store::retention::{Retention, UnexpiredView};
+use crate::store::series_news::SeriesNews;
 
 /// Between sweeps: the least time, and how many times the last one's length. They find changed types and expired metrics.
 const REST: (Duration, u32) = (Duration::from_secs(600), 1000);
-/// On a shared store, they also find what other gateways have written.
-const SHARED_REST: (Duration, u32) = (Duration::from_secs(1), 3);
-/// For so long after a query, a shared store is swept on a timer. Later the next query waits for a sweep.
-const IN_USE: Duration = Duration::from_secs(600);
+/// Without tables, the inbox of a shared store remembers as much as for so many series.
+const UNINDEXED_SERIES: usize = 2_000_000;
 /// A query waits for a sweep that is due, if the last took no longer.
 const QUICK_SWEEP: Duration = Duration::from_millis(250);
 /// For news to gather, and after a failure.
@@ -51,6 +52,8 @@ pub struct SeriesIndex {
     naming: Naming,
     first_database: OnceCell<String>,
     inbox: Inbox,
+    /// On a shared store.
+    peers: Option<Peers>,
     tables: Arc<RwLock<Tables>>,
     /// Held to change the tables. Whoever holds it may be dropped at any `await`.
     progress: Mutex<Progress>,
@@ -66,7 +69,6 @@ struct Progress {
     /// How many devices to read at once.
     step: usize,
     is_used: bool,
-    asked: Option<Instant>,
     /// When the tables were dropped for their size.
     dropped: Option<Instant>,
 }
@@ -78,7 +80,12 @@ struct Sweep {
 }
 
 impl SeriesIndex {
-    pub fn new(engine: Arc<dyn Engine>, retention: Arc<Retention>, lines: &LineSettings) -> Self {
+    pub fn new(
+        engine: Arc<dyn Engine>,
+        retention: Arc<Retention>,
+        lines: &LineSettings,
+        news: Option<Arc<SeriesNews>>,
+    ) -> Self {
         let points = Arc::new(UnexpiredView(retention.clone()));
         let (inbox, device_key) = (Inbox::default(), lines.usual_device_key().into());
         inbox.open();
@@ -89,6 +96,7 @@ impl SeriesIndex {
             retention,
             first_database: OnceCell::new(),
             inbox,
+            peers: news.map(Peers::new),
             tables: Arc::default(),
             progress: Mutex::new(Progress { sweep: Some(Sweep::default()), ..Progress::default() }),
         }
@@ -114,6 +122,9 @@ impl SeriesIndex {
 
     /// The tables, with all that was stored before this call. Hold them only while computing.
     pub async fn current(&self) -> Result<OwnedRwLockReadGuard<Tables>, IndexError> {
+        if let Some(peers) = &self.peers {
+            peers.look(&self.inbox, true).await?;
+        }
         let progress = &mut *self.progress.lock().await;
         if let Some(dropped) = progress.dropped {
             if progress.is_used && dropped.elapsed() < REST.0 {
@@ -123,26 +134,18 @@ impl SeriesIndex {
             *progress = Progress { sweep: Some(Sweep::default()), ..Progress::default() };
         }
         progress.is_used = true;
-        progress.asked = Some(Instant::now());
         self.plan_sweep(progress);
         self.take_news(progress).await;
-        let awaits_sweep = progress.swept.is_none_or(|(ended, took)| {
-            took < QUICK_SWEEP
-                || (self.engine.is_shared() && ended.elapsed() > self.rest(took) + 2 * took)
-        });
+        let awaits_sweep = progress.swept.is_none_or(|(_, took)| took < QUICK_SWEEP);
         while !progress.waiting.is_empty() || (awaits_sweep && progress.sweep.is_some()) {
             self.step(progress).await?;
         }
         Ok(self.tables.clone().read_owned().await)
     }
 
-    fn rest(&self, took: Duration) -> Duration {
-        let (least, factor) = if self.engine.is_shared() { SHARED_REST } else { REST };
-        least.max(took * factor)
-    }
-
     fn plan_sweep(&self, progress: &mut Progress) {
-        let is_due = progress.swept.is_some_and(|(ended, took)| ended.elapsed() > self.rest(took));
+        let is_due =
+            progress.swept.is_some_and(|(ended, took)| ended.elapsed() > REST.0.max(took * REST.1));
         if is_due && progress.sweep.is_none() {
             progress.sweep = Some(Sweep::default());
             self.inbox.wake.notify_one();
@@ -151,13 +154,13 @@ impl SeriesIndex {
 
     /// Does the work ahead of the queries, until it is dropped.
     pub async fn maintain(self: Arc<Self>) {
+        let follow = OptionFuture::from(self.peers.as_ref().map(|peers| peers.follow(&self.inbox)));
+        tokio::join!(follow, self.work_ahead());
+    }
+
+    async fn work_ahead(&self) {
         loop {
             let mut progress = self.progress.lock().await;
-            let is_timed = self.engine.is_shared()
-                && progress.asked.is_some_and(|last| last.elapsed() < IN_USE);
-            if is_timed {
-                self.plan_sweep(&mut progress);
-            }
             if progress.waiting.is_empty() {
                 self.take_news(&mut progress).await;
             }
@@ -170,7 +173,7 @@ impl SeriesIndex {
                 tracing::debug!("the index of series is behind: {error}");
                 sleep(5 * PAUSE).await;
             } else if is_done {
-                if !is_timed && !self.inbox.has_news() {
+                if !self.inbox.has_news() {
                     self.inbox.wake.notified().await;
                 }
                 sleep(PAUSE).await;
@@ -181,6 +184,10 @@ impl SeriesIndex {
     }
 
     async fn take_news(&self, progress: &mut Progress) {
+        if progress.dropped.is_some() {
+            self.inbox.take(UNINDEXED_SERIES);
+            return;
+        }
         let series = self.tables.read().await.series_count();
         let news = self.inbox.take(series);
         if news.has_overflowed {
@@ -223,7 +230,7 @@ impl SeriesIndex {
             }
             self.apply(&records, &mut tables, true);
             if ids.is_empty() {
-                tables.end_sweep(|id| self.inbox.note_device(id, true));
+                tables.end_sweep(|id| self.note_device(id, true));
             }
         });
         (sweep.after, sweep.worked) = (ids.pop(), sweep.worked + started.elapsed());
@@ -257,9 +264,14 @@ impl SeriesIndex {
             };
             // Nobody told of this change, so the inbox may take a lost name for old news.
             if has_changed && is_sweep {
-                self.inbox.note_device(&record.id, true);
+                self.note_device(&record.id, true);
             }
         }
+    }
+
+    fn note_device(&self, id: &str, has_lost_names: bool) {
+        self.inbox.note_device(id, has_lost_names);
+        self.peers.iter().for_each(|peers| peers.news.add(id, has_lost_names));
     }
 
     /// Keeps the tables within their limit, which is lower for a gateway that has had no query.
@@ -273,7 +285,10 @@ impl SeriesIndex {
         if tables.bytes() <= most {
             return Ok(());
         }
-        self.inbox.close();
+        // Other gateways still need its news.
+        if self.peers.is_none() {
+            self.inbox.close();
+        }
         block_in_place(|| *tables = Tables::default());
         *progress = Progress { is_used, dropped: Some(Instant::now()), ..Progress::default() };
         Err(IndexError::TooLarge)
@@ -284,14 +299,20 @@ impl WriteListener for SeriesIndex {
     fn stored(&self, write: &Stored<'_>) {
         let now = time::now();
         let oldest = self.retention.oldest_kept(now);
-        self.inbox.note_points(write.points, now, (oldest > 0).then(|| now - oldest));
+        let tells_all = self.peers.as_ref().is_some_and(|peers| !peers.are_followed());
+        let tell = |id: &[u8], is_news: bool| {
+            if let Some(peers) = self.peers.as_ref().filter(|_| is_news || tells_all) {
+                peers.news.add(&String::from_utf8_lossy(id), false);
+            }
+        };
+        self.inbox.note_points(write.points, now, (oldest > 0).then(|| now - oldest), tell);
     }
 
     fn tagged(&self, device: &str) {
-        self.inbox.note_device(device, false);
+        self.note_device(device, false);
     }
 
     fn deleted(&self, device: &str) {
-        self.inbox.note_device(device, true);
+        self.note_device(device, true);
     }
 }

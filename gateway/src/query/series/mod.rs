@@ -8,6 +8,7 @@ mod inbox;
 mod index;
 mod layout;
 mod pattern;
+mod peers;
 mod records;
 mod symbols;
 mod tables;

@@ -249,8 +249,23 @@ fn hbase_shows_the_series_that_another_gateway_has_written() {
     writer.engine.clone_from(&reader.engine);
     writer.run();
     assert_eq!(listed(&reader, "", "SHOW MEASUREMENTS"), "");
-    write(&writer, "", "m,device=a v=1");
-    wait_until("the other gateway has it", || listed(&reader, "", "SELECT v FROM m") == "1");
-    writer.stdout(&["delete", "a", "--yes"]);
-    wait_until("it is gone there too", || listed(&reader, "", "SHOW MEASUREMENTS").is_empty());
+    for round in 1..=5 {
+        let lines = (0..100).map(|device| format!("m,device=d{round}-{device} v=1\n"));
+        write(&writer, "", String::from_iter(lines));
+        assert_eq!(listed(&reader, "", "SELECT count(v) FROM m"), (100 * round).to_string());
+    }
+    let alarm = || listed(&reader, "", "SELECT v FROM alarm");
+    write(&writer, "", "alarm,device=a v=1");
+    writer.call(Method::PUT, "/devices/a/tags", r#"{"site":"north"}"#);
+    assert_eq!(listed(&reader, "", "SELECT v FROM alarm WHERE site = 'north'"), "1");
+    // The names come back at once, also through a gateway that has not heard of the delete.
+    for (deleter, value) in [(&writer, "2"), (&reader, "3")] {
+        deleter.stdout(&["delete", "a", "--yes"]);
+        assert_eq!(listed(&reader, "", "SHOW MEASUREMENTS"), "m telemetry");
+        write(&writer, "", format!("alarm,device=a v={value}"));
+        assert_eq!(alarm(), value);
+    }
+    write(&writer, "", "alarm,device=b v=4");
+    writer.kill();
+    assert_eq!(alarm(), "3 4");
 }
