@@ -104,7 +104,7 @@ impl Lister<'_> {
         }
         let mut matcher = Matcher::new(&filter, &tables.symbols);
         for parts in measurements.values_mut() {
-            parts.retain(|&part| matcher.rows(part).next().is_some());
+            parts.retain(|&part| !part.is_repeat() && matcher.rows(part).next().is_some());
         }
         measurements.retain(|_, parts| !parts.is_empty());
 

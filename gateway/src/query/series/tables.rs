@@ -180,6 +180,14 @@ impl<'a> Part<'a> {
         &self.series.measurement
     }
 
+    /// Whether it is the built-in `telemetry` of devices that have nothing but lines of that very measurement.
+    pub fn is_repeat(self) -> bool {
+        let is_line = |one: &&Series<'_>| !one.has_full_names && one.measurement == TELEMETRY;
+        let lines = self.table.layout.series.iter().filter(is_line);
+        self.series.has_full_names
+            && lines.map(|line| line.fields.len()).sum::<usize>() == self.series.fields.len()
+    }
+
     /// Those that the token may read.
     pub fn rows(self) -> impl Iterator<Item = &'a [Symbol]> {
         let (readable, rows) =

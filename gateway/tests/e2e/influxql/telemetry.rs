@@ -45,6 +45,19 @@ fn no_device_hides_the_others() {
 }
 
 #[test]
+fn a_line_of_that_name_is_listed_once() {
+    let gateway = Gateway::start();
+    let lines = "telemetry,device=a v=1\ntelemetry,device=b,room=1 v=1,w=2\ntelemetry,site=n v=1\ntelemetry,device=c,room=2 v=1";
+    write(&gateway, "", lines);
+    // Its other metric has no room, so that is a series of its own.
+    gateway.write("c", r#"{"temp":1}"#);
+    assert_eq!(
+        listed(&gateway, "", "SHOW SERIES"),
+        "telemetry,device=a telemetry,device=b,room=1 telemetry,device=c telemetry,device=c,room=2 telemetry,site=n"
+    );
+}
+
+#[test]
 fn a_sensor_that_is_unavailable_keeps_its_numbers() {
     let gateway = Gateway::start();
     let points = r#"[{"ts":1700000000,"v":1,"w":2,"mode":"eco"},{"ts":1700000500,"v":"unavailable","w":"E17","mode":"unknown"}]"#;
