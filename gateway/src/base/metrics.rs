@@ -125,6 +125,8 @@ impl Default for Metrics {
 pub struct BrokerMetrics {
     pub sessions: Gauge,
     pub queued_bytes: Gauge,
+    pub retained_bytes: Gauge,
+    pub refused_retained: Counter,
     pub delivered: Counter,
     pub dropped_for_full_queue: Counter,
     pub dropped_for_slow_reader: Counter,
@@ -142,6 +144,8 @@ impl BrokerMetrics {
         Self {
             sessions: all.add("sessions", "MQTT sessions that outlive their connections"),
             queued_bytes: all.add("queued_bytes", "Stored messages that wait for subscribers"),
+            retained_bytes: all.add("retained_bytes", "The size of all retained messages"),
+            refused_retained: all.add("refused_retained", "Messages with no room to be retained"),
             delivered: all.add("sent_messages", "Messages sent to subscribers"),
             dropped_for_full_queue: full_queue,
             dropped_for_slow_reader: slow_reader,

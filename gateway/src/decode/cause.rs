@@ -34,6 +34,8 @@ pub enum Code {
     TooLarge,
     TooManyDevices,
     TooManyMetrics,
+    /// Only told to an MQTT sender. The points are stored, so it is in no reject.
+    TooManyRetained,
 }
 
 impl Code {
@@ -61,6 +63,7 @@ impl Code {
             Self::TooLarge => "too_large",
             Self::TooManyDevices => "too_many_devices",
             Self::TooManyMetrics => "too_many_metrics",
+            Self::TooManyRetained => "too_many_retained",
         }
     }
 

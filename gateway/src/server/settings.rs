@@ -92,6 +92,9 @@ pub struct Settings {
     /// The size of all sessions' queues, of which one token or address gets half at most
     #[arg(long, env = "SALTLINE_MAX_QUEUES", value_name = "SIZE", default_value = "8GiB")]
     pub max_queues: ByteSize,
+    /// The size of all retained MQTT messages, of which one token or address gets half at most
+    #[arg(long, env = "SALTLINE_MAX_RETAINED", value_name = "SIZE", default_value = "8GiB")]
+    pub max_retained: ByteSize,
     /// The longest keep-alive that an MQTT 5 client may have, in seconds [default: any]
     #[arg(long, env = "SALTLINE_MAX_KEEP_ALIVE", value_name = "SECONDS")]
     pub max_keep_alive: Option<u16>,

@@ -139,6 +139,7 @@ pub async fn start(
     let options = mqtt::Options {
         max_queue: bytes(settings.max_queue),
         max_queues: bytes(settings.max_queues),
+        max_retained: bytes(settings.max_retained),
         backlogs: pools.backlogs,
         connections: pools.connections,
         metrics: metrics.broker.clone(),

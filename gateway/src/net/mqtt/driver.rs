@@ -277,8 +277,9 @@ impl<'a> Driver<'a> {
                         client.seat.link.number,
                         if publish.dup { Delivery::Resent } else { Delivery::Direct },
                     );
+                    let (from, is_told) = (&client.session, connection.has_reason_codes());
                     let rejected =
-                        service.publish(&client.session, &mut publish, &mut write, &mut post).await;
+                        service.publish(from, is_told, &mut publish, &mut write, &mut post).await;
                     connection.acknowledge(&publish, rejected);
                 }
                 Event::Refused(message) => write.refuse(&message.0, &message.1, message.2),

@@ -41,11 +41,12 @@ pub struct Service {
 impl Service {
     /// Adds a message to `write`, and to `post` if it is retained or may have subscribers.
     ///
-    /// Returns what its sender is told went wrong, if anything.
+    /// Returns what its sender is told went wrong, if anything. `is_told` is whether its protocol has a way to.
     #[inline]
     pub(super) async fn publish(
         &self,
         from: &Session,
+        is_told: bool,
         publish: &mut Publish,
         write: &mut PendingWrite<'_>,
         post: &mut Post,
@@ -98,16 +99,26 @@ impl Service {
         }
         if is_wanted && let Some(visibility) = visibility {
             // Copied, or a slow subscriber would keep whole read buffers alive.
-            let message = Message {
+            let mut message = Message {
                 properties: std::mem::take(&mut publish.properties),
                 retain: publish.retain && permissions::may_retain(decoder, principal, topic),
                 expiry: publish.expiry,
                 ..Message::new(topic.into(), payload.into(), publish.qos, visibility)
             };
+            let is_refused =
+                message.retain && !Box::pin(self.hub.make_room_to_retain(from, &message)).await;
+            message.retain &= !is_refused;
             let has_a_use = || message.retain || self.hub.reaches(&message, from);
             // At QoS 2 a failure frees the packet id, so a repeat would be passed on again.
             rejected.take_if(|_| (has_no_rule || publish.qos == QoS::ExactlyOnce) && has_a_use());
-            post.add(message, subscribers);
+            if is_refused {
+                let reason =
+                    "not retained: the sender's share of max_retained, or of the disk, is full";
+                rejected = Some(Cause::new(Code::TooManyRetained, reason));
+            }
+            if !(is_refused && is_told && publish.qos == QoS::ExactlyOnce) {
+                post.add(message, subscribers);
+            }
         }
         if let Some((topic, receipt)) = outcome.receipt {
             let visibility = Visibility::Token(principal.id.as_str().into());
@@ -137,7 +148,7 @@ impl Service {
         mut publish: Publish,
     ) -> Result<(), Error> {
         let (mut write, mut post) = (self.ingest.begin(sender), Post::default());
-        self.publish(from, &mut publish, &mut write, &mut post).await;
+        self.publish(from, false, &mut publish, &mut write, &mut post).await;
         let (Some(commit), _) = self.submit(from, write, post).await else { return Ok(()) };
         commit.await
     }
@@ -194,6 +205,7 @@ impl Service {
             be_host,
             look_after_sessions,
             watch_disk,
+            self.hub.count_retained_regularly(),
             self.hub.sweep_regularly(&self.access.tokens)
         );
     }

@@ -12,13 +12,23 @@ use crate::store::keys::{self, Key, RETAINED_TOPIC_BYTES_MAX};
 /// Small, since most of a page may not match, and a seek may then skip more than a longer page would hold.
 const PAGE_ENTRIES: usize = 256;
 
-/// An empty payload clears the topic.
-pub fn change(message: &Message, stamp: Stamp) -> CatalogChange {
+/// An empty payload clears the topic. `owner` is whose share of the room it takes.
+pub fn change(message: &Message, stamp: Stamp, owner: u64) -> CatalogChange {
     let key = keys::retained(&message.topic);
     if message.payload.is_empty() {
         return CatalogChange::remove(key);
     }
-    value::put(key, &stamp.0.to_be_bytes(), [Some(message)])
+    value::put(key, &[&stamp.0.to_be_bytes()[..], &owner.to_be_bytes()].concat(), [Some(message)])
+}
+
+/// The owner of a stored one, and what it counts as. One that cannot be read is nobody's.
+pub fn holding(stored: &[u8]) -> (u64, usize) {
+    let Ok(value) = Value::decode(stored) else { return (0, stored.len()) };
+    let owner = value.head.get(size_of::<Stamp>()..).and_then(|rest| rest.first_chunk().copied());
+    (
+        owner.map_or(0, u64::from_be_bytes),
+        value.messages.iter().flatten().map(|it| it.bytes()).sum(),
+    )
 }
 
 /// The keys that may match `filter`.

@@ -66,6 +66,47 @@ fn one_token_leaves_queue_space_for_another() {
 }
 
 #[test]
+fn one_token_leaves_room_for_the_retained_messages_of_another_and_its_points_are_stored() {
+    use PubAckReason::{QuotaExceeded, Success};
+    let mut gateway = Gateway::start_with(&["--auth", "required", "--max-retained", "200KiB"]);
+    let [greedy, modest, reader] =
+        ["--prefix a", "--device b", "--read"].map(|it| with_token(&gateway, it));
+    let send = |client: &mut MqttClient, device: &str, n: usize| {
+        let payload = format!(r#"{{"n":{n}}}{}"#, " ".repeat(10_000));
+        retain(client, &format!("devices/{device}/telemetry"), &payload)
+    };
+    let (mut sender, _) = greedy("a");
+    // Replacing a message takes no more room.
+    (0..30).for_each(|_| assert_eq!(send(&mut sender, "a0", 0), Success));
+    let kept = (1..20).take_while(|&n| send(&mut sender, &format!("a{n}"), 1) == Success).count();
+    assert!((2..15).contains(&kept), "{kept}");
+    let refused = format!("a{}", kept + 1);
+    assert_eq!(gateway.values(&refused, "n"), [1]);
+    assert_eq!(metric(&gateway, "refused_retained_total"), 1);
+    assert_eq!(send(&mut sender, "a0", 2), Success);
+    assert_eq!(send(&mut modest("b").0, "b", 3), Success);
+    let (mut client, _) = reader("r");
+    client.subscribe(&format!("devices/{refused}/telemetry"));
+    client.subscribe("devices/a0/telemetry");
+    expect_numbers(&mut client, 2..3);
+    client.leave();
+
+    gateway.stop();
+    gateway.run();
+    wait_until("they are counted", || {
+        metric(&gateway, "retained_bytes") / 10_000 == kept as u64 + 2
+    });
+    let (mut sender, _) = greedy("a");
+    let more = (0..20).take_while(|&n| send(&mut sender, &format!("ax{n}"), 1) == Success).count();
+    assert!(more == 0 || kept + more < 10, "{kept} and {more}");
+    assert_eq!(send(&mut sender, "ay", 1), QuotaExceeded);
+    for n in 0..=kept {
+        assert_eq!(retain(&mut sender, &format!("devices/a{n}/telemetry"), ""), Success);
+    }
+    wait_until("clearing has made room", || send(&mut sender, "ay", 1) == Success);
+}
+
+#[test]
 fn a_token_takes_nothing_from_the_group_of_another_and_is_told_what_it_may_not_send() {
     let gateway = Gateway::start_with(&["--auth", "required"]);
     let [worker, other, device] =

@@ -71,7 +71,9 @@ impl Inbox {
             Some(Code::NoRule) if kind == AckKind::PubRec => Reason::NoMatchingSubscribers,
             Some(Code::NoRule | Code::InvalidDevice) => Reason::TopicNameInvalid,
             Some(Code::NotAuthorized) => Reason::NotAuthorized,
-            Some(Code::TooManyDevices | Code::TooManyMetrics) => Reason::QuotaExceeded,
+            Some(Code::TooManyDevices | Code::TooManyMetrics | Code::TooManyRetained) => {
+                Reason::QuotaExceeded
+            }
             Some(_) => Reason::PayloadFormatInvalid,
         };
         // In MQTT 5 a failure ends the exchange, and frees its packet id.

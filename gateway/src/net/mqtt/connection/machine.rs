@@ -14,7 +14,7 @@ use super::timer::Timer;
 use crate::base::limits::OVERSIZED_HEAD_BYTES;
 use crate::decode::{Cause, Code};
 use crate::net::mqtt::codec::{
-    self, AckKind, Connect, Encoder, Packet, Publish, Reason, Violation,
+    self, AckKind, Connect, Encoder, Packet, Publish, Reason, Version, Violation,
 };
 use crate::net::mqtt::subscriptions::is_valid_topic;
 use crate::store::broker::QoS;
@@ -167,6 +167,10 @@ impl<W> Connection<W> {
         let open = self.open.get_or_insert_default();
         open.has_messages = true;
         self.inbox.acknowledge(publish, rejected, &self.encoder, &mut open.bytes);
+    }
+
+    pub fn has_reason_codes(&self) -> bool {
+        self.encoder.version == Version::V5
     }
 
     pub fn subscribed(&mut self, packet_id: u16, outcomes: &[Result<QoS, Reason>]) {

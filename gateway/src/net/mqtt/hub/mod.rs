@@ -7,6 +7,7 @@ mod lifecycle;
 mod mailbox;
 mod offer;
 mod peers;
+mod retaining;
 mod routing;
 mod seat;
 mod session;

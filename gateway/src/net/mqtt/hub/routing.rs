@@ -92,7 +92,7 @@ impl Hub {
             self.unswept_bytes.fetch_add(unswept, Ordering::Relaxed);
         }
         let kept = messages.iter().filter(|message| message.retain);
-        write.catalog.extend(kept.map(|message| retained::change(message, stamp)));
+        write.catalog.extend(kept.map(|message| retained::change(message, stamp, from.owner)));
         if write.catalog.len() > before {
             write.catalog.push(Clock::note(stamp));
         }

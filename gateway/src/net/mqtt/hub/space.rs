@@ -2,6 +2,8 @@
 //!
 //! The holding that grows counts twice, so that an owner's large ones leave room for its small ones too.
 
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
@@ -29,6 +31,38 @@ impl Space {
         self.used.set(used as i64);
         _ = if own == 0 { by_owner.remove(&owner) } else { by_owner.insert(owner, own) };
         true
+    }
+
+    /// Whether `owner` has about half of what it can get, or more.
+    pub fn is_tight_for(&self, owner: u64) -> bool {
+        let own = self.by_owner.lock().get(&owner).copied().unwrap_or(0);
+        own >= self.capacity.saturating_sub(self.used.get() as usize) / 3
+    }
+
+    /// With how much each has.
+    pub fn owners(&self) -> HashMap<u64, usize> {
+        self.by_owner.lock().clone()
+    }
+}
+
+/// The space of retained messages, and what is known of how exact its count is.
+pub struct RetainedRoom {
+    pub space: Space,
+    /// What was counted as new since the last count began, and may only have replaced something.
+    pub guessed_bytes: AtomicUsize,
+    /// Whether a count may find room that someone needs.
+    pub is_count_due: AtomicBool,
+    pub has_warned: AtomicBool,
+}
+
+impl RetainedRoom {
+    pub fn new(capacity: usize, used: Gauge) -> Self {
+        Self {
+            space: Space::new(capacity, used),
+            guessed_bytes: AtomicUsize::new(0),
+            is_count_due: AtomicBool::new(true),
+            has_warned: AtomicBool::new(false),
+        }
     }
 }
 

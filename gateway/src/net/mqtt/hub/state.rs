@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::mailbox::Mailbox;
 use super::seat::Seats;
 use super::session::{Session, State};
-use super::space::Space;
+use super::space::{RetainedRoom, Space};
 use crate::base::budget::Pool;
 use crate::base::limits::SESSIONS_BYTES_MAX;
 use crate::base::metrics::BrokerMetrics;
@@ -28,6 +28,8 @@ pub struct Options {
     /// The size of one session's queue, and of all together.
     pub max_queue: usize,
     pub max_queues: usize,
+    /// The size of all retained messages.
+    pub max_retained: usize,
     /// The memory for what waits for subscribers.
     pub backlogs: Arc<Pool>,
     /// The memory for the filters of sessions that end with their connections.
@@ -55,11 +57,12 @@ pub struct Hub {
     pub(super) parcel_bytes: Arc<AtomicUsize>,
     pub(super) queue_space: Space,
     pub(super) session_space: Space,
+    pub(super) retained_room: RetainedRoom,
     /// About how much the next sweep has to remove or to count again.
     pub(super) unswept_bytes: AtomicUsize,
     /// When something expires in a queue that needs the room.
     pub(super) sweep_due: AtomicI64,
-    /// What all queues together may take of a disk that is running short.
+    /// What all queues together may take of a disk that is running short, and so may all retained messages.
     pub disk_room: AtomicU64,
     /// On a shared store.
     pub(super) peers: Option<Mutex<Peers>>,
@@ -112,6 +115,10 @@ impl Hub {
             parcel_bytes: Arc::default(),
             queue_space: Space::new(options.max_queues, options.metrics.queued_bytes.clone()),
             session_space: Space::new(SESSIONS_BYTES_MAX, Default::default()),
+            retained_room: RetainedRoom::new(
+                options.max_retained,
+                options.metrics.retained_bytes.clone(),
+            ),
             unswept_bytes: AtomicUsize::new(0),
             sweep_due: AtomicI64::new(i64::MAX),
             disk_room: AtomicU64::new(u64::MAX),
@@ -150,6 +157,12 @@ impl Hub {
         let commit = self.engine.submit(Write::to_catalog(changes)).await;
         drop(turn);
         commit.await
+    }
+
+    /// Waits until each write that has been routed is stored or has failed.
+    pub(super) async fn settle(&self) {
+        let routed = *self.routed.lock();
+        let _ = self.settled.subscribe().wait_for(|&settled| settled >= routed).await;
     }
 
     /// Counts a queue as larger or smaller.

@@ -85,7 +85,7 @@ impl Hub {
         let (start, now) = (*self.routed.lock(), time::now());
         let sessions = self.sessions.lock().by_id.values().cloned().collect_vec();
         let before = sessions.iter().map(|it| it.mailbox.lock().stored_bytes).collect_vec();
-        let _ = self.settled.subscribe().wait_for(|&settled| settled >= start).await;
+        self.settle().await;
         let is_counted = |stamp: Stamp| stamp <= start || stamp.run() != self.clock.run;
         let is_old = |stamp: Stamp| {
             if self.is_shared() { stamp.time() < now - SHARED_MARGIN } else { stamp <= start }
@@ -195,6 +195,9 @@ impl Hub {
                 let commit = self.engine.submit(Write::to_catalog(changes)).await;
                 drop(turn);
                 commit.await?;
+                self.retained_room
+                    .is_count_due
+                    .fetch_or(prefix == keys::RETAINED, Ordering::Relaxed);
             }
         }
         self.store(deletions.removal()).await
