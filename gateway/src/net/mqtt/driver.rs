@@ -352,8 +352,6 @@ impl<'a> Driver<'a> {
         if !session.is_persistent {
             // Such as the receipts of those writes.
             self.forward_messages(&mut Context::from_waker(Waker::noop()));
-            let unsent = self.connection.outbox.unsent();
-            service.hub.options.metrics.dropped_for_leaving.inc_by(unsent as u64);
         }
         let (mut will, expiry) = (self.connection.take_will(), self.connection.session_expiry);
         let mut outcome = Ok(());

@@ -1,5 +1,6 @@
 //! A message for subscribers, and how one of them is to get it.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use saltline_engine::encoding::{Malformed, Put, Reader};
@@ -114,12 +115,19 @@ pub struct Delivery {
     pub qos: QoS,
     pub retain: bool,
     pub subscription_ids: Vec<u32>,
+    /// The digest of the shared subscription to which it goes back if the session ends.
+    pub group: Option<NonZeroU64>,
 }
 
 impl Delivery {
+    /// In the first byte.
+    pub(super) const HAS_GROUP: u8 = 8;
+
     /// Appends all but the message.
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        out.push(self.qos as u8 | u8::from(self.retain) << 2);
+        let has_group = self.group.map_or(0, |_| Self::HAS_GROUP);
+        out.push(self.qos as u8 | u8::from(self.retain) << 2 | has_group);
+        self.group.iter().for_each(|group| out.extend(group.get().to_le_bytes()));
         out.put_varint(self.subscription_ids.len() as u64);
         self.subscription_ids.iter().for_each(|&id| out.put_varint(id.into()));
     }
@@ -131,8 +139,10 @@ impl Delivery {
     ) -> Result<Option<Self>, Malformed> {
         let flags = reader.byte()?;
         let (qos, retain) = (QoS::from_bits(flags).ok_or(Malformed)?, flags & 4 != 0);
+        let group = (flags & Self::HAS_GROUP != 0).then(|| reader.array()).transpose()?;
+        let group = group.map(u64::from_le_bytes).and_then(NonZeroU64::new);
         let ids = (0..reader.count()?).map(|_| reader.varint().map(|id| id as u32));
         let subscription_ids = ids.collect::<Result<_, _>>()?;
-        Ok(message.map(|message| Self { message, qos, retain, subscription_ids }))
+        Ok(message.map(|message| Self { message, qos, retain, subscription_ids, group }))
     }
 }

@@ -82,6 +82,13 @@ pub struct Unfinished {
     pub outgoing: Vec<Outgoing>,
 }
 
+/// That of a stored [`Outgoing`], if it still has one and can be read.
+pub fn saved_delivery(stored: &[u8]) -> Option<Delivery> {
+    let value = Value::decode(stored).ok()?;
+    let mut head = Reader(value.head.get(size_of::<u16>() + size_of::<Stamp>()..)?);
+    Delivery::decode(&mut head, value.message(0).ok()?).ok()?
+}
+
 /// Leaves out the messages that are not wanted, and still ends their QoS 2 exchanges.
 pub async fn load(
     catalog: &dyn Catalog,
@@ -136,7 +143,13 @@ mod tests {
         let catalog = Embedded::open(folder.path(), Options::default()).await.unwrap();
         let (session, stamp, qos) = (Stamp(1), Stamp(2), QoS::ExactlyOnce);
         let message = Arc::new(Message::new("t".into(), Vec::new(), qos, Visibility::Everyone));
-        let delivery = Some(Delivery { message, qos, retain: false, subscription_ids: Vec::new() });
+        let delivery = Some(Delivery {
+            message,
+            qos,
+            retain: false,
+            subscription_ids: Vec::new(),
+            group: None,
+        });
         let saved = vec![Outgoing { number: 0, entry: Some(stamp), packet_id: 7, delivery }];
         let mut first =
             vec![value::put(keys::queued(session.0, QueuePart::Entry, stamp.0), &[], [])];

@@ -120,6 +120,20 @@ impl<'a> Summary<'a> {
         Ok(self.bodies()?.len())
     }
 
+    /// Whether any of its deliveries has a group to go back to.
+    pub fn has_groups(&self) -> Result<bool, Malformed> {
+        let mut head = self.deliveries;
+        while !head.is_empty() {
+            head.varint()?;
+            head.varint()?;
+            if head.0.first().is_some_and(|flags| flags & Delivery::HAS_GROUP != 0) {
+                return Ok(true);
+            }
+            Delivery::decode(&mut head, None)?;
+        }
+        Ok(false)
+    }
+
     /// For each delivery, the number of its message's body, or 0 if the entry has the message itself.
     fn bodies(&self) -> Result<Vec<u32>, Malformed> {
         let (mut head, mut numbers) = (self.deliveries, Vec::new());

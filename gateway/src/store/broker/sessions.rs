@@ -115,7 +115,7 @@ fn get_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::E
 impl Options {
     pub fn delivery(self, message: Arc<Message>, retain: bool) -> Delivery {
         let (qos, subscription_ids) = (self.qos.min(message.qos), Vec::from_iter(self.id));
-        Delivery { message, qos, retain, subscription_ids }
+        Delivery { message, qos, retain, subscription_ids, group: None }
     }
 }
 

@@ -132,7 +132,7 @@ fn what_has_expired_makes_room_in_a_full_queue() {
 }
 
 #[test]
-fn a_group_passes_over_a_member_that_has_stalled_and_counts_what_leaves_with_it() {
+fn a_group_passes_over_a_member_that_has_stalled_and_gets_what_it_leaves() {
     let gateway = Gateway::start();
     let [mut stalled, mut quick] = [(); 2].map(|()| connect(&gateway));
     stalled.subscribe("$share/g/#");
@@ -144,7 +144,41 @@ fn a_group_passes_over_a_member_that_has_stalled_and_counts_what_leaves_with_it(
         expect_numbers(&mut quick, n..n + 1);
     }
     stalled.leave();
-    assert_eq!(dropped(&gateway, "left"), 5);
+    expect_numbers(&mut quick, 0..8);
+    assert_eq!(dropped(&gateway, "left"), 0);
+
+    // The last member has nobody to leave them to.
+    (14..22).for_each(|n| send_numbers(&mut sender, n..n + 1, 100_000));
+    quick.leave();
+    assert_eq!(dropped(&gateway, "left"), 8);
+}
+
+#[test]
+fn the_queue_of_a_member_whose_session_ends_goes_to_its_own_group_alone() {
+    let gateway = Gateway::start();
+    let (mut leaving, _) = resume(&gateway, "leaving");
+    leaving.subscribe("$share/g/devices/#");
+    leaving.subscribe("plain");
+    let mut sender = connect(&gateway);
+    send_numbers(&mut sender, 0..3, 0);
+    expect_numbers(&mut leaving, 0..1);
+    (0..2).for_each(|_| drop(leaving.message()));
+    leaving.leave();
+    send_numbers(&mut sender, 3..200, 10_000);
+    sender.publish(1, "plain", "on");
+    sender.ack();
+    let [mut heir, mut stranger] = [(); 2].map(|()| connect(&gateway));
+    heir.subscribe("$share/g/devices/#");
+    stranger.subscribe("$share/h/devices/#");
+    MqttClient::connect(&gateway.mqtt.address(), "leaving").leave();
+    // On a shared store, a queue is left alone for minutes.
+    if gateway.engine == "embedded" {
+        expect_numbers(&mut heir, 1..200);
+        wait_until("the other is counted", || dropped(&gateway, "left") == 1);
+    }
+    send_numbers(&mut sender, 200..201, 0);
+    expect_numbers(&mut heir, 200..201);
+    expect_numbers(&mut stranger, 200..201);
 }
 
 #[test]

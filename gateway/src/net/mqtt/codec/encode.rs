@@ -114,7 +114,7 @@ impl Encoder {
     /// False if it is too large for the client.
     #[inline]
     pub fn publish(&self, delivery: &Delivery, sending: Sending, out: &mut BytesMut) -> bool {
-        let Delivery { message, qos, retain, subscription_ids } = delivery;
+        let Delivery { message, qos, retain, subscription_ids, .. } = delivery;
         let mut own = Vec::new();
         if let Some(seconds) = message.expiry_left(sending.now) {
             own.push(MESSAGE_EXPIRY);

@@ -354,7 +354,7 @@ impl<W> Connection<W> {
 
     /// What a persistent session needs to go on where this connection stops.
     pub fn last_progress(&mut self) -> Progress {
-        if self.outbox.is_persistent { self.outbox.save(true) } else { Progress::default() }
+        self.outbox.save(true)
     }
 }
 

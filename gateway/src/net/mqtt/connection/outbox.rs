@@ -98,11 +98,6 @@ impl Outbox {
         }
     }
 
-    /// How many deliveries at QoS 1 and 2 wait, and are kept nowhere else.
-    pub fn unsent(&self) -> usize {
-        self.waiting.iter().filter(|it| it.is_unsaved && it.delivered.is_none()).count()
-    }
-
     pub fn has_needed_acks(&self) -> bool {
         self.last_packet_id != 0
     }
@@ -178,7 +173,8 @@ impl Outbox {
                 };
             }
         }
-        if !self.is_persistent {
+        let has_group = slot.outgoing.delivery.as_ref().is_some_and(|it| it.group.is_some());
+        if !self.is_persistent && !has_group {
             self.kept_bytes -= slot.outgoing.delivery.take().map_or(0, |_| slot.bytes);
         }
         self.sent_bytes += slot.bytes;
@@ -211,7 +207,7 @@ impl Outbox {
         let slot = &mut self.sent[place];
         if is_receipt && slot.awaits != AckKind::PubAck {
             self.kept_bytes -= slot.outgoing.delivery.take().map_or(0, |_| slot.bytes);
-            (slot.awaits, slot.is_unsaved) = (AckKind::PubComp, true);
+            (slot.awaits, slot.is_unsaved) = (AckKind::PubComp, self.is_persistent);
             return Ok(Some(Reason::Success));
         }
         if kind != slot.awaits {

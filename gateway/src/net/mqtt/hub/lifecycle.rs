@@ -124,19 +124,19 @@ impl Hub {
 
     /// Ends a session's connection. `will` waits for its delay, and `progress` is what the connection has not stored.
     pub async fn detach(
-        &self,
+        self: &Arc<Self>,
         session: &Arc<Session>,
         expiry: u32,
         will: Option<Box<Will>>,
         progress: Progress,
         scans: Vec<Scan>,
     ) -> Result<(), Error> {
-        let unsent = session.mailbox.lock().live.take().map_or(0, |live| live.unstored());
-        self.options.metrics.dropped_for_leaving.inc_by(unsent as u64);
-        let Some(mut record) = session.state.lock().record.as_deref().cloned() else {
-            self.forget(session);
-            return Ok(());
+        let record = session.state.lock().record.as_deref().cloned();
+        let Some(mut record) = record else {
+            return self.end_with_connection(session, progress).await;
         };
+        let unsent = session.mailbox.lock().live.take().map_or(0, |live| live.unstored().len());
+        self.options.metrics.dropped_for_leaving.inc_by(unsent as u64);
         (record.expiry, record.left, record.will) = (expiry, Some(time::now()), will);
         record.scans = scans;
         let (put, connected) = (record.put(), record.connected);
@@ -148,9 +148,6 @@ impl Hub {
                 return self.refresh(session.name).await;
             }
         }
-        if expiry == 0 {
-            return self.remove(session).await;
-        }
         let (mut first, mut then) = (Vec::new(), Vec::new());
         self.count_queued(session, progress.bytes);
         progress.add_to(session.id, &mut first, &mut then);
@@ -159,6 +156,10 @@ impl Hub {
             self.store(std::mem::take(&mut then)).await?;
         }
         self.store(first.into_iter().chain(then).chain([put]).collect()).await?;
+        // Only now, so that its queue holds just what it has not acknowledged.
+        if expiry == 0 {
+            return self.remove(session).await;
+        }
         self.announce(News::Changed, session.name);
         Ok(())
     }
@@ -223,7 +224,8 @@ impl Hub {
     }
 
     /// Takes it out of memory.
-    fn forget(&self, session: &Arc<Session>) {
+    pub(super) fn forget(&self, session: &Arc<Session>) {
+        let is_member = session.is_member();
         self.set_filters(session, &[]);
         let mut sessions = self.sessions.lock();
         let state = &mut *session.state.lock();
@@ -238,6 +240,10 @@ impl Hub {
         self.unswept_bytes.fetch_add(mailbox.stored_bytes, Ordering::Relaxed);
         self.resize_queue(session, mailbox, 0, true);
         mailbox.has_ended = true;
+        if is_member {
+            // The other members wait for its queue.
+            self.sweep_due.store(0, Ordering::Relaxed);
+        }
     }
 
     fn set_record(&self, session: &Arc<Session>, record: Record, is_attached: bool) {

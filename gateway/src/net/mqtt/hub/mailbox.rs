@@ -162,13 +162,16 @@ impl Live {
         self.link.changed.notify_one();
     }
 
-    /// How many deliveries at QoS 1 and 2 wait, and are kept nowhere else.
-    pub fn unstored(&self) -> usize {
+    /// The deliveries at QoS 1 and 2 that wait, and are kept nowhere else.
+    pub fn unstored(&self) -> Vec<Delivery> {
         let starts = [self.taken].into_iter().chain(std::iter::repeat(0));
         let unstored =
             self.waiting.iter().zip(starts).filter(|(it, _)| it.placement == Placement::InMemory);
         let deliveries = unstored.flat_map(|(it, start)| &it.parcel.deliveries[start..]);
-        deliveries.filter(|it| it.qos != QoS::AtMostOnce && it.message.delivered.is_none()).count()
+        deliveries
+            .filter(|it| it.qos != QoS::AtMostOnce && it.message.delivered.is_none())
+            .cloned()
+            .collect()
     }
 
     /// That of the first parcel.

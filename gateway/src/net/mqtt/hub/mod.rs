@@ -3,6 +3,7 @@
 //! A write's messages are routed as it is submitted, so that it also holds their retained values and queue entries.
 //! Subscribers get them once it is stored. One that keeps up takes them from memory, and any other from the store.
 
+mod leftovers;
 mod lifecycle;
 mod mailbox;
 mod offer;

@@ -1,10 +1,12 @@
 //! From the messages of one write to what each session gets of them, and where that is kept.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 use saltline_engine::{CatalogChange, Write};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::mailbox::{Parcel, Placement};
 use super::session::Session;
@@ -15,7 +17,7 @@ use crate::store::broker::queue::{self, Addition};
 use crate::store::broker::{Clock, Delivery, Message, QoS, Stamp, retained};
 
 /// So that a queue's entry fits in one value of the catalog, even with a last message of the largest size.
-const POST_BYTES_MAX: usize = 512 << 10;
+pub(super) const POST_BYTES_MAX: usize = 512 << 10;
 /// So that routing holds up other senders only for some milliseconds.
 const POST_DELIVERIES_MAX: usize = 100_000;
 
@@ -61,14 +63,74 @@ impl Hub {
     /// Adds to `write` what is kept of `post`, and has subscribers told once it is stored. The caller has the turn.
     pub fn route(self: &Arc<Self>, post: Post, from: &Session, write: &mut Write) -> Stamp {
         let Post { messages, changes, changes_filters, .. } = post;
+        let before = write.catalog.len();
         let routes = self.routes.read();
-        let stamp = self.clock.tick();
-        *self.routed.lock() = stamp;
+        let stamp = self.next_stamp();
         let mut lists = Lists::default();
         lists.add_all(&routes, &messages, from.id);
         let parcels = lists.into_parcels(self);
         drop(routes);
+        let mut dispatch = self.place_all(stamp, &messages, parcels, write);
+        let kept = messages.iter().filter(|message| message.retain);
+        write.catalog.extend(kept.map(|message| retained::change(message, stamp, from.owner)));
+        if write.catalog.len() > before {
+            write.catalog.push(Clock::note(stamp));
+        }
+        // So that a subscriber can still empty its queue when the disk is nearly full.
+        write.is_upkeep = write.is_empty() && messages.is_empty();
+        write.catalog.extend(changes);
 
+        let name = from.name;
+        write.once_stored(move || {
+            dispatch.deliver();
+            if changes_filters {
+                dispatch.hub.announce(News::Changed, name);
+            }
+        });
+        stamp
+    }
+
+    /// The same for deliveries that members of groups have left behind. Returns how many have no member to go to.
+    pub(super) fn route_again(self: &Arc<Self>, left: &[Delivery], write: &mut Write) -> usize {
+        let routes = self.routes.read();
+        let stamp = self.next_stamp();
+        let (mut lists, mut unwanted) = (Lists::default(), 0);
+        for (place, Delivery { message, group, .. }) in (0..).zip(left) {
+            let mut members = Vec::new();
+            routes.matches(&message.topic, &mut |_, it| {
+                if it.group_digest() == *group && it.wants(message, Stamp::default()) {
+                    members.push(it);
+                }
+            });
+            lists.branches.clear();
+            match take_turn(&members) {
+                Some(member) => lists.add(place, message, &[member]),
+                None => unwanted += 1,
+            }
+        }
+        let parcels = lists.into_parcels(self);
+        drop(routes);
+        let messages = Vec::from_iter(left.iter().map(|delivery| delivery.message.clone()));
+        let mut dispatch = self.place_all(stamp, &messages, parcels, write);
+        write.catalog.push(Clock::note(stamp));
+        write.once_stored(move || dispatch.deliver());
+        unwanted
+    }
+
+    /// The caller holds the routes, so that a new subscription knows which writes reach it.
+    fn next_stamp(&self) -> Stamp {
+        let stamp = self.clock.tick();
+        *self.routed.lock() = stamp;
+        stamp
+    }
+
+    fn place_all(
+        self: &Arc<Self>,
+        stamp: Stamp,
+        messages: &[Arc<Message>],
+        parcels: Vec<(Arc<Session>, Arc<Parcel>)>,
+        write: &mut Write,
+    ) -> Dispatch {
         let place = |(session, parcel): (Arc<Session>, Arc<Parcel>)| {
             let placement = self.place(&session, &parcel);
             (session, parcel, placement)
@@ -81,9 +143,8 @@ impl Hub {
             places: &parcel.places,
             bytes: parcel.reliable.1,
         }));
-        let before = write.catalog.len();
         if !additions.is_empty() {
-            let mut unswept = queue::add(stamp, &messages, &additions, &mut write.catalog);
+            let mut unswept = queue::add(stamp, messages, &additions, &mut write.catalog);
             if let Some(peers) = &self.peers {
                 // Another gateway may be the one that removes them.
                 unswept += additions.iter().map(|addition| addition.bytes).sum::<usize>();
@@ -91,23 +152,7 @@ impl Hub {
             }
             self.unswept_bytes.fetch_add(unswept, Ordering::Relaxed);
         }
-        let kept = messages.iter().filter(|message| message.retain);
-        write.catalog.extend(kept.map(|message| retained::change(message, stamp, from.owner)));
-        if write.catalog.len() > before {
-            write.catalog.push(Clock::note(stamp));
-        }
-        // So that a subscriber can still empty its queue when the disk is nearly full.
-        write.is_upkeep = write.is_empty() && messages.is_empty();
-        write.catalog.extend(changes);
-
-        let (mut dispatch, name) = (Dispatch { hub: self.clone(), stamp, parcels }, from.name);
-        write.once_stored(move || {
-            dispatch.deliver();
-            if changes_filters {
-                dispatch.hub.announce(News::Changed, name);
-            }
-        });
-        stamp
+        Dispatch { hub: self.clone(), stamp, parcels }
     }
 
     fn place(&self, session: &Session, parcel: &Parcel) -> Placement {
@@ -151,6 +196,14 @@ impl Subscriber {
         (&self.filter, &self.session.principal.id)
     }
 
+    /// `None` unless it is a member of one.
+    #[inline]
+    fn group_digest(&self) -> Option<NonZeroU64> {
+        self.last_turn.as_ref()?;
+        let (filter, token) = self.group();
+        NonZeroU64::new(xxh3_64_with_seed(filter.as_bytes(), xxh3_64(token.as_bytes())))
+    }
+
     #[inline]
     fn wants(&self, message: &Message, from: Stamp) -> bool {
         !(self.options.no_local && self.session.id == from)
@@ -184,6 +237,8 @@ impl Dispatch {
                 }
             } else if placement == Placement::InMemory && session.is_persistent {
                 metrics.dropped_for_full_queue.inc_by(parcel.reliable.0 as u64);
+            } else if placement == Placement::InMemory {
+                metrics.dropped_for_leaving.inc_by(parcel.reliable.0 as u64);
             }
         }
     }
@@ -211,8 +266,8 @@ struct Lists<'a> {
     branches: HashMap<(Option<u32>, Manner), u32>,
 }
 
-/// The QoS, the retain flag and the subscription identifiers of a delivery.
-type Manner = (QoS, bool, Vec<u32>);
+/// The QoS, the retain flag, the subscription identifiers and the group of a delivery.
+type Manner = (QoS, bool, Vec<u32>, Option<NonZeroU64>);
 
 struct Step {
     before: Option<u32>,
@@ -267,10 +322,13 @@ impl<'a> Lists<'a> {
             manner.1 |= options.retain_as_published && message.retain;
             manner.2.extend(options.id);
         }
+        // One at QoS 2 may have arrived, and must not go to a second member.
+        manner.3 = subscribers[0].group_digest().filter(|_| manner.0 == QoS::AtLeastOnce);
         let (_, end) = self.ends.entry(Arc::as_ptr(session).addr()).or_insert((session, None));
         let step = self.branches.entry((*end, manner)).or_insert_with_key(|(before, manner)| {
-            let (qos, retain, subscription_ids) = manner.clone();
-            let delivery = Delivery { message: message.clone(), qos, retain, subscription_ids };
+            let (qos, retain, subscription_ids, group) = manner.clone();
+            let delivery =
+                Delivery { message: message.clone(), qos, retain, subscription_ids, group };
             self.steps.push(Step { before: *before, place, delivery });
             self.steps.len() as u32 - 1
         });

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::mailbox::Mailbox;
 use crate::base::budget::Held;
+use crate::net::mqtt::subscriptions::split_share;
 use crate::store::access::Principal;
 use crate::store::broker::Stamp;
 use crate::store::broker::sessions::Scan;
@@ -25,6 +26,13 @@ pub struct Session {
     pub is_persistent: bool,
     pub(super) state: Mutex<State>,
     pub mailbox: Mutex<Mailbox>,
+}
+
+impl Session {
+    /// Whether it has a shared subscription.
+    pub(super) fn is_member(&self) -> bool {
+        self.state.lock().filters.keys().any(|filter| split_share(filter).0.is_some())
+    }
 }
 
 #[derive(Default)]

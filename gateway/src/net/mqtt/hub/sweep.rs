@@ -1,6 +1,7 @@
 //! Going through all stored messages now and then: to count the queues, and to remove what has expired, what
 //! belongs to no session, and what a delete has hidden.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -26,7 +27,7 @@ const SHARED_MARGIN: i64 = 120 * SECOND;
 
 impl Hub {
     /// Runs until it is dropped.
-    pub async fn sweep_regularly(&self, tokens: &Tokens) {
+    pub async fn sweep_regularly(self: &Arc<Self>, tokens: &Tokens) {
         let (mut queues_swept, mut all_swept) = (None::<Instant>, Instant::now());
         let unswept_bytes_max = (self.options.max_queue / 4).min(128 << 20);
         let mut has_failed = false;
@@ -79,7 +80,7 @@ impl Hub {
         Ok(())
     }
 
-    async fn sweep_queues(&self) -> Result<(), Error> {
+    async fn sweep_queues(self: &Arc<Self>) -> Result<(), Error> {
         self.unswept_bytes.store(0, Ordering::Relaxed);
         self.sweep_due.store(i64::MAX, Ordering::Relaxed);
         let (start, now) = (*self.routed.lock(), time::now());
@@ -98,7 +99,7 @@ impl Hub {
         };
         let (mut pages, mut unreadable) = (Pages::under(&*self.engine, keys::QUEUE), 0);
         while let Some(page) = pages.next().await? {
-            let (mut unwanted, mut expired) = (Vec::new(), 0);
+            let (mut unwanted, mut orphans, mut expired) = (Vec::new(), Vec::new(), 0);
             for entry in page {
                 let Some((id, part, _)) = keys::parts_of_queued(&entry.key) else { continue };
                 let (id, is_entry) = (Stamp(id), part == QueuePart::Entry as u8);
@@ -113,8 +114,11 @@ impl Hub {
                 };
                 let is_orphan = session.is_none()
                     && (!self.is_shared() || is_old(id) && !self.is_other_gateway(id.run()));
+                if is_orphan {
+                    orphans.push(entry);
+                    continue;
+                }
                 match summary {
-                    _ if is_orphan => {}
                     Some(summary)
                         if summary.expires <= now && session.as_deref().is_some_and(is_absent) =>
                     {
@@ -141,6 +145,8 @@ impl Hub {
                 }
                 unwanted.push(CatalogChange::remove(entry.key));
             }
+            self.pass_on_stored(&orphans).await?;
+            unwanted.extend(orphans.into_iter().map(|entry| CatalogChange::remove(entry.key)));
             self.store(unwanted).await?;
             self.options.metrics.dropped_for_expiry.inc_by(expired as u64);
         }

@@ -45,6 +45,7 @@ impl Store {
                 qos,
                 retain: false,
                 subscription_ids: Vec::new(),
+                group: None,
             }
         };
         let (numbers, mut store) = (Vec::from_iter(0..MESSAGES), Self::default());
