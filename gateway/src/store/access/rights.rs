@@ -1,10 +1,12 @@
 //! What a token allows.
 
-use std::fmt;
+use std::collections::BTreeSet;
+use std::{fmt, mem};
 
 use saltline_sdk::InvalidName;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::topic::any_overlaps;
 
@@ -97,7 +99,7 @@ impl Rights {
     /// Whether it may read, or else write, every device of `span`.
     pub fn covers(&self, span: &DeviceSpan) -> bool {
         let covers = |device: &str| self.may_read(device) || self.may_write(device);
-        span.0.as_ref().is_some_and(|(first, last)| covers(first) && covers(last))
+        span.ends.as_ref().is_some_and(|(first, last)| covers(first) && covers(last))
     }
 
     /// Why no token can have these rights, if none can.
@@ -145,24 +147,59 @@ impl fmt::Display for Rights {
     }
 }
 
-/// The first and last, in byte order, of some device ids. A scope that has both has all between them.
+/// So that a message's list of devices stays small beside it.
+const BETWEEN_MAX: usize = 8192;
+
+/// Some device ids.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct DeviceSpan(pub(super) Option<(String, String)>);
+pub struct DeviceSpan {
+    /// The first and last, in byte order. A scope that has both has all between them.
+    pub(super) ends: Option<(String, String)>,
+    /// The digests of the others. With more than [`BETWEEN_MAX`], some may be missing.
+    pub(super) between: BTreeSet<u64>,
+}
 
 impl DeviceSpan {
     pub fn add(&mut self, device: &str) {
-        let (first, last) = self.0.get_or_insert_with(|| (device.into(), device.into()));
-        if device < first.as_str() {
-            device.clone_into(first);
+        let (first, last) = self.ends.get_or_insert_with(|| (device.into(), device.into()));
+        let passed = if device < first.as_str() {
+            Some(mem::replace(first, device.into()))
         } else if device > last.as_str() {
-            device.clone_into(last);
+            Some(mem::replace(last, device.into()))
+        } else {
+            None
+        };
+        let inner = passed.as_deref().unwrap_or(device);
+        if inner != first.as_str() && inner != last.as_str() && self.between.len() <= BETWEEN_MAX {
+            self.between.insert(xxh3_64(inner.as_bytes()));
         }
+    }
+
+    /// Of too many to list, any id between the ends may be one.
+    pub fn may_have(&self, device: &str) -> bool {
+        let Some((first, last)) = &self.ends else { return false };
+        let (first, last) = (first.as_str(), last.as_str());
+        let is_listed = || {
+            self.between.len() > BETWEEN_MAX || self.between.contains(&xxh3_64(device.as_bytes()))
+        };
+        device == first || device == last || (first..last).contains(&device) && is_listed()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_span_never_denies_one_of_its_devices() {
+        let mut span = DeviceSpan::default();
+        let devices = ["k", "k", "p", "c", "x", "e", "a"];
+        devices.iter().for_each(|device| span.add(device));
+        assert!(devices.iter().all(|device| span.may_have(device)) && !span.may_have("m"));
+        (0..2 * BETWEEN_MAX).for_each(|n| span.add(&format!("n{n}")));
+        assert!((0..2 * BETWEEN_MAX).all(|n| span.may_have(&format!("n{n}"))));
+        assert!(span.between.len() == BETWEEN_MAX + 1 && !span.may_have("z"));
+    }
 
     #[test]
     fn a_span_is_covered_only_if_all_its_devices_are() {

@@ -53,12 +53,14 @@ impl Deletions {
         self.keys.is_empty()
     }
 
-    /// Of a message with several devices only the first and last are known, so those between them count too.
     pub fn hides(&self, message: &Message) -> bool {
         let Some((first, last)) = message.visibility.device_ends() else { return false };
         let start = self.sorted.partition_point(|deletion| *deletion.device < *first);
         let within = self.sorted[start..].iter().take_while(|deletion| *deletion.device <= *last);
-        within.into_iter().any(|deletion| deletion.arrivals.contains(&message.arrival))
+        within.into_iter().any(|deletion| {
+            deletion.arrivals.contains(&message.arrival)
+                && message.visibility.may_be_about(&deletion.device)
+        })
     }
 
     /// Whether a reader gets a stored message now. Its rights are checked each time, as it is delivered.

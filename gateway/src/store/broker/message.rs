@@ -65,7 +65,10 @@ impl Message {
 
     /// What it counts as in a queue. That is about what it takes in memory, and more than on disk.
     pub fn bytes(&self) -> usize {
-        128 + self.topic.len() + self.payload.len() + self.properties.len()
+        128 + self.topic.len()
+            + self.payload.len()
+            + self.properties.len()
+            + self.visibility.list_bytes()
     }
 
     /// An expiry of 0 still reaches those who are listening.

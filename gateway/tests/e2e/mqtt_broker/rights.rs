@@ -152,3 +152,23 @@ fn a_deleted_device_leaves_no_retained_or_queued_message() {
     wait_until("no file holds it", || !holds(&gateway.data(), PRIVATE));
     check("two");
 }
+
+#[test]
+fn a_delete_spares_a_message_whose_devices_only_sort_around_its_own() {
+    let gateway = Gateway::start();
+    subscribe_and_leave(&gateway, "absent", "v1/#");
+    let mut sender = connect(&gateway);
+    let about = |middle| format!(r#"{{"a":[{{"n":1}}],"{middle}":[{{"n":1}}],"z":[{{"n":1}}]}}"#);
+    for middle in ["m", "k"] {
+        assert_eq!(
+            retain(&mut sender, "v1/gateway/telemetry", &about(middle)),
+            PubAckReason::Success
+        );
+    }
+    assert_eq!(gateway.values("m", "n"), [1]);
+    assert_eq!(gateway.call(Method::DELETE, "/devices/m/points?from=0", "").0 / 100, 2);
+    let (mut client, _) = resume(&gateway, "absent");
+    assert_eq!(take(&mut client), about("k"));
+    client.subscribe("v1/#");
+    assert_eq!(take(&mut client), about("k"));
+}
