@@ -38,6 +38,9 @@ pub struct Stats {
     pub obstacle: Option<String>,
     /// Why the server refuses to send the commands that [`on_command`](crate::ClientBuilder::on_command) asks for.
     pub command_obstacle: Option<String>,
+    /// How many times that callback panicked. Such a command is not acknowledged, and comes again with the next
+    /// connection.
+    pub command_panics: u64,
 }
 
 /// What a client found in its spool when it was opened.

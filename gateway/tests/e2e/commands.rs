@@ -297,6 +297,21 @@ fn the_sdk_acknowledges_once_its_callback_has_returned() {
 }
 
 #[test]
+fn the_sdk_counts_a_panic_of_its_callback_and_the_command_comes_again() {
+    let gateway = Gateway::start();
+    let handle = |command: &saltline_sdk::Command| assert_ne!(command.payload, b"1");
+    let client = sdk(&gateway).on_command("a", handle).open_in_memory().unwrap();
+    send(&gateway, "a", "1");
+    wait_until("it is counted", || client.stats().command_panics == 1);
+    send(&gateway, "a", "2");
+    wait_for_states(&gateway, "a", &["pending", "delivered"]);
+    drop(client);
+    let client = sdk(&gateway).on_command("a", |_| ()).open_in_memory().unwrap();
+    wait_for_states(&gateway, "a", &["delivered"; 2]);
+    assert_eq!(client.stats().command_panics, 0);
+}
+
+#[test]
 fn the_sdk_says_when_its_token_gets_no_commands_and_still_writes() {
     let gateway = Gateway::start_with(&["--auth=required"]);
     let token = gateway.stdout(&["token", "create", "--device", "a"]);

@@ -242,11 +242,13 @@ impl ClientBuilder {
             settings.sync_interval = std::mem::take(&mut settings.send_interval);
         }
         let (spool, recovery) = open_spool()?;
-        let inbox = (!self.on_command.is_empty()).then(|| Inbox::start(self.on_command));
+        let panics = Arc::default();
+        let inbox = (!self.on_command.is_empty())
+            .then(|| Inbox::start(self.on_command, Arc::clone(&panics)));
         let inbox = inbox.transpose().map_err(|_| Error::Stopped)?;
         let login = Login { client_id: client_id.clone(), inbox, ..login };
         let connector = Connector::new(addresses, login);
-        Client::start(Worker::new(settings, spool, connector), client_id, recovery)
+        Client::start(Worker::new(settings, spool, connector), client_id, recovery, panics)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a program holds of a client.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -34,6 +35,7 @@ struct Running {
     worker: Option<JoinHandle<()>>,
     id: String,
     recovery: Recovery,
+    command_panics: Arc<AtomicU64>,
 }
 
 impl Client {
@@ -90,7 +92,8 @@ impl Client {
 
     /// The counters, as they are now.
     pub fn stats(&self) -> Stats {
-        self.0.buffer.stats()
+        let command_panics = self.0.command_panics.load(Ordering::Relaxed);
+        Stats { command_panics, ..self.0.buffer.stats() }
     }
 
     /// What the spool held when the client was opened, and what damage had cost.
@@ -103,11 +106,16 @@ impl Client {
         &self.0.id
     }
 
-    pub(super) fn start(worker: Worker, id: String, recovery: Recovery) -> Result<Self, Error> {
+    pub(super) fn start(
+        worker: Worker,
+        id: String,
+        recovery: Recovery,
+        command_panics: Arc<AtomicU64>,
+    ) -> Result<Self, Error> {
         let buffer = Arc::clone(&worker.buffer);
         let thread = thread::Builder::new().name("saltline-spool".into()).spawn(|| worker.run());
         let worker = Some(thread.map_err(|_| Error::Stopped)?);
-        Ok(Self(Arc::new(Running { buffer, worker, id, recovery })))
+        Ok(Self(Arc::new(Running { buffer, worker, id, recovery, command_panics })))
     }
 
     async fn ask(&self, goal: Goal) -> Result<(), Error> {

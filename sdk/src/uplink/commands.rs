@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Weak};
 use std::{io, thread};
@@ -38,14 +39,18 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub(crate) fn start(by_device: BTreeMap<String, OnCommand>) -> io::Result<Arc<Self>> {
+    /// `panics` counts the calls that end in one.
+    pub(crate) fn start(
+        by_device: BTreeMap<String, OnCommand>,
+        panics: Arc<AtomicU64>,
+    ) -> io::Result<Arc<Self>> {
         let (waiting, arrivals) = sync_channel(WAITING_MAX);
         let handlers = by_device.into_iter().map(|it| (wire::command_topic(&it.0), it)).collect();
         let inbox = Arc::new(Self { handlers, waiting });
         let weak = Arc::downgrade(&inbox);
         thread::Builder::new()
             .name("saltline-commands".into())
-            .spawn(move || run(&weak, arrivals))?;
+            .spawn(move || run(&weak, arrivals, &panics))?;
         Ok(inbox)
     }
 
@@ -59,7 +64,7 @@ impl Inbox {
     }
 }
 
-fn run(inbox: &Weak<Inbox>, arrivals: Receiver<(Publish, AsyncClient)>) {
+fn run(inbox: &Weak<Inbox>, arrivals: Receiver<(Publish, AsyncClient)>, panics: &AtomicU64) {
     // One whose acknowledgement was lost with its connection comes again.
     let mut handled = VecDeque::new();
     for (publish, client) in arrivals {
@@ -73,6 +78,8 @@ fn run(inbox: &Weak<Inbox>, arrivals: Receiver<(Publish, AsyncClient)>) {
         if let Some((device, callback)) = found.filter(|_| !is_repeat) {
             let command = Command { device, id, payload: publish.payload.to_vec() };
             if catch_unwind(AssertUnwindSafe(|| callback(&command))).is_err() {
+                // An acknowledgement would tell its sender that it was carried out.
+                panics.fetch_add(1, Ordering::Relaxed);
                 continue;
             }
             handled.truncate(REMEMBERED_MAX - 1);
