@@ -14,6 +14,7 @@ Without --servers, one process holds everything. With it, ZooKeeper, the master 
 servers run apart. Each process has a NAME.pid and a NAME.log in the cluster's folder.
 
   SALTLINE_HBASE_DIR    the cluster's folder (default: target/hbase/cluster in the checkout)
+  SALTLINE_HBASE_HEAP   the heap of the one process that holds everything (default: 2g)
   SALTLINE_HBASE_JARS   where the jars are kept (default: target/hbase/jars in the checkout)
   SALTLINE_HBASE_PORT   the master's port (default: 16000). ZooKeeper takes PORT+10, and
                         region servers PORT+20 and up
@@ -125,7 +126,7 @@ start() {
     # Its sessions are long, so that it outlives a pause. A killed one's would hold up this start,
     # and ZooKeeper has nothing that HBase cannot rebuild from its own files.
     running master || rm -rf "$dir/zookeeper"
-    launch master 2g org.apache.hadoop.hbase.master.HMaster start
+    launch master "${SALTLINE_HBASE_HEAP:-2g}" org.apache.hadoop.hbase.master.HMaster start
   fi
 
   # An open port does not mean ready.
