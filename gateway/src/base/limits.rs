@@ -50,6 +50,8 @@ pub const FILTER_LEVELS_MAX: usize = 256;
 pub const SUBSCRIBER_BACKLOG_BYTES_MAX: usize = 16 << 20;
 /// The messages at QoS 1 and 2 that an MQTT 5 client is told it may have in flight.
 pub const RECEIVE_MAXIMUM: u16 = 1024;
+/// The large retained and queued messages that are being sent. Other subscribers wait for theirs.
+pub const LARGE_PAGES_BYTES_MAX: usize = 64 << 20;
 /// What is sent to one subscriber ahead of its acknowledgements.
 pub const UNACKNOWLEDGED_MAX: usize = 1024;
 pub const UNACKNOWLEDGED_BYTES_MAX: usize = 256 << 10;

@@ -33,6 +33,7 @@ use std::thread::JoinHandle;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 pub use saltline_log::Syncer;
+use tokio::sync::Semaphore;
 
 use self::folder::FORMAT_FILE;
 use self::read::Readers;
@@ -52,11 +53,14 @@ use crate::model::{
 const QUEUE_BYTES: u32 = 16 << 20;
 /// So few that the writes between them hardly wait.
 const DELETIONS_PER_CHANGE: usize = 256;
+/// Each may hold a catalog value of several MiB.
+const LOOKUPS_AT_ONCE: usize = 8;
 
 /// An engine in a local folder.
 pub struct Embedded {
     store: Arc<Store>,
     readers: Readers,
+    lookups: Arc<Semaphore>,
     queue: WriteQueue,
     /// Bounded by `queue`.
     requests: mpsc::Sender<Request>,
@@ -72,7 +76,9 @@ impl Embedded {
             let (requests, inbox) = mpsc::channel();
             let writer = Mutex::new(Some(workers::spawn(store.clone(), next_log, lock, inbox)?));
             let readers = Readers::new(store.clone());
-            Ok(Self { store, readers, queue: WriteQueue::new(QUEUE_BYTES), requests, writer })
+            let lookups = Arc::new(Semaphore::new(LOOKUPS_AT_ONCE));
+            let queue = WriteQueue::new(QUEUE_BYTES);
+            Ok(Self { store, readers, lookups, queue, requests, writer })
         })
         .await
     }
@@ -119,8 +125,13 @@ impl Embedded {
         &self,
         read: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let store = self.store.clone();
-        blocking(move || read(&store)).await
+        let (store, lookups) = (self.store.clone(), self.lookups.clone());
+        // In a task of its own, so that a caller that is no longer polled keeps nobody waiting.
+        let lookup = tokio::spawn(async move {
+            let _turn = lookups.acquire().await;
+            blocking(move || read(&store)).await
+        });
+        lookup.await.map_err(Error::unavailable)?
     }
 
     /// A read that meets damage in the catalog or the device table waits for their repair.

@@ -192,7 +192,7 @@ impl<'a> Driver<'a> {
                     if connection.output.is_empty() {
                         connection.outbox.shrink();
                         if std::mem::take(&mut self.has_large_output) {
-                            shrink(&mut connection.output);
+                            shrink(&mut connection.output.tail);
                         }
                     }
                     break;
@@ -369,11 +369,11 @@ impl<'a> Driver<'a> {
     }
 
     async fn close(self) {
-        let (output, end) = self.connection.finish();
+        let (mut output, end) = self.connection.finish();
         tracing::debug!(client = ?self.sender.name, "disconnected: {end:?}");
         drop((self.client, self.reader));
         let close = async {
-            self.stream.write_all(&output).await?;
+            self.stream.write_all_buf(&mut output).await?;
             self.stream.shutdown().await?;
             // Closing with unread input would reset the connection, and could discard what was just written.
             tokio::io::copy(self.stream, &mut tokio::io::sink()).await

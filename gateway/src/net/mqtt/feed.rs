@@ -40,9 +40,11 @@ pub struct Feed<'a> {
     retained: VecDeque<Scan>,
     /// Messages that the gateway has made for this client alone.
     own: Vec<Delivery>,
-    reading: Option<BoxFuture<'a, Result<Page, Error>>>,
+    reading: Option<BoxFuture<'a, Result<(Page, Option<Held>), Error>>>,
     /// For the page that is being read or sent.
     held: Held,
+    /// In its place, for a page that has a large message.
+    large: Option<Held>,
     /// On a shared store a queue is read again and again. These entries are taken, and not known to be removed.
     taken: HashSet<Stamp>,
     /// Those of them that were removed since the last read began.
@@ -55,6 +57,17 @@ enum Page {
     /// With where to go on.
     Retained(Vec<Delivery>, Option<Key>),
     Nothing,
+}
+
+impl Page {
+    fn bytes(&self) -> usize {
+        let sum = |deliveries: &[Delivery]| deliveries.iter().map(|it| it.message.bytes()).sum();
+        match self {
+            Self::Queued(entries, _) => entries.iter().map(|entry| sum(&entry.deliveries)).sum(),
+            Self::Retained(deliveries, _) => sum(deliveries),
+            Self::Nothing => 0,
+        }
+    }
 }
 
 impl<'a> Feed<'a> {
@@ -72,6 +85,7 @@ impl<'a> Feed<'a> {
             own,
             reading: None,
             held,
+            large: None,
             taken,
             removed,
         }
@@ -133,13 +147,14 @@ impl<'a> Feed<'a> {
             match page {
                 // The client keeps its connection, with which its queue might end.
                 Err(Error::Unavailable(_)) => {
-                    self.reading =
-                        Some(tokio::time::sleep(RETRY_PAUSE).map(|()| Ok(Page::Nothing)).boxed());
+                    let pause = tokio::time::sleep(RETRY_PAUSE);
+                    self.reading = Some(pause.map(|()| Ok((Page::Nothing, None))).boxed());
                 }
                 page => self.take(page?, outbox),
             }
         } else {
             self.held.resize(0);
+            self.large = None;
             self.removed.drain(..).for_each(|stamp| _ = self.taken.remove(&stamp));
             return self.poll_next(outbox, own_write).map(Ok);
         }
@@ -177,22 +192,24 @@ impl<'a> Feed<'a> {
         self.reading = match (unread, self.retained.front().cloned()) {
             (Some(unread), _) => {
                 let stamps = *unread.start()..=limit.min(*unread.end());
-                Some(
-                    read_queue(hub, session, stamps, announced, (self.page_entries, bytes)).boxed(),
-                )
+                let size = (self.page_entries, bytes);
+                let read =
+                    move || read_queue(hub, session.clone(), stamps.clone(), announced, size);
+                Some(with_memory(hub, read).boxed())
             }
             (None, Some(retained)) if is_settled => {
-                Some(read_retained(hub, session, retained, bytes).boxed())
+                let read = move || read_retained(hub, session.clone(), retained.clone(), bytes);
+                Some(with_memory(hub, read).boxed())
             }
             (None, _) => Some(Box::pin(async move {
                 let _ = hub.settled.subscribe().wait_for(|&settled| Some(settled) >= since).await;
-                Ok(Page::Nothing)
+                Ok((Page::Nothing, None))
             })),
         };
         Poll::Ready(())
     }
 
-    fn take(&mut self, page: Page, outbox: &mut Outbox) {
+    fn take(&mut self, (page, large): (Page, Option<Held>), outbox: &mut Outbox) {
         match page {
             Page::Queued(entries, last) => {
                 let rest = self.unread.take().map(|unread| last.next()..=*unread.end());
@@ -217,7 +234,30 @@ impl<'a> Feed<'a> {
             }
             Page::Nothing => {}
         }
-        self.held.resize(outbox.memory_bytes());
+        self.held.resize(if large.is_some() { 0 } else { outbox.memory_bytes() });
+        self.large = large;
+    }
+}
+
+/// A page holds a whole message, however large, and each reader has its own copy. Its size shows only once it is read,
+/// so one that finds no room is dropped, and read again when there is some.
+async fn with_memory<F: Future<Output = Result<Page, Error>>>(
+    hub: &Hub,
+    read: impl Fn() -> F,
+) -> Result<(Page, Option<Held>), Error> {
+    let pool = &hub.large_pages;
+    let mut held = pool.hold(0);
+    loop {
+        let page = read().await?;
+        let bytes = page.bytes().min(pool.capacity() / 2);
+        if bytes <= 2 * PAGE_BYTES {
+            return Ok((page, None));
+        }
+        if held.try_resize(bytes) {
+            return Ok((page, Some(held)));
+        }
+        drop((page, held));
+        held = pool.claim(bytes).await;
     }
 }
 

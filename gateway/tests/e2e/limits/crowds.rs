@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAckReason, Subscribe, SubscribeReasonCode};
+use rumqttc::v5::mqttbytes::v5::{
+    Filter, Packet, PubAckReason, Publish, Subscribe, SubscribeReasonCode,
+};
 use saltline_sdk::wire::Reading;
 
 use super::input::{POINTS, batch_of, filled, padded_point, post_gzip};
@@ -192,7 +194,7 @@ pub fn stalls(gateway: &Gateway) {
     assert!(has_said(&slow[0], "anonymous"));
     drop(slow);
 
-    // Each subscriber would take its own copy.
+    // There is no room for a copy for each subscriber.
     let mut subscribers = clients(gateway, 200);
     subscribers.iter_mut().for_each(|subscriber| subscriber.subscribe("esphome/ping/flood"));
     let mut publisher = MqttClient::connect(&mqtt, "flood");
@@ -214,4 +216,25 @@ pub fn stalls(gateway: &Gateway) {
     };
     wait_until("the reader is cut off", || is_reset(&reader));
     wait_until("a subscriber is cut off", || connected(gateway) < 201);
+}
+
+/// Each subscriber reads its own copy from the store.
+pub fn large_retained(gateway: &Gateway) {
+    const TOPIC: &str = "esphome/ping/firmware";
+    wait_until_only_the_device_is_left(gateway);
+    let firmware = Vec::from_iter((0..7 * MIB).map(|place| (place % 251) as u8));
+    let mut publisher = MqttClient::connect(&gateway.mqtt.address(), "");
+    let publish = Publish::new(TOPIC, QoS::AtLeastOnce, firmware.clone(), None);
+    publisher.send(&Packet::Publish(Publish { pkid: 1, retain: true, ..publish }));
+    assert_eq!(publisher.ack().reason, PubAckReason::Success);
+    let mut subscribers = clients(gateway, 200);
+    subscribers.iter_mut().for_each(|subscriber| subscriber.subscribe(TOPIC));
+    // Nobody reads for a while, and then most leave.
+    std::thread::sleep(Duration::from_secs(4));
+    subscribers.drain(..170).for_each(drop);
+    std::thread::scope(|scope| {
+        for subscriber in &mut subscribers {
+            scope.spawn(|| assert!(subscriber.message().1 == firmware));
+        }
+    });
 }

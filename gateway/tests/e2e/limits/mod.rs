@@ -32,7 +32,7 @@ const LOWERED: &str = r#"
 
 type Step = (&'static str, fn(&Gateway));
 
-const STEPS: [Step; 14] = [
+const STEPS: [Step; 15] = [
     ("sizes of messages", input::sizes),
     ("SDK batches", input::batches),
     ("contents of points", input::contents),
@@ -45,6 +45,7 @@ const STEPS: [Step; 14] = [
     ("large messages at once", crowds::large_messages),
     ("senders that hoard memory", crowds::hoarders),
     ("queries at once", crowds::queries),
+    ("a large retained message", crowds::large_retained),
     ("clients that stall", crowds::stalls),
     ("devices", input::devices),
 ];

@@ -4,6 +4,7 @@ use bytes::{BufMut, BytesMut};
 use saltline_engine::encoding::Put;
 
 use super::fields::*;
+use super::output::Output;
 use super::packet::{AckKind, Reason, Version};
 use crate::base::limits::{RECEIVE_MAXIMUM, TOPIC_ALIASES_MAX};
 use crate::net::mqtt::subscriptions::is_unsafe;
@@ -113,7 +114,7 @@ impl Encoder {
 
     /// False if it is too large for the client.
     #[inline]
-    pub fn publish(&self, delivery: &Delivery, sending: Sending, out: &mut BytesMut) -> bool {
+    pub fn publish(&self, delivery: &Delivery, sending: Sending, out: &mut Output) -> bool {
         let Delivery { message, qos, retain, subscription_ids, .. } = delivery;
         let mut own = Vec::new();
         if let Some(seconds) = message.expiry_left(sending.now) {
@@ -130,7 +131,15 @@ impl Encoder {
         let packet_id = if *qos == QoS::AtMostOnce { &[][..] } else { &packet_id };
         let head = [&(topic.len() as u16).to_be_bytes(), topic.as_bytes(), packet_id];
         let first = 0x30 | u8::from(sending.dup) << 3 | (*qos as u8) << 1 | u8::from(*retain);
-        self.packet(first, &head, &[&own, &message.properties], &message.payload, out)
+        let rest = (message.properties.len(), message.payload.len());
+        if !self.start(first, &head, &[&own], rest, &mut out.tail) {
+            return false;
+        }
+        if self.version == Version::V5 {
+            out.put_part(message, |message| &message.properties);
+        }
+        out.put_part(message, |message| &message.payload);
+        true
     }
 
     fn explained(&self, first: u8, head: &[u8], text: &str, out: &mut BytesMut) {
@@ -152,23 +161,38 @@ impl Encoder {
         tail: &[u8],
         out: &mut BytesMut,
     ) -> bool {
+        let fits = self.start(first, head, properties, (0, tail.len()), out);
+        if fits {
+            out.put_slice(tail);
+        }
+        fits
+    }
+
+    /// Writes a packet up to its last properties and its payload, of which it is given the sizes.
+    #[inline]
+    fn start(
+        &self,
+        first: u8,
+        head: &[&[u8]],
+        properties: &[&[u8]],
+        (last_properties, payload): (usize, usize),
+        out: &mut BytesMut,
+    ) -> bool {
         let length = |parts: &[&[u8]]| parts.iter().map(|part| part.len()).sum::<usize>();
         let sized = |bytes: usize| bytes + 1 + bytes.max(1).ilog2() as usize / 7;
         let has_properties = self.version == Version::V5;
-        let body =
-            length(head) + tail.len() + usize::from(has_properties) * sized(length(properties));
+        let property_bytes = length(properties) + last_properties;
+        let body = length(head) + payload + usize::from(has_properties) * sized(property_bytes);
         if sized(body) >= self.packet_bytes_max as usize {
             return false;
         }
-        out.reserve(1 + sized(body));
         out.put_u8(first);
         put_length(out, body);
         head.iter().for_each(|part| out.put_slice(part));
         if has_properties {
-            put_length(out, length(properties));
+            put_length(out, property_bytes);
             properties.iter().for_each(|part| out.put_slice(part));
         }
-        out.put_slice(tail);
         true
     }
 }

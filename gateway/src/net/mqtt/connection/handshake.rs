@@ -165,7 +165,7 @@ impl Handshake {
         let mut connection =
             Connection::new(now, self.encoder, self.input, connect, max_packet_bytes, boxes);
         let ack = ConnectAck { session_present, assigned_id, keep_alive, packet_bytes_max };
-        self.encoder.accept(&ack, &mut connection.output);
+        self.encoder.accept(&ack, &mut connection.output.tail);
         if connection.output.is_empty() {
             connection.end(End::ByServer(
                 Reason::PacketTooLarge,

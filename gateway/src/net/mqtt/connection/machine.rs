@@ -14,7 +14,7 @@ use super::timer::Timer;
 use crate::base::limits::OVERSIZED_HEAD_BYTES;
 use crate::decode::{Cause, Code};
 use crate::net::mqtt::codec::{
-    self, AckKind, Connect, Encoder, Packet, Publish, Reason, Version, Violation,
+    self, AckKind, Connect, Encoder, Output, Packet, Publish, Reason, Version, Violation,
 };
 use crate::net::mqtt::subscriptions::is_valid_topic;
 use crate::store::broker::QoS;
@@ -39,7 +39,7 @@ pub enum End {
 /// What is sent once a write is stored.
 #[derive(Default)]
 struct Answers {
-    bytes: BytesMut,
+    output: Output,
     /// Whether they hold a SUBACK or a PUBLISH, which no later message may pass.
     go_first: bool,
     /// Whether the write has any of the client's messages.
@@ -59,7 +59,7 @@ pub struct Connection<W> {
     /// The driver appends what it reads.
     pub input: BytesMut,
     /// The driver removes what it has sent.
-    pub output: BytesMut,
+    pub output: Output,
     /// The driver adds to it whenever it is drained.
     pub outbox: Outbox,
     /// In seconds. A DISCONNECT can change it.
@@ -94,7 +94,7 @@ impl<W> Connection<W> {
     ) -> Self {
         Self {
             input,
-            output: BytesMut::new(),
+            output: Output::default(),
             outbox,
             session_expiry: connect.session_expiry,
             inbox,
@@ -166,7 +166,7 @@ impl<W> Connection<W> {
     pub fn acknowledge(&mut self, publish: &Publish, rejected: Option<Cause>) {
         let open = self.open.get_or_insert_default();
         open.has_messages = true;
-        self.inbox.acknowledge(publish, rejected, &self.encoder, &mut open.bytes);
+        self.inbox.acknowledge(publish, rejected, &self.encoder, &mut open.output.tail);
     }
 
     pub fn has_reason_codes(&self) -> bool {
@@ -176,11 +176,15 @@ impl<W> Connection<W> {
     pub fn subscribed(&mut self, packet_id: u16, outcomes: &[Result<QoS, Reason>]) {
         let open = self.open.get_or_insert_default();
         open.go_first = true;
-        self.encoder.subscribed(packet_id, outcomes, &mut open.bytes);
+        self.encoder.subscribed(packet_id, outcomes, &mut open.output.tail);
     }
 
     pub fn unsubscribed(&mut self, packet_id: u16, reasons: &[Reason]) {
-        self.encoder.unsubscribed(packet_id, reasons, &mut self.open.get_or_insert_default().bytes);
+        self.encoder.unsubscribed(
+            packet_id,
+            reasons,
+            &mut self.open.get_or_insert_default().output.tail,
+        );
     }
 
     /// Whether another write may begin.
@@ -209,21 +213,22 @@ impl<W> Connection<W> {
             Packet::Unsubscribe(request) => return Ok(Some(Event::Unsubscribe(request))),
             // It waits too, since a client that releases early must not hear "complete" before the sync.
             Packet::Ack { kind: AckKind::PubRel, packet_id, .. } => {
-                self.inbox.release(packet_id, encoder, &mut open.bytes);
+                self.inbox.release(packet_id, encoder, &mut open.output.tail);
             }
             Packet::Ack { kind, packet_id, is_failure } => {
                 if let Some(reason) = self.outbox.handle_ack(kind, packet_id, is_failure)? {
                     open.need_saving = self.outbox.is_persistent;
-                    encoder.ack(AckKind::PubRel, packet_id, reason, "", &mut open.bytes);
+                    encoder.ack(AckKind::PubRel, packet_id, reason, "", &mut open.output.tail);
                 }
             }
             Packet::Ping => {
-                let is_owed = |answers: &Answers| answers.has_messages || !answers.bytes.is_empty();
+                let is_owed =
+                    |answers: &Answers| answers.has_messages || !answers.output.is_empty();
                 if is_owed(open) || self.in_flight.iter().any(|(_, answers)| is_owed(answers)) {
                     open.pings += 1;
                     self.pings_due.get_or_insert(self.last_input + PING_WAIT_MAX);
                 } else {
-                    encoder.pong(&mut self.output);
+                    encoder.pong(&mut self.output.tail);
                 }
             }
             Packet::Disconnect { session_expiry: Some(1..), .. } if self.session_expiry == 0 => {
@@ -313,7 +318,7 @@ impl<W> Connection<W> {
             let clock = clock();
             (open.go_first, open.need_saving) = (true, true);
             while self.outbox.next_needs_saving().is_some() {
-                self.outbox.send_next(clock, &self.encoder, &mut open.bytes);
+                self.outbox.send_next(clock, &self.encoder, &mut open.output);
             }
         }
         let is_due = std::mem::take(&mut self.is_save_due) || open.need_saving;
@@ -339,8 +344,8 @@ impl<W> Connection<W> {
     /// The oldest write is stored. Sends its acknowledgements, and returns it.
     pub fn handle_stored(&mut self) -> Option<W> {
         let (write, answers) = self.in_flight.pop_front()?;
-        self.output.extend_from_slice(&answers.bytes);
-        (0..answers.pings).for_each(|_| self.encoder.pong(&mut self.output));
+        self.output.append(answers.output);
+        (0..answers.pings).for_each(|_| self.encoder.pong(&mut self.output.tail));
         Some(write)
     }
 
@@ -370,7 +375,7 @@ impl<W> Connection<W> {
             let answers =
                 self.in_flight.iter_mut().map(|(_, answers)| answers).chain(&mut self.open);
             let pings: usize = answers.map(|answers| std::mem::take(&mut answers.pings)).sum();
-            (0..pings).for_each(|_| self.encoder.pong(&mut self.output));
+            (0..pings).for_each(|_| self.encoder.pong(&mut self.output.tail));
         }
         if self.next_save.take_if(|save| *save <= now).is_some() {
             self.is_save_due = self.outbox.has_progress;
@@ -414,10 +419,10 @@ impl<W> Connection<W> {
     }
 
     /// The last bytes to send, and why they are the last.
-    pub fn finish(mut self) -> (BytesMut, End) {
+    pub fn finish(mut self) -> (Output, End) {
         let end = self.end.take().unwrap_or(End::ByClient);
         if let End::ByServer(reason, text) = &end {
-            self.encoder.disconnect(*reason, text, &mut self.output);
+            self.encoder.disconnect(*reason, text, &mut self.output.tail);
         }
         (self.output, end)
     }

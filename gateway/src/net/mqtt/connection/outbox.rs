@@ -6,13 +6,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use bytes::BytesMut;
 use foldhash::HashSet;
 use tokio::sync::watch;
 
 use super::aliases;
 use crate::base::limits::{UNACKNOWLEDGED_BYTES_MAX, UNACKNOWLEDGED_MAX};
-use crate::net::mqtt::codec::{AckKind, Connect, Encoder, Reason, Sending, Violation};
+use crate::net::mqtt::codec::{AckKind, Connect, Encoder, Output, Reason, Sending, Violation};
 use crate::store::broker::progress::{Outgoing, Progress};
 use crate::store::broker::queue::Entry;
 use crate::store::broker::{QoS, Stamp};
@@ -140,12 +139,14 @@ impl Outbox {
     }
 
     #[inline]
-    pub fn send_next(&mut self, now: i64, encoder: &Encoder, out: &mut BytesMut) {
+    pub fn send_next(&mut self, now: i64, encoder: &Encoder, out: &mut Output) {
         let Some(mut slot) = self.waiting.pop_front() else { return };
         let Outgoing { packet_id, delivery, .. } = &mut slot.outgoing;
         let dup = *packet_id != 0;
         match delivery {
-            None if dup => encoder.ack(AckKind::PubRel, *packet_id, Reason::Success, "", out),
+            None if dup => {
+                encoder.ack(AckKind::PubRel, *packet_id, Reason::Success, "", &mut out.tail)
+            }
             None => return self.end(slot),
             Some(delivery) if !dup && delivery.message.expires() <= now => {
                 self.tally.expired += 1;

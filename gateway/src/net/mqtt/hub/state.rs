@@ -16,7 +16,7 @@ use super::seat::Seats;
 use super::session::{Session, State};
 use super::space::{RetainedRoom, Space};
 use crate::base::budget::Pool;
-use crate::base::limits::SESSIONS_BYTES_MAX;
+use crate::base::limits::{LARGE_PAGES_BYTES_MAX, SESSIONS_BYTES_MAX};
 use crate::base::metrics::BrokerMetrics;
 use crate::net::mqtt::subscriptions::FilterTree;
 use crate::store::access::Principal;
@@ -55,6 +55,8 @@ pub struct Hub {
     pub(super) was_subscribed_to: AtomicBool,
     pub(super) on_subscribe: OnceLock<OnSubscribe>,
     pub(super) parcel_bytes: Arc<AtomicUsize>,
+    /// The memory for large messages that subscribers have read from the store.
+    pub large_pages: Arc<Pool>,
     pub(super) queue_space: Space,
     pub(super) session_space: Space,
     pub(super) retained_room: RetainedRoom,
@@ -113,6 +115,7 @@ impl Hub {
             was_subscribed_to: AtomicBool::new(false),
             on_subscribe: OnceLock::new(),
             parcel_bytes: Arc::default(),
+            large_pages: Pool::new(LARGE_PAGES_BYTES_MAX),
             queue_space: Space::new(options.max_queues, options.metrics.queued_bytes.clone()),
             session_space: Space::new(SESSIONS_BYTES_MAX, Default::default()),
             retained_room: RetainedRoom::new(

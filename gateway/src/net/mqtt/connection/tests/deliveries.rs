@@ -123,7 +123,7 @@ fn run(store: &mut Store, subscriber: &mut Subscriber, random: &mut Rng, steps: 
                     });
                 }
             }
-            1 => subscriber.read(&mut connection.output),
+            1 => subscriber.read(&mut connection.output.tail),
             2 => connection.input.extend(subscriber.answers.pop_front().iter().flat_map(encode)),
             3 if connection.wants_write() => {
                 assert!(connection.poll_event().is_none());

@@ -62,7 +62,7 @@ impl Server {
         let mut handshake = Handshake::new(now, encode(&connect("a", keep_alive)));
         let connect = handshake.poll_connect().unwrap().unwrap();
         let mut connection = handshake.accept(now, *connect, terms());
-        assert!(matches!(decode(&mut connection.output)[..], [Packet::ConnAck(_)]));
+        assert!(matches!(decode(&mut connection.output.tail)[..], [Packet::ConnAck(_)]));
         Self { now, connection, writes: Vec::new(), refused: Vec::new() }
     }
 
@@ -122,7 +122,8 @@ impl Server {
     fn finish(mut self) -> (Option<Reason>, bool) {
         assert!(self.connection.has_ended());
         let has_will = self.connection.take_will().is_some();
-        let (mut output, end) = self.connection.finish();
+        let (output, end) = self.connection.finish();
+        let mut output = output.tail;
         decode(&mut output);
         let told = tokio_util::codec::Decoder::decode(&mut v5::Codec::default(), &mut output);
         match (told.unwrap(), end) {

@@ -27,7 +27,8 @@ fn a_connect_may_come_byte_by_byte_and_be_followed_at_once() {
     let mut connection =
         handshake.accept::<()>(now, *connect, Accepted { assigned_id: Some("given"), ..terms() });
     assert!(connection.wants_write() && connection.poll_event().is_none());
-    let [Packet::ConnAck(ack), Packet::PingResp(_)] = &decode(&mut connection.output)[..] else {
+    let [Packet::ConnAck(ack), Packet::PingResp(_)] = &decode(&mut connection.output.tail)[..]
+    else {
         panic!("expected a CONNACK and a PINGRESP");
     };
     let properties = ack.properties.as_ref().unwrap();
@@ -60,14 +61,14 @@ fn a_ping_waits_for_the_answers_before_it_but_not_for_long() {
     server.take(&bytes);
     server.connection.handle_stored();
     assert!(matches!(
-        decode(&mut server.connection.output)[..],
+        decode(&mut server.connection.output.tail)[..],
         [Packet::PubAck(_), Packet::PingResp(_)]
     ));
     server.take(&bytes);
     assert!(server.connection.output.is_empty() && server.wait(SECOND));
     server.connection.handle_stored();
     assert!(matches!(
-        decode(&mut server.connection.output)[..],
+        decode(&mut server.connection.output.tail)[..],
         [Packet::PingResp(_), Packet::PubAck(_)]
     ));
 }
@@ -158,7 +159,7 @@ fn a_last_packet_ends_it_after_what_came_before_is_acknowledged() {
         server.take(&[&before, last, &after].concat());
         assert_eq!((&server.writes[0][..], &server.refused[..]), (&["1".into()][..], refused));
         server.connection.handle_stored();
-        assert!(matches!(decode(&mut server.connection.output)[..], [Packet::PubAck(_)]));
+        assert!(matches!(decode(&mut server.connection.output.tail)[..], [Packet::PubAck(_)]));
         assert_eq!(server.finish(), (reason, has_will), "{last:?}");
     };
     let oversized = encode(&publish(QoS::AtLeastOnce, 3, "t", "x".repeat(PACKET_BYTES_MAX)));
@@ -178,7 +179,7 @@ fn a_rejected_message_gets_its_reason_and_frees_its_packet_id() {
     server.take(&encode(&publish(QoS::ExactlyOnce, 2, FORBIDDEN, "b")));
     server.take(&encode(&publish(QoS::ExactlyOnce, 2, "t", "c")));
     while server.connection.handle_stored().is_some() {}
-    let acks = decode(&mut server.connection.output);
+    let acks = decode(&mut server.connection.output.tail);
     let [Packet::PubAck(a), Packet::PubRec(b), Packet::PubRec(c)] = &acks[..] else {
         panic!("{acks:?}");
     };

@@ -130,7 +130,7 @@ impl World {
     fn check(&mut self) {
         let seed = self.seed;
         assert!(self.outcomes.len() - self.released <= WRITES_IN_FLIGHT_MAX, "seed {seed}");
-        for packet in decode(&mut self.server.connection.output) {
+        for packet in decode(&mut self.server.connection.output.tail) {
             let ack = match packet {
                 Packet::PubAck(ack) => Ack::Acknowledged(ack.pkid),
                 Packet::PubRec(ack) => Ack::Received(ack.pkid),
