@@ -17,8 +17,11 @@ pub fn build(package: &str, kind: &str, name: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(checkout()).args(["build", kind, name]);
     // A release has the features that users get; a debug build shares the tests' artifacts.
-    let selection: &[&str] =
-        if cfg!(debug_assertions) { &["--workspace"] } else { &["--release", "-p", package] };
+    // Those have the features of the dev-dependencies, which `--examples` turns on.
+    let selection: &[&str] = match cfg!(debug_assertions) {
+        true => &["--workspace", "--examples"],
+        false => &["--release", "-p", package],
+    };
     cargo.args(selection).arg("--message-format=json-render-diagnostics");
     // `cargo run` sets these, and build scripts that watch them would run again.
     for prefix in ["CARGO_PKG_", "CARGO_MANIFEST_"] {
@@ -28,10 +31,9 @@ pub fn build(package: &str, kind: &str, name: &str) -> Result<PathBuf> {
     ensure!(output.status.success(), "cargo could not build {name}");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
     messages
-        .filter_map(|message: Result<serde_json::Value, _>| {
-            Some(message.ok()?["executable"].as_str()?.into())
-        })
-        .last()
+        .flatten()
+        .filter(|message: &serde_json::Value| message["target"]["name"] == name)
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .with_context(|| format!("cargo named no program for {name}"))
 }
 
