@@ -59,6 +59,11 @@ pub fn decode(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>, Malform
         _ => return Err(Malformed),
     };
     let (mut value, least) = (reader.signed()?, reader.signed()?);
+    if width == 0 {
+        // The times of a steady clock.
+        let nth = |steps: usize| value.wrapping_add(least.wrapping_mul(steps as i64));
+        return Ok((0..count).map(nth).collect());
+    }
     let mut words = reader.bytes(((count - 1) * width as usize).div_ceil(8))?.chunks(8);
     let (mut bits, mut held) = (0_u128, 0);
     let mut values = Vec::with_capacity(count);

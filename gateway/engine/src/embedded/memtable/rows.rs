@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::ids::{DeviceNumber, IdList, Ids};
-use super::shared_rows::{SharedRows, rows_in};
+use super::shared_rows::{CACHE_LINE_BYTES, SharedRows, rows_in};
 use crate::embedded::cursor::Deletes;
 use crate::model::{Deletion, Row, ShapeTable, Write};
 
@@ -205,7 +205,6 @@ impl Memtable {
 
     /// Has the processor fetch the ids and some rows of all `devices` at once, rather than wait for each in turn.
     pub fn prefetch(&self, devices: impl Iterator<Item = DeviceNumber>) {
-        const CACHE_LINE_BYTES: usize = 64;
         for device in devices {
             std::hint::black_box(self.id(device).first().copied());
             for line in 0..4 {

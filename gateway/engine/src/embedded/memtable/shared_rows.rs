@@ -10,6 +10,11 @@ use crate::model::{ChunkBuilder, Error, Order, Reader, Row, Scan, ShapeTable};
 
 const CHUNK_POINTS_MAX: usize = 4096;
 const CHUNK_ROW_BYTES_MAX: usize = 1 << 20;
+/// About so many, of ten numbers each.
+const ROWS_PER_PAGE: usize = 48;
+pub(super) const CACHE_LINE_BYTES: usize = 64;
+/// Beyond this, a page is one large row, which a reader may never look into.
+const PREFETCHED_BYTES_MAX: usize = 4096;
 
 /// In write order.
 #[inline]
@@ -41,7 +46,16 @@ struct Place {
 impl SharedRows {
     /// In write order.
     pub fn iter(&self) -> impl Iterator<Item = Row<'_>> + Clone {
-        rows_in(self.pages.iter().map(|page| &page[..]), &self.shapes)
+        rows_in(self.prefetched_pages(), &self.shapes)
+    }
+
+    /// A row's end says where the next begins, so reading alone would wait for each cache line in turn.
+    fn prefetched_pages(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        self.pages.iter().map(|page| {
+            let lines = page[..page.len().min(PREFETCHED_BYTES_MAX)].chunks(CACHE_LINE_BYTES);
+            std::hint::black_box(lines.fold(0, |any, line| any | line[0]));
+            &page[..]
+        })
     }
 
     /// Turns the rows into columns, a chunk at a time.
@@ -60,8 +74,8 @@ impl SharedRows {
     }
 
     fn places(&self, times: &Range<i64>) -> Vec<Place> {
-        let mut places = Vec::new();
-        for (bytes, page) in self.pages.iter().zip(0..) {
+        let mut places = Vec::with_capacity(ROWS_PER_PAGE * (self.pages.len() - 1));
+        for (bytes, page) in self.prefetched_pages().zip(0..) {
             let (mut reader, mut start) = (Reader(bytes), 0);
             while let Ok(Row { time, .. }) = Row::decode(&mut reader, &self.shapes) {
                 let end = (bytes.len() - reader.0.len()) as u32;
@@ -75,17 +89,26 @@ impl SharedRows {
     }
 
     fn chunk(&self, places: &mut [Place], scan: &Scan) -> Result<Option<LazyChunk>, Error> {
-        places.sort_by_key(|place| place.time);
+        if scan.order == Order::Descending {
+            places.sort_by_key(|place| place.time);
+        }
         let mut builder = ChunkBuilder::with_capacity(places.len());
         // By the shape's address, since a device whose readings come and go changes shape all the time.
         let mut columns_of = HashMap::default();
+        let (mut last_shape, mut columns) = (None, &[][..]);
         for &mut Place { time, page, ref bytes } in places {
             let bytes = &self.pages[page as usize][bytes.start as usize..];
             let row = Row::decode(&mut Reader(bytes), &self.shapes)?;
-            let columns = columns_of.entry(Arc::as_ptr(row.shape)).or_insert_with(|| {
-                let column = |name: &Arc<str>| scan.wants(name).then(|| builder.column(name));
-                row.shape.names().iter().map(column).collect::<Vec<_>>()
-            });
+            let shape = Arc::as_ptr(row.shape);
+            if last_shape.replace(shape) != Some(shape) {
+                columns = columns_of.entry(shape).or_insert_with(|| {
+                    let column = |name: &Arc<str>| scan.wants(name).then(|| builder.column(name));
+                    let mut columns = Vec::from_iter(row.shape.names().iter().map(column));
+                    // Cells after the last one that is wanted need not be read.
+                    while columns.pop_if(|column| column.is_none()).is_some() {}
+                    columns
+                });
+            }
             row.for_each_cell(
                 columns,
                 #[inline(always)]
