@@ -3,73 +3,46 @@
 import { h, refill } from "../dom.js";
 import { rounded, valueText } from "../format.js";
 import { exactTime } from "../time.js";
-import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { ageView, valueView } from "../widgets.js";
-import { paint } from "./paint.js";
-import { BLANK_AXIS, VALUE_AXIS, frame, repaint } from "./plot.js";
-import { readingAt } from "./traces.js";
+import { TimePlot } from "./time-plot.js";
 
-/** @typedef {import("./range.js").Span} Span */
 /** @typedef {import("./traces.js").Trace} Trace */
-/** @typedef {{ span: () => Span, point: (time: number | null) => void, zoom: (span: Span) => void }} Group */
-
-/** How far from a lone reading the cursor still finds it, in pixels. */
-const REACH = 6;
 
 export class Chart {
   #readout = h("div", { class: "readout" });
-  #box = h("div", { class: "plot" });
   #note = h("p", { class: "note" });
   /** @type {import("../api.js").Latest | undefined} */
   #latest;
 
-  /** @param {string} name @param {Trace} trace Its kind is this chart's for good. @param {Group} group */
+  /** @param {string} name @param {Trace} trace Its kind is this chart's for good. @param {import("./time-plot.js").Group} group */
   constructor(name, trace, group) {
     this.trace = trace;
-    this.group = group;
+    this.plot = new TimePlot(trace.kind, group);
     this.element = h(
       "section",
       { class: `chart ${trace.kind}-chart`, "aria-label": name },
       h("header", {}, h("h2", { title: name }, h("bdi", {}, name)), this.#readout),
-      this.#box,
+      this.plot.element,
       this.#note,
     );
-    const options = frame(group.span, {}, trace.kind === "number" ? VALUE_AXIS : BLANK_AXIS);
-    options.scales = { ...options.scales, y: { range: () => valueRange(this.trace) } };
-    options.hooks = {
-      draw: [(plot) => paint(plot, this.trace)],
-      setSelect: [
-        (plot) => {
-          const { left, width } = plot.select;
-          plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
-          if (width) group.zoom({ from: plot.posToVal(left, "x"), to: plot.posToVal(left + width, "x") });
-        },
-      ],
-    };
-    this.plot = new uPlot(options, [[], []], this.#box);
-    this.cursor = this.plot.over.appendChild(h("div", { class: "cursor", hidden: true }));
-    this.plot.over.addEventListener("pointermove", (event) => {
-      group.point(this.plot.posToVal(event.clientX - this.plot.over.getBoundingClientRect().left, "x"));
-    });
-    // A finger leaves as it lifts, which is when its owner wants to read.
-    this.plot.over.addEventListener("pointerleave", (event) => event.pointerType === "touch" || group.point(null));
   }
 
-  /** @param {Trace} trace @param {import("../api.js").Latest | undefined} latest */
-  show(trace, latest) {
+  /**
+   * @param {Trace} trace @param {import("../api.js").Latest | undefined} latest
+   * @param {import("./paint.js").Marks} marks
+   */
+  show(trace, latest, marks) {
     this.trace = trace;
     this.#latest = latest;
     refill(this.#note, trace.note || (trace.readings.length ? null : "No values in this range"));
-    repaint(this.plot, this.#box);
+    this.plot.show([trace], marks);
   }
 
   /** Shows the value at `time`, or else the latest. @param {number | null} time */
   point(time) {
-    this.cursor.hidden = time === null;
+    this.plot.point(time);
     if (time === null) return this.#showLatest();
-    const { from, to } = this.group.span();
-    this.cursor.style.left = `${(100 * (time - from)) / (to - from)}%`;
-    const reading = readingAt(this.trace, time, (REACH * (to - from)) / this.#box.clientWidth);
+    const reading = this.plot.readingAt(this.trace, time);
     if (!reading) return refill(this.#readout, h("strong", { class: "muted" }, "–"), h("span", {}, "no reading"));
     const { ts, value, min, max, isMixed } = reading;
     const isMean = min !== undefined && max !== undefined && min !== max;
@@ -107,13 +80,4 @@ function extremes(min, max) {
     " ",
     h("span", {}, "max ", valueView(max)),
   );
-}
-
-/** @param {Trace} trace @returns {[number, number]} */
-function valueRange(trace) {
-  if (trace.kind !== "number") return [0, 1];
-  // Within these bounds the chart's own arithmetic cannot overflow.
-  const [min, max] = [trace.min, trace.max].map((value) => Math.max(-1e300, Math.min(1e300, Number(value))));
-  const margin = Math.max((max - min) * 0.18, Math.abs(max) * (min === max ? 0.05 : 1e-9)) || 1;
-  return [min - margin, max + margin];
 }

@@ -25,6 +25,8 @@ export class Charts {
   #traces = new Map();
   /** @type {Map<string, import("../api.js").Latest>} */
   #latest = new Map();
+  /** @type {(metric: string) => import("./paint.js").Marks} */
+  #marks = () => ({});
   #rulerBox = h("div", { class: "plot" });
   #ruler = ruler(this.#rulerBox, () => this.#span);
   #date = h("span", { title: ZONE });
@@ -101,9 +103,21 @@ export class Charts {
     this.#paint();
   }
 
+  /** @returns {import("./range.js").Span} What the time axis shows. */
+  get span() {
+    return this.#span;
+  }
+
+  /** Shades spans and draws a threshold on each metric's chart. @param {(metric: string) => import("./paint.js").Marks} marks */
+  mark(marks) {
+    this.#marks = marks;
+    this.#paint();
+  }
+
   #paint() {
     repaint(this.#ruler, this.#rulerBox);
-    for (const [name, trace] of this.#traces) this.#charts.get(name)?.show(trace, this.#latest.get(name));
+    for (const [name, trace] of this.#traces)
+      this.#charts.get(name)?.show(trace, this.#latest.get(name), this.#marks(name));
     this.#point(this.#cursor);
   }
 

@@ -29,8 +29,7 @@ export async function loadReadings(request, latest) {
     return data;
   }
 
-  const least = (range.span.to - range.span.from) / BUCKETS_MAX;
-  data.width = WIDTHS.find((width) => width >= least) ?? Math.ceil(least / DAY) * DAY;
+  data.width = bucketWidth(range.span);
   const query = { ...range.query, device: id, metric: names, every: `${data.width}ms`, fn: "count,avg,min,max,last" };
   // Whatever zone the gateway has: a chart needs buckets of one width, and reads times in UTC.
   const { series } = await api.aggregate({ ...query, timezone: "UTC" }, signal);
@@ -50,8 +49,14 @@ export async function loadReadings(request, latest) {
   return data;
 }
 
+/** @param {import("./range.js").Span} span @returns {number} */
+export function bucketWidth({ from, to }) {
+  const least = (to - from) / BUCKETS_MAX;
+  return WIDTHS.find((width) => width >= least) ?? Math.ceil(least / DAY) * DAY;
+}
+
 /** @param {api.Bucket} bucket @returns {Reading} */
-function numberReading({ ts, avg, min, max }) {
+export function numberReading({ ts, avg, min, max }) {
   return { ts, time: millis(ts), value: min === max ? min : avg, min, max };
 }
 

@@ -6,25 +6,63 @@ import uPlot from "../vendor/uplot/uPlot.esm.js";
 
 /** @typedef {import("./traces.js").NumberTrace} NumberTrace */
 /** @typedef {import("./traces.js").StateTrace} StateTrace */
+/** @typedef {{ spans?: import("./range.js").Span[], threshold?: number | null }} Marks */
 
 /** Readings further apart than this many pixels each get a dot. */
 const DOT_SPACE = 12;
 const STATE_COLOURS = 6;
 
-/** @param {uPlot} plot @param {import("./traces.js").Trace} trace */
-export function paint(plot, trace) {
+/** @param {uPlot} plot @param {import("./traces.js").Trace[]} traces @param {Marks} marks */
+export function paint(plot, traces, { spans = [], threshold }) {
   const { ctx, bbox } = plot;
   ctx.save();
   ctx.beginPath();
   ctx.rect(bbox.left, 0, bbox.width, ctx.canvas.height);
   ctx.clip();
-  if (trace.kind === "number") paintNumbers(plot, trace);
-  else paintStates(plot, trace);
+  paintSpans(plot, spans);
+  for (const trace of traces) {
+    if (trace.kind === "number") paintNumbers(plot, trace, traces.length === 1);
+    else paintStates(plot, trace);
+  }
+  if (typeof threshold === "number") paintThreshold(plot, threshold);
   ctx.restore();
 }
 
-/** @param {uPlot} plot @param {NumberTrace} trace */
-function paintNumbers(plot, { readings, gaps, width }) {
+/**
+ * At least two pixels, so that a moment stays in sight.
+ * @param {uPlot} plot @param {import("./range.js").Span} span @returns {[left: number, length: number]}
+ */
+function extent(plot, { from, to }) {
+  const { min = 0, max = 0 } = plot.scales.x;
+  const [left, right] = [Math.max(from, min), Math.min(to, max)].map((time) =>
+    Math.round(plot.valToPos(time, "x", true)),
+  );
+  return [left, to < min ? 0 : Math.max(right - left, 2 * uPlot.pxRatio)];
+}
+
+/** @param {uPlot} plot @param {import("./range.js").Span[]} spans */
+function paintSpans(plot, spans) {
+  const { ctx } = plot;
+  const shade = new Path2D();
+  for (const [left, length] of spans.map((span) => extent(plot, span))) shade.rect(left, 0, length, ctx.canvas.height);
+  ctx.fillStyle = colour("error");
+  ctx.globalAlpha = 0.14;
+  ctx.fill(shade);
+  ctx.globalAlpha = 1;
+}
+
+/** @param {uPlot} plot @param {number} threshold */
+function paintThreshold(plot, threshold) {
+  const { ctx, bbox } = plot;
+  const [pixel, down] = [uPlot.pxRatio, Math.round(plot.valToPos(threshold, "y", true))];
+  ctx.fillStyle = colour("error");
+  for (let left = bbox.left; left < bbox.left + bbox.width; left += 10 * pixel) {
+    ctx.fillRect(left, down - pixel / 2, 6 * pixel, 1.5 * pixel);
+  }
+}
+
+/** @param {uPlot} plot @param {NumberTrace} trace @param {boolean} isAlone */
+function paintNumbers(plot, { readings, gaps, width, colour: own = "line" }, isAlone) {
   const { ctx } = plot;
   const pixel = uPlot.pxRatio;
   /** @param {number} time @returns {number} */
@@ -51,9 +89,11 @@ function paintNumbers(plot, { readings, gaps, width }) {
     }
   });
 
-  ctx.fillStyle = colour("band");
+  ctx.fillStyle = colour(isAlone && own === "line" ? "band" : own);
+  ctx.globalAlpha = isAlone && own === "line" ? 1 : 0.18;
   ctx.fill(band);
-  ctx.strokeStyle = ctx.fillStyle = colour("line");
+  ctx.globalAlpha = 1;
+  ctx.strokeStyle = ctx.fillStyle = colour(own);
   ctx.lineWidth = 1.5 * pixel;
   ctx.lineJoin = ctx.lineCap = "round";
   ctx.stroke(line);
@@ -81,11 +121,7 @@ function paintStates(plot, { runs }) {
   for (const { from, to, value, isMixed } of runs.toSorted(
     (left, right) => right.to - right.from - (left.to - left.from),
   )) {
-    const left = Math.round(Math.max(plot.valToPos(from, "x", true), bbox.left));
-    const length = Math.max(
-      Math.round(Math.min(plot.valToPos(to, "x", true), bbox.left + bbox.width)) - left,
-      2 * pixel,
-    );
+    const [left, length] = extent(plot, { from, to });
     const isOn = value === true && !isMixed;
     if (typeof value === "boolean") ctx.fillStyle = colour(isMixed ? "band" : isOn ? "on" : "off");
     else ctx.fillStyle = colour(isMixed ? "mixed" : (shades.get(String(value)) ?? "off"));

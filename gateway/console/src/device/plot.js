@@ -28,7 +28,8 @@ export function frame(span, timeAxis, valueAxis) {
     ms: 1,
     padding: [0, 0, 0, 0],
     legend: { show: false },
-    cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 4 }, bind: { dblclick: () => null } },
+    // Its own cursor knows only a mouse.
+    cursor: { show: false },
     // The canvas is painted by hooks, so the scales come from the range and not from data.
     scales: { x: { range: () => [span().from, span().to] }, y: { range: () => [0, 1] } },
     series: [{}, {}],
@@ -64,7 +65,7 @@ export function ruler(box, span) {
       plot.valToPos(time, "x", true) > plot.width * uPlot.pxRatio - 24 * uPlot.pxRatio ? null : tickText(time, step),
     );
   const options = frame(span, { size: 22, gap: 0, values, grid: { show: false } }, BLANK_AXIS);
-  return new uPlot({ ...options, cursor: { show: false } }, [[], []], box);
+  return new uPlot(options, [[], []], box);
 }
 
 /** @param {number} time @param {number} step @returns {string} */

@@ -11,7 +11,7 @@ import { gapsAfter, usualPause } from "./gaps.js";
 /** @typedef {{ width: number, readings: Map<string, Reading[]>, notes: Map<string, string> }} Readings `width` is a bucket's, or 0. */
 /** @typedef {{ from: number, to: number, value: Value, isMixed: boolean }} Run */
 /** @typedef {{ readings: Reading[], width: number, note: string }} Common */
-/** @typedef {Common & { kind: "number", gaps: boolean[], min: Value, max: Value }} NumberTrace */
+/** @typedef {Common & { kind: "number", gaps: boolean[], min: Value, max: Value, colour?: string }} NumberTrace */
 /** @typedef {Common & { kind: "state", runs: Run[] }} StateTrace */
 /** @typedef {NumberTrace | StateTrace} Trace */
 /** @typedef {{ times: number[], gaps: boolean[], pause: number }} Activity When the device reported anything. */

@@ -32,6 +32,7 @@ const FILES: &[(&str, &str)] = embed![
     "device/range.js",
     "device/screen.js",
     "device/table.js",
+    "device/time-plot.js",
     "device/traces.js",
     "dom.js",
     "fleet/filters.js",
