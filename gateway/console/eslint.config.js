@@ -19,7 +19,7 @@ export default [
   },
   {
     files: ["src/**"],
-    ignores: ["src/api.js"],
+    ignores: ["src/exchange.js"],
     rules: { "no-restricted-globals": ["error", "fetch", "EventSource", "XMLHttpRequest"] },
   },
   { files: ["tests/**"], languageOptions: { globals: globals.node } },

@@ -1,7 +1,9 @@
-// Every request to the gateway goes through this file.
+// The parts of the gateway's API that the console uses.
 
+import { request, stream } from "./http.js";
 import { queryString } from "./route.js";
-import { savedToken } from "./token.js";
+
+export { ApiError, apiUrl } from "./exchange.js";
 
 /** @typedef {number | bigint | boolean | string} Value */
 /** @typedef {import("./route.js").Changes} Query */
@@ -27,49 +29,13 @@ import { savedToken } from "./token.js";
  */
 /** @typedef {{ event: "message", data: Point } | { event: "ready" | "gap" | "failure" }} LiveEvent */
 
-export class ApiError extends Error {
-  /** @param {string} message @param {number} status Zero if there was no answer. */
-  constructor(message, status) {
-    super(message);
-    this.status = status;
-  }
-}
-
-/** Relative to the page, so that a proxy may serve the gateway under a prefix. @param {string} path @returns {URL} */
-export function apiUrl(path) {
-  return new URL(`api/v1/${path}`, location.href);
-}
-
-/** @type {(value?: unknown) => void} */
-let reportUnauthorized;
-/** Resolves once the gateway asks for a token, or no longer takes the saved one. */
-export const unauthorized = new Promise((resolve) => (reportUnauthorized = resolve));
-
-/** @param {string} path @param {Query} query @param {AbortSignal | null} signal @returns {Promise<Response>} */
-function request(path, query, signal, method = "GET") {
-  return send(savedToken(), path + queryString(query), signal, method).catch((error) => {
-    if (error.status === 401) reportUnauthorized();
-    throw error;
-  });
-}
-
-/** @param {string | null} token @param {string} target @param {AbortSignal | null} signal @returns {Promise<Response>} */
-async function send(token, target, signal, method = "GET") {
-  const headers = new Headers(token ? { authorization: `Bearer ${token}` } : {});
-  const response = await fetch(apiUrl(target), { method, headers, signal, cache: "no-store" }).catch(() => {
-    throw new ApiError("The gateway cannot be reached.", 0);
-  });
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new ApiError(
-    `The gateway answered ${response.status}: ${problem.detail ?? response.statusText}`,
-    response.status,
-  );
-}
-
-/** @param {Parameters<typeof request>} parts @returns {Promise<any>} */
-async function json(...parts) {
-  return parseExactly(await (await request(...parts)).text());
+/**
+ * @param {string} path @param {Query} query @param {AbortSignal | null} signal @param {unknown} body Sent as JSON.
+ * @returns {Promise<any>} Null for an empty answer.
+ */
+async function json(path, query, signal, method = "GET", body = undefined) {
+  const text = await request({ target: path + queryString(query), method, body }, signal, (answer) => answer.text());
+  return text ? parseExactly(text) : null;
 }
 
 /** Integers that a double would round become bigints. @param {string} text @returns {any} */
@@ -91,7 +57,7 @@ function devicePath(id, part) {
 export const status = (signal) => json("status", {}, signal);
 
 /** Tries a token. @param {string} token @returns {Promise<Status>} */
-export const statusFor = async (token) => (await send(token, "status", null)).json();
+export const statusFor = (token) => request({ target: "status", token }, null, (answer) => answer.json());
 
 /**
  * One device's loss must not hide all the others. The page warns of losses as a whole.
@@ -107,8 +73,10 @@ export const columns = (id, query, signal) =>
   json(devicePath(id, "points"), { ...query, format: "columns", epoch: "ms" }, signal);
 
 /** @param {string} id @param {Query} query @param {AbortSignal} signal @returns {Promise<Blob>} */
-export const csv = async (id, query, signal) =>
-  (await request(devicePath(id, "points"), { ...query, format: "csv" }, signal)).blob();
+export const csv = (id, query, signal) =>
+  request({ target: devicePath(id, "points") + queryString({ ...query, format: "csv" }) }, signal, (answer) =>
+    answer.blob(),
+  );
 
 /** @param {string} id @param {Query} query @param {AbortSignal} signal @returns {Promise<{ commands: Command[], next: string | null }>} */
 export const commands = (id, query, signal) => json(devicePath(id, "commands"), query, signal);
@@ -127,14 +95,14 @@ export const replay = () => json("rejects/replay", {}, null, "POST");
 
 /**
  * A device's server-sent events, read with `fetch` since EventSource can send no header.
+ * They end only with `signal`: a lost stream gives `failure`, and `ready` once it is open again.
  * @param {string} id @param {AbortSignal} signal @returns {AsyncGenerator<LiveEvent>}
  */
 export async function* live(id, signal) {
-  const response = await request(devicePath(id, "live"), { wait: "true" }, signal);
-  const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let read = await reader.read(); !read.done; read = await reader.read()) {
-    const blocks = (rest + read.value).split("\n\n");
+  for await (const text of stream(`${devicePath(id, "live")}?wait=true`, signal)) {
+    if (text === null) yield { event: "failure" };
+    const blocks = text === null ? [] : (rest + text).split("\n\n");
     rest = blocks.pop() ?? "";
     for (const block of blocks) {
       const lines = block.split("\n");

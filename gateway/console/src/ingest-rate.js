@@ -1,46 +1,42 @@
 // The gateway's ingest rate, in the top bar.
 
-import * as api from "./api.js";
 import { drawing, h, refill } from "./dom.js";
 import { compact } from "./format.js";
-import { repeat } from "./tasks.js";
-import { SECOND, millis, setClock } from "./time.js";
+import { SECOND, millis } from "./time.js";
 
 const SAMPLES = 30;
 /** Senders batch, so a rate is taken over several samples. */
 const SAMPLES_PER_RATE = 5;
+/** In seconds: how far two answers of one gateway may disagree on when it started. */
+const SAME_START = 0.05;
 
-/** @param {AbortSignal} signal @param {(status: api.Status) => void} onStatus @returns {HTMLElement} */
-export function ingestRate(signal, onStatus) {
-  const element = h("div", { class: "rate", title: "Points stored by this gateway" });
-  /** @type {{ points: number, uptime_seconds: number }[]} */
-  let totals = [];
+export class IngestRate {
+  element = h("div", { class: "rate", title: "Points stored by this gateway" });
+  /** @type {{ points: number, uptime_seconds: number, started: number }[]} */
+  #totals = [];
   /** @type {number[]} */
-  let rates = [];
+  #rates = [];
 
-  async function sample() {
-    const answer = await api.status(signal);
-    onStatus(answer);
-    const { now, points, uptime_seconds } = answer;
-    setClock(millis(now));
+  /** @param {import("./api.js").Status | null} status Null for no answer. */
+  show(status) {
     // A token with a prefix is not told what the others send.
-    if (points === null) return refill(element);
-    const status = { points, uptime_seconds };
-    // A restart sets the totals back.
-    totals = totals.filter((old) => old.uptime_seconds < status.uptime_seconds && old.points <= status.points);
-    const [start = { points: 0, uptime_seconds: 0 }] = totals;
-    const rate = (status.points - start.points) / (status.uptime_seconds - start.uptime_seconds);
-    if (totals.length) rates = [...rates, rate].slice(-SAMPLES);
-    const figure = totals.length ? compact(Math.round(rate * 10) / 10) : "–";
-    refill(element, sparkline(rates), h("span", {}, h("strong", {}, figure), " points/s"));
-    totals = [...totals, status].slice(-SAMPLES_PER_RATE);
+    if (!status || status.points === null) {
+      [this.#totals, this.#rates] = [[], []];
+      return refill(this.element);
+    }
+    const { points, uptime_seconds } = status;
+    const started = millis(status.now) / SECOND - uptime_seconds;
+    // After a restart, or from another gateway behind a load balancer, the totals are other ones.
+    const start = this.#totals.find(
+      (old) =>
+        Math.abs(old.started - started) < SAME_START && old.points <= points && old.uptime_seconds < uptime_seconds,
+    );
+    const rate = start ? (points - start.points) / (uptime_seconds - start.uptime_seconds) : null;
+    if (rate !== null) this.#rates = [...this.#rates, rate].slice(-SAMPLES);
+    const figure = rate === null ? "–" : compact(Math.round(rate * 10) / 10);
+    refill(this.element, sparkline(this.#rates), h("span", {}, h("strong", {}, figure), " points/s"));
+    this.#totals = [...this.#totals, { points, uptime_seconds, started }].slice(-SAMPLES_PER_RATE);
   }
-
-  repeat(2 * SECOND, signal, sample, () => {
-    totals = [];
-    refill(element, h("span", { class: "down" }, "Not connected"));
-  });
-  return element;
 }
 
 /** @param {number[]} rates @returns {SVGElement} */

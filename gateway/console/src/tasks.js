@@ -1,5 +1,7 @@
 // Work that repeats, or that newer work replaces.
 
+import { isConnected, onConnectionChange } from "./connection.js";
+
 /** Ends early if `signal` aborts. @param {number} length @param {AbortSignal} signal @returns {Promise<void>} */
 export function sleep(length, signal) {
   return new Promise((resolve) => {
@@ -13,18 +15,31 @@ export function sleep(length, signal) {
   });
 }
 
+/** Also ends when the connection or the tab comes back. @param {number} length @param {AbortSignal} signal */
+async function pauseFor(length, signal) {
+  const over = new AbortController();
+  signal.addEventListener("abort", () => over.abort(), { signal: over.signal });
+  onConnectionChange(() => isConnected() && over.abort(), over.signal);
+  document.addEventListener("visibilitychange", () => document.hidden || over.abort(), { signal: over.signal });
+  if (!signal.aborted) await sleep(length, over.signal);
+  over.abort();
+}
+
 /**
  * Runs `task` now and again after each pause, but not in a hidden tab.
  * A slow task gets longer pauses, so that an open console never keeps a gateway busy.
  * @param {number} pause @param {AbortSignal} signal
  * @param {() => Promise<void>} task @param {(error: Error) => void} onError
- * @param {number} rest The least pause, as a multiple of the time that the task took.
+ * @param {number} rest The least pause, as a multiple of the time that the task takes.
  */
 export async function repeat(pause, signal, task, onError, rest = 3) {
-  for (let isFirst = true; !signal.aborted; isFirst = false) {
+  for (let isFirst = true, tookBefore = 0; !signal.aborted; isFirst = false) {
     const start = performance.now();
     if (isFirst || !document.hidden) await task().catch((error) => signal.aborted || onError(error));
-    await sleep(Math.max(pause, rest * (performance.now() - start)), signal);
+    const took = performance.now() - start;
+    // One slow run may have been a stall, and says nothing of what the task costs.
+    await pauseFor(Math.max(pause, rest * Math.min(took, tookBefore)), signal);
+    tookBefore = took;
   }
 }
 

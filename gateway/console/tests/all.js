@@ -1,9 +1,7 @@
-// The browser tests, in one process so that they share one Chromium. gateway/tests/e2e/console.rs starts the gateways.
+// Runs the test files that are named, or else these. gateway/tests/e2e/console.rs calls it.
 
-import "./fleet.js";
-import "./device.js";
-import "./commands.js";
-import "./charts.js";
-import "./text.js";
-import "./rejects.js";
-import "./login.js";
+import { runFiles } from "./browser.js";
+
+const FILES = ["fleet.js", "device.js", "commands.js", "charts.js", "text.js", "rejects.js", "login.js"];
+
+await runFiles(process.argv.length > 2 ? process.argv.slice(2) : FILES);

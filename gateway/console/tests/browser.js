@@ -1,38 +1,96 @@
+// What the tests share: one browser, and one gateway for those that need none of their own.
+
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import path from "node:path";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
+import { TIMEOUT, startGateway } from "./gateway.js";
 
-export const GATEWAY = process.env.SALTLINE_URL;
 export const MARKUP = "<img src=x onerror=alert(1)>";
-const TIMEOUT = 90_000;
+/** Tests spend much of their time waiting for the console to ask again. */
+const FILES_AT_ONCE = 3;
 
-const executablePath = process.env.PATH.split(path.delimiter)
-  .flatMap((folder) => ["chromium", "chromium-browser"].map((name) => path.join(folder, name)))
-  .find(existsSync);
-assert.ok(executablePath, "there is no chromium on PATH");
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-after(() => browser.close());
+const endings = [];
+// The charts must not mind which zone the gateway has.
+export const shared = await startGateway({ after: (end) => endings.push(end) }, ["--timezone", "America/St_Johns"]);
+export const GATEWAY = (process.env.SALTLINE_URL = shared.url);
+
+function find(...names) {
+  const places = process.env.PATH.split(path.delimiter).flatMap((folder) =>
+    names.map((name) => path.join(folder, name)),
+  );
+  return places.find(existsSync) ?? assert.fail(`there is no ${names[0]} on PATH`);
+}
+
+function launch() {
+  if (process.env.SALTLINE_TEST_BROWSER === "firefox") {
+    // Playwright's profile turns telemetry and updates off. This channel drives a stock Firefox, over WebDriver BiDi.
+    return firefox.launch({ channel: "moz-firefox", executablePath: find("firefox-esr", "firefox") });
+  }
+  const [args, ignoreDefaultArgs] = [["--disable-gpu", "--disable-quic"], ["--disable-back-forward-cache"]];
+  return chromium.launch({ executablePath: find("chromium", "chromium-browser"), args, ignoreDefaultArgs });
+}
+
+let browser;
+const declared = [];
+
+/** Files run side by side, and the tests of one file in order. */
+export async function runFiles(names) {
+  try {
+    const files = [];
+    for (const name of names) {
+      await import(`./${path.basename(name)}`);
+      files.push([name, declared.splice(0)]);
+    }
+    browser = await launch();
+    endings.push(() => browser.close());
+    await test("the console", { concurrency: FILES_AT_ONCE }, async (suite) => {
+      const runFile = (tests) => async (file) => {
+        for (const [name, run] of tests) await file.test(name, run);
+      };
+      await Promise.all(files.map(([name, tests]) => suite.test(name, runFile(tests))));
+    });
+  } finally {
+    for (const end of endings.reverse()) await end();
+  }
+}
 
 /** A test with a page of its own. It also fails on a script error, a dialog, a breach of the policy or an outside request. */
 export function browserTest(name, run, options = {}) {
-  test(name, async () => {
-    const context = await browser.newContext({ baseURL: GATEWAY, timezoneId: "Asia/Kolkata", ...options });
-    context.setDefaultTimeout(TIMEOUT);
-    const faults = [];
-    context.on("weberror", (error) => faults.push(error.error().stack));
-    context.on("dialog", (dialog) => faults.push("a dialog") && dialog.dismiss());
-    context.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-    context.on("request", (request) => request.url().includes("//127.0.0.1:") || faults.push(request.url()));
-    try {
-      await run(await context.newPage());
-    } finally {
-      await context.close();
-      assert.deepEqual(faults, []);
-    }
+  if (!new RegExp(process.env.SALTLINE_TEST_ONLY ?? "").test(name)) return;
+  declared.push([name, (t) => withPage(options, (page) => run(page, t))]);
+}
+
+async function withPage(options, run) {
+  const context = await browser.newContext({ baseURL: GATEWAY, timezoneId: "Asia/Kolkata", ...options });
+  context.setDefaultTimeout(TIMEOUT);
+  const faults = [];
+  context.on("weberror", (error) => faults.push(error.error().stack));
+  context.on("dialog", (dialog) => faults.push("a dialog") && dialog.dismiss());
+  context.on("console", (line) => /Content.Security.Policy|Trusted/.test(line.text()) && faults.push(line.text()));
+  context.on("request", (request) => request.url().includes("//127.0.0.1:") || faults.push(request.url()));
+  if (process.env.SALTLINE_TEST_SOURCES) await serveFrom(process.env.SALTLINE_TEST_SOURCES, context);
+  try {
+    await run(await context.newPage());
+  } finally {
+    await context.close();
+    assert.deepEqual(faults, []);
+  }
+}
+
+/** In place of the embedded files, so that a change to them needs no build. */
+function serveFrom(folder, context) {
+  return context.route(/\/console\/|^[^?#]*\/(#|$)/, (route) => {
+    const [, name = "index.html"] = new URL(route.request().url()).pathname.split("/console/");
+    return route.fulfill({ path: path.join(folder, name) });
   });
+}
+
+export async function signIn(page, token) {
+  await page.getByLabel("Token").fill(token);
+  await page.getByRole("button", { name: "Sign in" }).click();
 }
 
 /** Waits until `read` gives `expected`. */

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { MARKUP, browserTest, deviceApi, devicePage, eventually, texts } from "./browser.js";
+import { MARKUP, browserTest, deviceApi, devicePage, eventually, shared, texts } from "./browser.js";
+import { run } from "./gateway.js";
 
 async function send(id, body, query = "") {
   const response = await fetch(deviceApi(id, "commands") + query, { method: "POST", body });
@@ -7,6 +8,8 @@ async function send(id, body, query = "") {
 }
 
 browserTest("a device's commands show with their states, even before its first point", async (page) => {
+  await send("valve/1", '{"open":true}');
+  await run("mosquitto_sub", `-h 127.0.0.1 -p ${shared.ports.mqtt} -q 1 -C 1 -t devices/valve/1/commands`.split(" "));
   await page.goto(devicePage("valve/1"));
   await page.getByRole("heading", { name: "There is no such device" }).waitFor();
   await eventually(texts(page, ".commands .state"), ["delivered"]);

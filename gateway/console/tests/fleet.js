@@ -1,23 +1,19 @@
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
-import { browserTest, eventually, tag, texts, write } from "./browser.js";
+import { browserTest, eventually, shared, tag, texts, write } from "./browser.js";
+import { run, startGateway } from "./gateway.js";
 
 const ids = (page) => texts(page, "tbody th");
 
-browserTest(
-  "an empty gateway shows a command, and running it brings the first device",
-  async (page) => {
-    await page.goto("/#/rejects");
-    await page.getByRole("heading", { name: "No rejects" }).waitFor();
-    await page.getByRole("link", { name: "Fleet" }).click();
-    const command = await page.locator("code", { hasText: "curl" }).textContent();
-    await page.locator(".rate strong").waitFor();
-    execSync(command, { env: { PATH: process.env.PATH }, stdio: "ignore" });
-    await page.locator(".rate strong", { hasText: /[1-9]/ }).waitFor();
-    await eventually(texts(page, ".values"), ["temp 21.5"]);
-  },
-  { baseURL: process.env.SALTLINE_TEST_EMPTY_URL },
-);
+browserTest("an empty gateway shows a command, and running it brings the first device", async (page, t) => {
+  await page.goto(`${(await startGateway(t)).url}/#/rejects`);
+  await page.getByRole("heading", { name: "No rejects" }).waitFor();
+  await page.getByRole("link", { name: "Fleet" }).click();
+  const command = await page.locator("code", { hasText: "curl" }).textContent();
+  await page.locator(".rate strong").waitFor();
+  await run("sh", ["-c", command]);
+  await page.locator(".rate strong", { hasText: /[1-9]/ }).waitFor();
+  await eventually(texts(page, ".values"), ["temp 21.5"]);
+});
 
 browserTest("the fleet is searched, filtered by tag, paged and kept up to date", async (page) => {
   const valves = Array.from({ length: 60 }, (_, index) => `valve-${index + 10}`);
@@ -48,6 +44,7 @@ browserTest("the keyboard leads from the fleet to a device, and keeps its place 
   const focused = () => page.evaluate(() => document.activeElement.textContent);
   for (const id of ["key-1", "key-2"]) await Promise.all([write(id, { n: 1 }), tag(id, { kind: "key" })]);
   await page.goto("/");
+  await page.getByRole("searchbox").waitFor();
   await page.keyboard.press("/");
   await page.keyboard.press("Tab");
   await page.keyboard.type("kind:key\n");
@@ -66,7 +63,7 @@ browserTest("a gateway that cannot be reached is said so, until it is back", asy
   await page.goto("/#/?search=steady");
   await eventually(ids(page), ["steady"]);
   await page.context().setOffline(true);
-  await eventually(texts(page, "[role=alert]"), ["The gateway cannot be reached."]);
+  await page.getByText("Not connected").waitFor();
   await page.context().setOffline(false);
   await eventually(texts(page, "[role=alert]"), [""]);
 });
@@ -77,6 +74,7 @@ browserTest(
     const id = "w".repeat(200);
     await write(id, { [id]: 1.5, note: id });
     await tag(id, { [id]: id });
+    await shared.publish(id, id);
     const screens = {
       [`/?search=ww&tag=${id}:${id}`]: ".values",
       [`/devices/${id}`]: ".chart",

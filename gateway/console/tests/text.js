@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import path from "node:path";
-import { MARKUP, browserTest, deviceApi, devicePage, eventually, tag, texts, write } from "./browser.js";
+import { MARKUP, browserTest, deviceApi, devicePage, eventually, shared, tag, texts, write } from "./browser.js";
 
 browserTest("markup in a device, metric, tag, value, sender, topic or payload stays text", async (page) => {
   async function staysText(...selectors) {
@@ -12,6 +12,7 @@ browserTest("markup in a device, metric, tag, value, sender, topic or payload st
   }
   await write(MARKUP, { [MARKUP]: MARKUP });
   await tag(MARKUP, { [MARKUP]: MARKUP });
+  await shared.publish(MARKUP, MARKUP, MARKUP);
 
   await page.goto(`/#/?search=${encodeURIComponent(MARKUP)}`);
   await staysText("tbody th", ".tag > :first-child", ".tag > :last-child", ".values .muted", ".values .value");

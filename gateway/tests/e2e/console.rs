@@ -7,9 +7,6 @@ use std::process::Command;
 use reqwest::Method;
 
 use crate::harness::Gateway;
-use crate::mqtt_client::MqttClient;
-
-const MARKUP: &str = "<img src=x onerror=alert(1)>";
 
 fn console_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("console")
@@ -40,40 +37,22 @@ fn every_file_is_served_under_a_strict_policy() {
     }
 }
 
-#[test]
-#[ignore = "needs node, chromium, and `npm ci` in gateway/console"]
-fn every_screen_works_in_a_browser() {
-    let (empty, mut gateway) = (Gateway::start(), Gateway::start());
-    let mut client = MqttClient::connect(&gateway.mqtt.address(), MARKUP);
-    client.publish(1, MARKUP, MARKUP);
-    client.publish(2, "probes/3", [0xff, 0, 0x10]);
-    client.publish(3, "devices/kiln/telemetry", r#"{"ts":"2024-05-01T12:00:00","temp":980}"#);
-    (1..=3).for_each(|_| drop(client.ack()));
-    // With a zone, the last of these can be replayed. The charts must not mind which it is.
-    gateway.stop();
-    gateway.arguments = vec!["--timezone".into(), "America/St_Johns".into()];
-    gateway.run();
-    let mut client = MqttClient::connect(&gateway.mqtt.address(), "well");
-    client.publish(1, "well/status", "online");
-    client.ack();
-
-    gateway.stdout(&["send", "valve/1", "open=true"]);
-    let mut valve = MqttClient::connect(&gateway.mqtt.address(), "valve");
-    valve.subscribe("devices/valve/1/commands");
-    crate::commands::take(&mut valve);
-    drop(valve);
-
-    let guarded = Gateway::start_with(&["--auth", "required"]);
+/// Runs these files of `console/tests`, or with none the whole suite. They start their own gateways.
+fn in_a_browser(files: &[&str], variables: &[(&str, &str)]) {
     let output = Command::new("node")
         .args(["--test-reporter=spec", "tests/all.js"])
+        .args(files)
         .current_dir(console_folder())
-        .env("SALTLINE_URL", gateway.url())
-        .env("SALTLINE_TEST_EMPTY_URL", empty.url())
-        .env("SALTLINE_TEST_GUARDED_URL", guarded.url())
-        .env("SALTLINE_TEST_ADMIN_TOKEN", guarded.admin_token().unwrap())
         .env("SALTLINE_TEST_PROGRAM", env!("CARGO_BIN_EXE_saltline"))
+        .envs(variables.iter().copied())
         .output()
         .unwrap();
     println!("{}", String::from_utf8_lossy(&output.stdout));
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+#[ignore = "needs node, chromium, mosquitto-clients, and `npm ci` in gateway/console"]
+fn every_screen_works_in_a_browser() {
+    in_a_browser(&[], &[]);
 }

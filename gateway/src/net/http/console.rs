@@ -18,6 +18,7 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed![
     "api.js",
+    "connection.js",
     "device/chart.js",
     "device/charts.js",
     "device/commands.js",
@@ -35,11 +36,13 @@ const FILES: &[(&str, &str)] = embed![
     "device/time-plot.js",
     "device/traces.js",
     "dom.js",
+    "exchange.js",
     "fleet/filters.js",
     "fleet/screen.js",
     "fleet/table.js",
     "fleet/welcome.js",
     "format.js",
+    "http.js",
     "index.html",
     "ingest-rate.js",
     "login.js",
@@ -49,6 +52,8 @@ const FILES: &[(&str, &str)] = embed![
     "rejects/item.js",
     "rejects/screen.js",
     "route.js",
+    "screens.js",
+    "session.js",
     "styles/base.css",
     "styles/controls.css",
     "styles/device.css",
@@ -61,6 +66,7 @@ const FILES: &[(&str, &str)] = embed![
     "vendor/uplot/LICENSE",
     "vendor/uplot/uPlot.esm.js",
     "vendor/uplot/uPlot.min.css",
+    "warnings.js",
     "widgets.js",
 ];
 

@@ -21,8 +21,8 @@ use crate::net::http::response::problem::Problem;
 use crate::query::follow::Event;
 use crate::query::{Queries, QueryError};
 
-/// Well below the idle timeouts of proxies.
-const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
+/// Well below the idle timeouts of proxies, and the silence that the console takes for a stall.
+const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(5);
 
 query_params! {
     struct Wait {
