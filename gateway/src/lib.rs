@@ -3,6 +3,7 @@
 //! This library is the inside of the `saltline` program and promises no stable API. Programs that
 //! write or read points use `saltline-sdk`.
 
+mod alerts;
 mod base;
 pub mod cli;
 mod decode;

@@ -81,6 +81,15 @@ pub const COMMANDS_BYTES_MAX: u64 = 1 << 30;
 /// How long a command is listed after it was delivered or has expired.
 pub const COMMAND_HISTORY_TIME: Duration = Duration::from_secs(7 * 86_400);
 
+pub const ALERTS_MAX: usize = 1000;
+pub const ALERT_NAME_BYTES_MAX: usize = 64;
+/// One alert, as JSON.
+pub const ALERT_BYTES_MAX: usize = 64 << 10;
+/// Those that are resolved. Older ones are erased, with their unsent notices.
+pub const INCIDENTS_MAX: usize = 100_000;
+/// The characters of a text that an incident keeps as its value.
+pub const INCIDENT_TEXT_MAX: usize = 256;
+
 /// The memory that all queries share.
 pub const QUERY_BYTES_MAX: usize = 256 << 20;
 /// What a query waits for before each step of its work. It is the same for all, so they go in turn.

@@ -58,6 +58,7 @@ pub struct Metrics {
     pub mqtt_connections: Gauge,
     pub http_connections: Gauge,
     pub broker: BrokerMetrics,
+    pub alerts: AlertMetrics,
     pub live_readers: Gauge,
     pub evictions: Counter,
     pub refused_logins: RefusalCounts,
@@ -103,6 +104,7 @@ impl Default for Metrics {
             mqtt_connections,
             http_connections,
             broker: BrokerMetrics::new(&mut all),
+            alerts: AlertMetrics::new(&mut all),
             live_readers: all.add("live_readers", "Open live streams"),
             damage: all.add(
                 "damage_found",
@@ -153,6 +155,33 @@ impl BrokerMetrics {
             dropped_for_size: size,
             dropped_for_damage: damage,
             dropped_for_leaving: left,
+        }
+    }
+}
+
+/// Where gateways share a store, only the one that judges counts these.
+#[derive(Clone)]
+pub struct AlertMetrics {
+    pub incidents: Counter,
+    pub firing: Gauge,
+    pub lag: Gauge,
+    pub sent: Counter,
+    pub dropped: Counter,
+    pub failures: Counter,
+}
+
+impl AlertMetrics {
+    fn new(all: &mut Registering) -> Self {
+        Self {
+            incidents: all.add("incidents", "Incidents that have fired"),
+            firing: all.add("firing_incidents", "Incidents that are not resolved"),
+            lag: all.add(
+                "alert_lag_seconds",
+                "How long the oldest point or timer has waited to be judged",
+            ),
+            sent: all.add("sent_notices", "Notices that were delivered"),
+            dropped: all.add("dropped_notices", "Notices that were given up"),
+            failures: all.add("notice_failures", "Attempts to deliver notices that failed"),
         }
     }
 }

@@ -20,3 +20,9 @@ pub fn overlap(left: &str, right: &str) -> bool {
 pub fn any_overlaps(filters: &[String], other: &str) -> bool {
     filters.iter().any(|filter| overlap(filter, other))
 }
+
+/// A control character or a non-character. Many clients hang up on a text that has one, as the protocol lets them.
+pub fn is_unsafe(character: char) -> bool {
+    let code = u32::from(character);
+    character.is_control() || (0xfdd0..=0xfdef).contains(&code) || code & 0xfffe == 0xfffe
+}

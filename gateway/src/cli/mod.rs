@@ -1,6 +1,7 @@
 //! The `saltline` command.
 
 mod aggregate;
+mod alert;
 mod backup;
 mod chart;
 mod chunks;
@@ -64,6 +65,8 @@ enum Command {
     Send(send::Args),
     /// List a device's commands, and whether each was delivered
     Commands(send::ListArgs),
+    /// Make, try, list or mute alerts, and list their incidents
+    Alert(alert::Args),
     /// Make, list or revoke access tokens
     Token(token::Args),
     /// Store the rows of a file
@@ -114,6 +117,7 @@ pub fn main() -> ExitCode {
         Command::Tag(args) => tag::run(&args),
         Command::Send(args) => send::run(&args),
         Command::Commands(args) => send::list(&args),
+        Command::Alert(args) => alert::run(&args),
         Command::Token(args) => token::run(args),
         Command::Import(args) => import::command::run(&args),
         Command::Rejects(args) => rejects::run(&args),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 #[derive(Deserialize)]
 pub struct Page {
-    #[serde(rename = "devices", alias = "rejects", alias = "tokens")]
+    #[serde(rename = "devices", alias = "incidents", alias = "rejects", alias = "tokens")]
     items: VecDeque<Value>,
     next: Option<String>,
     /// Of the reject log.

@@ -72,7 +72,7 @@ pub fn device_id(text: &str) -> Result<String, InvalidPoint> {
 }
 
 /// `saltline tag` sets and prints `site=north`, so that spelling selects too.
-fn tag(text: &str) -> Result<(String, String), &'static str> {
+pub fn tag(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.contains(':')).or(text.split_once(':'));
     pair.map(|(key, value)| (key.into(), value.into()))
         .ok_or("expected KEY:VALUE, such as site:north")

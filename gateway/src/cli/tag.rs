@@ -1,6 +1,6 @@
 //! `saltline tag`.
 
-use saltline_sdk::http::{Method, Params, StatusCode};
+use saltline_sdk::http::{Method, Params};
 use serde_json::{Map, Value, json};
 
 use super::connection::Connection;
@@ -34,9 +34,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             .request(Method::PATCH, &path, &none)
             .body(Value::from(changes).to_string())
             .call()?;
-        let listed = client.get(&["devices"], &none.with("device", [&args.device])).call();
-        if listed.is_err_and(|error| error.has_status(StatusCode::NOT_FOUND)) {
-            eprintln!("Stored. {:?} is listed once it has sent a point.", args.device);
+        let listed = client.get(&["devices"], &none.with("device", [&args.device])).json::<Value>();
+        if listed.is_ok_and(|list| list["devices"][0]["last_seen"].is_null()) {
+            eprintln!("Stored. {:?} has not sent a point yet.", args.device);
         }
         return Ok(());
     }

@@ -37,13 +37,19 @@ impl Ingest {
         if devices.is_empty() {
             return Ok(records);
         }
-        let ranges = |id: &&str| [keys::under(&keys::claims(id)), keys::only(keys::clock(id))];
+        let ranges = |id: &&str| {
+            [
+                keys::under(&keys::claims(id)),
+                keys::only(keys::clock(id)),
+                keys::only(keys::import(id)),
+            ]
+        };
         let others = engine.catalog_scan_each(devices.iter().flat_map(ranges).collect());
         let births = sparkplug::removal(engine, devices);
         let (tags, others, births) =
             tokio::try_join!(tags::of_each(engine, devices), others, births)?;
         records.changes = births;
-        for ((device, tags), others) in devices.iter().zip(tags).zip(others.chunks(2)) {
+        for ((device, tags), others) in devices.iter().zip(tags).zip(others.chunks(3)) {
             tags.iter().for_each(|(key, old)| records.tags.force(device, key, Some(old), None));
             records.claimants.extend((!others[0].is_empty()).then_some(device));
             let keys = others.iter().flatten().map(|entry| &*entry.key);

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use saltline_engine::Batch;
+use saltline_engine::{Batch, CatalogChange, Write};
 
 use crate::base::metrics::{Metrics, Source};
+use crate::store::tags::StagedTags;
 
 /// A write that every query now sees, and that is about to be acknowledged.
 pub struct Stored<'a> {
@@ -19,6 +20,18 @@ pub trait WriteListener: Send + Sync {
     fn stored(&self, write: &Stored<'_>);
 
     fn failed(&self) {}
+
+    /// Catalog entries to store with a write of new points or tags. No read sees them before it sees the write.
+    ///
+    /// The sender's task calls it, before the engine has the write.
+    fn submitting(&self, _write: &Write, _tags: &StagedTags) -> Vec<CatalogChange> {
+        Vec::new()
+    }
+
+    /// Catalog entries to store after an admin's delete, before that is acknowledged.
+    fn after_delete(&self, _device: &str) -> Vec<CatalogChange> {
+        Vec::new()
+    }
 
     /// The device's tags may have changed.
     fn tagged(&self, _device: &str) {}

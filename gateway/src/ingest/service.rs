@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use saltline_engine::{Commit, Engine, Error, Observer, Write};
+use saltline_engine::{CatalogChange, Commit, Engine, Error, Observer, Write};
 use tokio::sync::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
@@ -156,13 +156,13 @@ impl Ingest {
         for key in old.keys().filter(|_| replace) {
             changes.entry(key.clone()).or_default();
         }
-        let write = Write::to_catalog(Vec::from_iter(self.note_to_keep_tags(device).await?));
+        let mut write = Write::to_catalog(Vec::from_iter(self.note_to_keep_tags(device).await?));
         let mut staged = StagedTags::new(&self.tags, write.arrival);
         for (key, value) in &changes {
             staged.force(device, key, old.get(key).map(String::as_str), value.as_deref());
         }
-        staged.submit(&*self.engine, write).await.await?;
-        self.announce().await
+        let later = self.tell_submitting(&mut write, &staged);
+        self.announced(staged.submit(&*self.engine, write).await, later).await
     }
 
     #[inline]
@@ -201,10 +201,35 @@ impl Ingest {
         news.announce().await
     }
 
-    /// Puts [`announce`](Self::announce) into a commit.
-    pub(super) fn announced(&self, commit: Commit) -> Commit {
+    /// Puts [`announce`](Self::announce) into a commit, and the storing of `later`.
+    pub(super) fn announced(&self, commit: Commit, later: Vec<CatalogChange>) -> Commit {
         let Some(news) = self.news.clone() else { return commit };
-        commit.and_then(async move { news.announce().await })
+        let engine = self.engine.clone();
+        commit.and_then(async move {
+            let store =
+                async { if later.is_empty() { Ok(()) } else { engine.catalog_write(later).await } };
+            tokio::try_join!(news.announce(), store).map(drop)
+        })
+    }
+
+    /// Adds the listeners' entries to `write`. A shared store shows a write bit by bit, so there they are returned.
+    #[inline]
+    pub(super) fn tell_submitting(
+        &self,
+        write: &mut Write,
+        tags: &StagedTags,
+    ) -> Vec<CatalogChange> {
+        let mut entries = Vec::new();
+        self.listeners.iter().for_each(|listener| entries.extend(listener.submitting(write, tags)));
+        if self.news.is_none() {
+            write.catalog.append(&mut entries);
+        }
+        entries
+    }
+
+    pub(super) async fn follow_delete(&self, device: &str) -> Result<(), Error> {
+        let entries = Vec::from_iter(self.listeners.iter().flat_map(|it| it.after_delete(device)));
+        if entries.is_empty() { Ok(()) } else { self.engine.catalog_write(entries).await }
     }
 
     pub(super) fn tell_deleted(&self, device: &str) {

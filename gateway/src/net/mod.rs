@@ -6,6 +6,7 @@ pub mod connections;
 pub mod http;
 pub mod listeners;
 pub mod mqtt;
+pub mod notices;
 pub mod receive;
 pub mod tls;
 pub mod websocket;

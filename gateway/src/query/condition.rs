@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::str::FromStr;
 
-use saltline_engine::aggregate::level;
+use saltline_engine::aggregate::{Number, level};
 use saltline_engine::{Cell, Latest, NumberError};
 
 /// Each operator, with the orderings that pass it. Longer ones come first.
@@ -44,6 +44,32 @@ impl Condition {
     /// False if its metric is not among them.
     pub fn holds(&self, latest: &[Latest]) -> bool {
         latest.iter().any(|one| *one.metric == self.metric && self.passes(one.value.borrowed()))
+    }
+
+    /// An open interval of numbers for all of which [`passes`](Self::passes) gives `outcome`. It may be empty.
+    pub fn numbers_with(&self, outcome: bool) -> [f64; 2] {
+        let gives = |ordering| self.passing.contains(&ordering) == outcome;
+        let [all, none] = [[f64::NEG_INFINITY, f64::INFINITY], [0.0, 0.0]];
+        match self.number() {
+            Some(number) if gives(Ordering::Less) => [f64::NEG_INFINITY, number],
+            Some(number) if gives(Ordering::Greater) => [number, f64::INFINITY],
+            None if self.passes(Cell::UInt(0)) == outcome => all,
+            _ => none,
+        }
+    }
+
+    /// A boolean, `on` and `off` are 1 and 0.
+    fn number(&self) -> Option<f64> {
+        let level = level(self.value.borrowed());
+        self.value.as_f64().or(level.map(|it| f64::from(u8::from(it != Number::default()))))
+    }
+
+    /// Whether some value passes this condition and not `other`.
+    pub fn can_pass_without(&self, other: &Self) -> bool {
+        let beside = [self, other].into_iter().filter_map(Self::number);
+        let beside = beside.flat_map(|it| [it.next_down(), it.next_up()]).map(Cell::Float);
+        let values = [self.value.borrowed(), other.value.borrowed(), Cell::Text("\0")];
+        beside.chain(values).any(|value| self.passes(value) && !other.passes(value))
     }
 
     pub fn passes(&self, value: Cell<&str>) -> bool {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use itertools::{EitherOrBoth, Itertools};
 use saltline_engine::{Catalog, Device, Error, Points};
 
 use super::{Queries, QueryError};
 use crate::base::limits::PAGE_BYTES_MAX;
 use crate::base::tag::{Tag, Tags};
 use crate::store::access::Rights;
-use crate::store::tags;
+use crate::store::{expected, tags};
 
 /// Steps grow to this size while they find too little.
 const STEP_DEVICES_MAX: usize = 4096;
@@ -18,7 +19,7 @@ const FIRST_STEP_DEVICES_MAX: usize = 128;
 const SCAN_DENSITY: usize = 16;
 
 /// A device must pass every part. The SDK's `Selection` only spells the request from which this one is read.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
     /// Sorted and distinct. Empty means any.
     pub ids: Vec<Arc<str>>,
@@ -27,16 +28,28 @@ pub struct Selection {
     /// A part of the id, in lower case.
     pub search: Option<String>,
     pub last_seen_before: Option<i64>,
+    /// Whether it has the devices without a point that tags or a token name.
+    pub includes_unseen: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Member {
     pub id: Arc<str>,
-    pub last_seen: i64,
+    /// `None` if it has no point.
+    pub last_seen: Option<i64>,
     pub tags: Tags,
 }
 
 impl Member {
+    fn unseen(id: Arc<str>) -> Self {
+        Self { id, last_seen: None, tags: Tags::new() }
+    }
+
+    /// Without its tags.
+    fn of(Device { id, last_seen }: Device) -> Self {
+        Self { last_seen: Some(last_seen), ..Self::unseen(id) }
+    }
+
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
         let tags = self.tags.iter().map(|(key, value)| 64 + key.len() + value.len());
@@ -58,18 +71,18 @@ impl Selection {
             .then_some(self)
     }
 
-    pub(super) fn admits_id(&self, id: &Arc<str>) -> bool {
+    pub fn admits_id(&self, id: &Arc<str>) -> bool {
         id.starts_with(&self.prefix)
             && (self.ids.is_empty() || self.ids.binary_search(id).is_ok())
             && self.search.as_ref().is_none_or(|part| id.to_lowercase().contains(part))
     }
 
-    fn admits(&self, device: &Device) -> bool {
+    fn admits(&self, device: &Member) -> bool {
         self.admits_id(&device.id)
-            && self.last_seen_before.is_none_or(|time| device.last_seen < time)
+            && self.last_seen_before.is_none_or(|time| device.last_seen < Some(time))
     }
 
-    fn admits_tags(&self, tags: &Tags) -> bool {
+    pub fn admits_tags(&self, tags: &Tags) -> bool {
         self.tags.iter().all(|tag| tags.get(&tag.key) == Some(&tag.value))
     }
 }
@@ -87,13 +100,18 @@ impl Queries {
         if !selection.ids.is_empty() {
             let devices = self.look_up(selection.ids.clone()).await?;
             for (id, found) in selection.ids.iter().zip(devices) {
-                if found.is_none() {
+                if found.is_none() && !(selection.includes_unseen && self.is_expected(id).await?) {
                     self.require_device(id).await?;
                 }
             }
         }
+        Ok(self.members(selection, after, expected))
+    }
+
+    /// The same, where a device need not exist. With `includes_unseen`, each that is named is a member.
+    pub fn members(&self, selection: Selection, after: Option<&str>, expected: usize) -> Members {
         let after = after.unwrap_or_default();
-        Ok(Members {
+        Members {
             points: self.points.clone(),
             catalog: self.catalog.clone(),
             selection,
@@ -102,7 +120,14 @@ impl Queries {
             step: expected.clamp(1, FIRST_STEP_DEVICES_MAX),
             expected,
             needs_tags: true,
-        })
+        }
+    }
+
+    /// Whether tags or a token name it.
+    async fn is_expected(&self, id: &str) -> Result<bool, Error> {
+        Ok(saltline_sdk::check_device_id(id).is_ok()
+            && !(tags::of(&*self.catalog, id).await?.is_empty()
+                && expected::with_tokens(&*self.catalog, &[id]).await?.is_empty()))
     }
 
     async fn look_up(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {
@@ -122,7 +147,8 @@ impl Queries {
                 tags::of_each(&*self.catalog, &Vec::from_iter(ids.iter().map(|id| &**id))).await?;
         }
         let passes = |(device, tags): (Option<Device>, Tags)| {
-            device.is_none_or(|device| selection.admits(&device)) && selection.admits_tags(&tags)
+            device.is_none_or(|device| selection.admits(&Member::of(device)))
+                && selection.admits_tags(&tags)
         };
         Ok(self.points.devices_by_id(ids).await?.into_iter().zip(tags).map(passes).collect())
     }
@@ -186,7 +212,7 @@ impl Members {
             let mut members: Vec<_> = devices
                 .into_iter()
                 .zip(tags)
-                .map(|(Device { id, last_seen }, tags)| Member { id, last_seen, tags })
+                .map(|(member, tags)| Member { tags, ..member })
                 .collect();
             let bytes = members.iter().map(Member::bytes).sum::<usize>().checked_div(members.len());
             members.retain(|member| self.selection.admits_tags(&member.tags));
@@ -217,9 +243,9 @@ impl Members {
     }
 
     /// Takes one step through the narrowest source of devices, and notes where the next one starts.
-    async fn candidates(&mut self, after: &str) -> Result<Vec<Device>, Error> {
+    async fn candidates(&mut self, after: &str) -> Result<Vec<Member>, Error> {
         let Selection { ids, prefix, tags, .. } = &self.selection;
-        let ids = if !ids.is_empty() {
+        let ids: Vec<Arc<str>> = if !ids.is_empty() {
             ids.iter().filter(|id| ***id > *after).cloned().collect()
         } else if !tags.is_empty() {
             let (ids, next) =
@@ -232,8 +258,34 @@ impl Members {
         } else {
             let devices = self.points.devices(prefix, Some(after), self.step).await?;
             self.after = devices.get(self.step - 1).map(|last| last.id.to_string());
-            return Ok(devices);
+            return self.with_unseen(devices, after).await;
         };
-        Ok(self.points.devices_by_id(ids).await?.into_iter().flatten().collect())
+        let devices = self.points.devices_by_id(ids.clone()).await?;
+        let member = |(id, device): (Arc<str>, Option<Device>)| {
+            device.map(Member::of).or(self.selection.includes_unseen.then(|| Member::unseen(id)))
+        };
+        Ok(ids.into_iter().zip(devices).filter_map(member).collect())
+    }
+
+    /// Adds those that lie among the `devices` of a step. Where they are many, the step ends sooner.
+    async fn with_unseen(
+        &mut self,
+        mut devices: Vec<Device>,
+        after: &str,
+    ) -> Result<Vec<Member>, Error> {
+        let mut ids = Vec::new();
+        if self.selection.includes_unseen {
+            let range = (&*self.selection.prefix, after, self.after.as_deref());
+            let cut;
+            (ids, cut) = expected::step(&*self.catalog, range, 4 * self.step).await?;
+            devices.retain(|device| cut.as_ref().is_none_or(|cut| *device.id <= **cut));
+            self.after = cut.or(self.after.take());
+        }
+        let both = devices.into_iter().merge_join_by(ids, |device, id| device.id.cmp(id));
+        let member = |either| match either {
+            EitherOrBoth::Left(device) | EitherOrBoth::Both(device, _) => Member::of(device),
+            EitherOrBoth::Right(id) => Member::unseen(id),
+        };
+        Ok(both.map(member).collect())
     }
 }

@@ -22,7 +22,7 @@ pub struct Queries {
     /// Those that wait for a slot or for memory.
     pub waiting: Arc<Contention>,
     /// Without those that have expired.
-    pub(super) points: Arc<dyn Points>,
+    pub points: Arc<dyn Points>,
     pub(super) catalog: Arc<dyn Catalog>,
     pub(super) admin: Arc<dyn Admin>,
     pub(super) retention: Arc<Retention>,

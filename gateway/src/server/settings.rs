@@ -11,6 +11,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer, de};
 
 use super::engine_choice::EngineChoice;
+use crate::alerts::Configured;
 use crate::base::limits::MESSAGE_BYTES_MAX;
 use crate::base::{entries, time};
 use crate::decode::Decoder;
@@ -138,6 +139,9 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(deserialize_with = "entries::entries")]
     pub rule: Vec<Rule>,
+    #[arg(skip)]
+    #[serde(deserialize_with = "entries::entries")]
+    pub alert: Vec<Configured>,
     #[arg(skip = true)]
     pub built_in_rules: bool,
     #[arg(skip)]

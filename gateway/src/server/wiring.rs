@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use saltline_engine::Engine;
@@ -14,6 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use super::engine_choice::{EngineChoice, embedded_options, open_hbase};
 use super::settings::Settings;
+use crate::alerts::{self, Alerts};
 use crate::base::budget::Pools;
 use crate::base::metrics::Metrics;
 use crate::ingest::{self, Ingest};
@@ -21,7 +23,7 @@ use crate::net::acceptor::Acceptor;
 use crate::net::connections::{ConnectionLimiter, Protocol, SocketLimits};
 use crate::net::listeners::{self, Listeners};
 use crate::net::receive::ReceiveBudget;
-use crate::net::{broker, http, mqtt, tls};
+use crate::net::{broker, http, mqtt, notices, tls};
 use crate::query::Queries;
 use crate::query::influxql::InfluxQl;
 use crate::query::live::Live;
@@ -82,13 +84,14 @@ pub async fn start(
     let news = engine.is_shared().then(|| Arc::new(SeriesNews::new(engine.clone())));
     let index = SeriesIndex::new(engine.clone(), retention.clone(), &decoder.line, news.clone());
     let index = Arc::new(index);
+    let filter = Arc::<alerts::Filter>::default();
     let options = ingest::Options {
         decoder,
         max_future: settings.max_future,
         max_devices: settings.max_devices,
         max_metrics: settings.max_metrics,
         pool: pools.decoded,
-        listeners: vec![metrics.clone(), live.clone(), index.clone()],
+        listeners: vec![metrics.clone(), live.clone(), index.clone(), filter.clone()],
         news,
     };
     let ingest =
@@ -96,6 +99,16 @@ pub async fn start(
     let ingest = Arc::new(ingest);
     let queries =
         Arc::new(Queries::new(engine.clone(), retention.clone(), live, settings.timezone.clone()));
+    let can_deliver = mqtt.is_some() || mqtts.is_some() || engine.is_shared();
+    let options = alerts::Options {
+        configured: settings.alert.clone(),
+        can_publish: can_deliver,
+        filter,
+        retention: retention.clone(),
+        metrics: metrics.alerts.clone(),
+    };
+    let alerts = Alerts::open(engine.clone(), queries.clone(), options).await;
+    let alerts = Arc::new(alerts.context("the alerts cannot be set up")?);
     until_stopped(ingest.clone().maintain().boxed());
     until_stopped(index.clone().maintain().boxed());
     let influxql = Arc::new(InfluxQl::new(queries.clone(), index));
@@ -164,6 +177,8 @@ pub async fn start(
     until_stopped(async move { upkeep.maintain(folder, min_free).await }.boxed());
     until_stopped(async move { hub.follow(follower).await }.boxed());
     until_stopped(mqtt::deliver_commands(commands.clone(), service.hub.clone()).boxed());
+    until_stopped(alerts.clone().maintain().boxed());
+    until_stopped(notices::deliver(alerts.clone(), service.hub.clone()).boxed());
     let mqtt_address = mqtt.as_ref().map(TcpListener::local_addr).transpose()?;
     let web_sockets = http::WebSockets {
         service: (mqtt.is_some() || mqtts.is_some()).then(|| service.clone()),
@@ -177,10 +192,9 @@ pub async fn start(
         tasks.spawn(mqtt::serve(acceptor, service.clone(), tasks.clone(), stopping.clone()));
     }
 
-    let can_deliver = web_sockets.service.is_some() || engine.is_shared();
     let commanding =
         Arc::new(http::Commanding { commands, receiving: receiving.clone(), can_deliver });
-    let writes = http::Writes { ingest, receiving, commanding, max_message_bytes };
+    let writes = http::Writes { ingest, receiving, commanding, alerts, max_message_bytes };
     let origins = http::Origins {
         mode,
         allows_proxies: settings.auth == Auth::Open,

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub type Key = Vec<u8>;
 
 pub const TOKEN: &[u8] = b"token/";
+pub const TOKEN_OF: &[u8] = b"token-of/";
 pub const TOKEN_REVISION: &[u8] = b"token-revision";
 pub const RETENTION: &[u8] = b"retention/nanos";
 pub const RETENTION_CLOCK: &[u8] = b"retention/clock";
@@ -26,6 +27,17 @@ pub const DELETED: &[u8] = b"deleted/";
 pub const EVICTED: &[u8] = b"reject-evicted/";
 /// What the embedded engine stores apart from tags, tokens and settings. Add to them, but never take one away.
 pub const BULK_PREFIXES: &[&str] = &[REJECT, REJECT_INDEX, REJECT_DEVICE];
+
+pub const ALERT: &str = "alert/";
+pub const ALERT_GATEWAY: &[u8] = b"alert-gateway/";
+pub const ALERT_MARK: &[u8] = b"alert-mark/";
+pub const ALERT_NOTICE: &[u8] = b"alert-notice/";
+pub const ALERT_REVISION: &[u8] = b"alert-revision";
+pub const ALERT_WATCHED: &[u8] = b"alert-watched";
+pub const ALERT_WATCH: &str = "alert-watch/";
+pub const INCIDENT: &[u8] = b"incident/";
+pub const INCIDENT_ACKNOWLEDGED: &[u8] = b"incident-acknowledged/";
+pub const INCIDENT_FIRING: &[u8] = b"incident-firing/";
 
 pub const SESSION: &str = "mqtt-session/";
 pub const FILTER: &str = "mqtt-filter/";
@@ -66,6 +78,60 @@ pub fn listed_reject(digest: u32, arrival: i64) -> Key {
 
 pub fn token(id: &str) -> Key {
     [TOKEN, id.as_bytes()].concat()
+}
+
+pub fn token_of(device: &str, id: &str) -> Key {
+    [TOKEN_OF, device.as_bytes(), &[0], id.as_bytes()].concat()
+}
+
+/// What is kept under an alert's name.
+#[derive(Clone, Copy)]
+pub enum AlertPart {
+    Definition,
+    Mute,
+    Survey,
+    WebhookFailure,
+    TopicFailure,
+    Deleted,
+}
+
+impl AlertPart {
+    pub const ALL: [Self; 6] = [
+        Self::Definition,
+        Self::Mute,
+        Self::Survey,
+        Self::WebhookFailure,
+        Self::TopicFailure,
+        Self::Deleted,
+    ];
+}
+
+pub fn alert(name: &str, part: AlertPart) -> Key {
+    [ALERT.as_bytes(), name.as_bytes(), &[0, part as u8]].concat()
+}
+
+pub fn parts_of_alert(key: &[u8]) -> Option<(&str, AlertPart)> {
+    let (name, [_, part]) = key.strip_prefix(ALERT.as_bytes())?.split_last_chunk()?;
+    Some((str::from_utf8(name).ok()?, *AlertPart::ALL.get(usize::from(*part))?))
+}
+
+pub fn import(device: &str) -> Key {
+    [b"alert-import/", device.as_bytes()].concat()
+}
+
+pub fn watch(device: &str, alert: &str) -> Key {
+    [ALERT_WATCH.as_bytes(), device.as_bytes(), &[0], alert.as_bytes()].concat()
+}
+
+/// An incident's id and its state follow.
+pub fn notices(alert: &str, channel: u8) -> Key {
+    [ALERT_NOTICE, alert.as_bytes(), &[0, channel]].concat()
+}
+
+/// With an alert, an incident's id follows.
+pub fn incidents_of(device: &str, alert: Option<&str>) -> Key {
+    let alert = alert.map(|name| format!("{name}\0")).unwrap_or_default();
+    [b"incident-of/", device.as_bytes(), &[0], alert.as_bytes()].concat()
 }
 
 pub fn hardware(address: u64) -> Key {

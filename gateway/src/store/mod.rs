@@ -1,9 +1,11 @@
 //! What is kept in the engine's catalog.
 
 pub mod access;
+pub mod alerts;
 pub mod broker;
 pub mod claims;
 pub mod commands;
+pub mod expected;
 mod format;
 pub mod keys;
 pub mod rejects;

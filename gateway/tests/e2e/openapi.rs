@@ -45,6 +45,9 @@ fn fill(gateway: &Gateway) {
         gateway.call(Method::PUT, &format!("/devices/{device}/tags"), r#"{"site":"north"}"#);
         gateway.call(Method::POST, &format!("/devices/{device}/points"), "{");
     }
+    if gateway.call(Method::GET, "/alerts/boiler-hot", "").0 == 404 {
+        gateway.call(Method::PUT, "/alerts/boiler-hot", r#"{"when":"temp>70"}"#);
+    }
 }
 
 /// Sends a request for an operation, and returns what came back. Its status and type must be described.
@@ -99,7 +102,7 @@ fn try_everything(gateway: &Gateway) -> Vec<Value> {
                 exchange(gateway, (path, method, operation), target, body)
             };
 
-            let plain = (method != "delete").then(String::new);
+            let plain = (method != "delete" || path.contains("/alerts/")).then(String::new);
             for (number, query) in in_query.into_iter().flat_map(trials).chain(plain).enumerate() {
                 if number == 0 || method == "delete" {
                     fill(gateway);
@@ -110,8 +113,9 @@ fn try_everything(gateway: &Gateway) -> Vec<Value> {
                 let needs_statement = path == "/query" && !query.starts_with("q=");
                 let query = if needs_statement { query + "&q=SHOW+DATABASES" } else { query };
                 let answer = send(&format!("{target}?{query}"), &body);
-                // HBase has backups of its own, and this store has no loss.
-                let refusal = if path.ends_with("/accept") { "404" } else { "501" };
+                // HBase has backups of its own, and this store has no such loss or incident.
+                let is_unknown = path.ends_with("/accept") || path.ends_with("/acknowledge");
+                let refusal = if is_unknown { "404" } else { "501" };
                 assert!(
                     text(&answer["status"]).starts_with('2') || answer["status"] == refusal,
                     "{answer}"

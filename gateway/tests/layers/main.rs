@@ -9,7 +9,10 @@ use modules::{Crate, ModulePath};
 
 /// A layer imports only from those before it, and these crates have no other top-level module.
 const LAYERS: [(&str, &[&str]); 2] = [
-    ("gateway", &["base", "decode", "store", "ingest", "query", "net", "server", "cli", "fuzz"]),
+    (
+        "gateway",
+        &["base", "decode", "store", "ingest", "query", "alerts", "net", "server", "cli", "fuzz"],
+    ),
     ("gateway/engine", &["model", "aggregate", "api", "embedded", "hbase", "migrate"]),
 ];
 

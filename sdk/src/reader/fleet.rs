@@ -68,7 +68,7 @@ impl Selection {
 pub struct Device {
     /// Its id.
     pub id: String,
-    /// When its last point arrived.
+    /// When its last point arrived, or 1970 if it has only tags or a token.
     pub last_seen: Timestamp,
     /// Its tags, by key.
     pub tags: BTreeMap<String, String>,
@@ -85,7 +85,7 @@ struct Page {
 #[derive(Deserialize)]
 struct JsonDevice {
     id: String,
-    last_seen: i64,
+    last_seen: Option<i64>,
     tags: BTreeMap<String, String>,
     #[serde(flatten)]
     latest: Option<LatestValues>,
@@ -155,7 +155,7 @@ impl Reader {
                 let page: Page = request.fetch().await?;
                 devices.extend(page.devices.into_iter().map(|device| Device {
                     id: device.id,
-                    last_seen: Timestamp::from_nanos(device.last_seen),
+                    last_seen: Timestamp::from_nanos(device.last_seen.unwrap_or(0)),
                     tags: device.tags,
                     latest: device.latest.map(Into::into).unwrap_or_default(),
                 }));

@@ -81,7 +81,7 @@ impl<'a> Row<'a> {
 
     /// Hands each cell to `take`, with the one of `targets` that is in its place.
     #[inline(always)]
-    pub(crate) fn for_each_cell<T>(&self, targets: &[T], mut take: impl FnMut(&T, Cell<&'a str>)) {
+    pub fn for_each_cell<T>(&self, targets: &[T], mut take: impl FnMut(&T, Cell<&'a str>)) {
         let mut cells = Reader(self.cells);
         for target in targets {
             if let Some(decimal) = cells.decimal_cell() {

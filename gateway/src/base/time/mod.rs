@@ -16,3 +16,5 @@ pub use self::instant::{
     write_epoch, write_local, write_rfc3339,
 };
 pub use self::zone::{deserialize_zone, parse_zone};
+
+pub const SECOND: i64 = 1_000_000_000;

@@ -20,6 +20,7 @@ use self::cutting::Rest;
 pub(super) use self::index::{has_reading_within, listings};
 use super::Ingest;
 use super::reread::{Decoded, decode_again};
+use crate::store::alerts::history;
 use crate::store::broker::deletions;
 use crate::store::commands;
 use crate::store::rejects::{Origin, Reject};
@@ -44,14 +45,15 @@ impl Ingest {
         // First, since the engine's delete is what makes the next backup drop the log's old bytes.
         let purged = purge(self, &scope).await?;
         let whole = Vec::from_iter(scope.is_whole_device().then_some(device));
-        let (found, mut records, commands, note) = tokio::try_join!(
+        let (found, mut records, commands, incidents, note) = tokio::try_join!(
             engine.device(device),
             self.records_of(&whole),
             // Not among the records, which go when its last point expires: a command waits longer.
             commands::removal(engine, &whole),
+            history::removal(engine, &whole),
             self.rejects.note_of(device, &times),
         )?;
-        records.changes.extend(commands);
+        records.changes.extend(commands.into_iter().chain(incidents));
         if purged.messages == 0 && found.is_none() && records.is_empty() {
             return Ok(None);
         }
@@ -63,6 +65,7 @@ impl Ingest {
         if whole.is_empty() {
             self.quotas.recount_device(&UnexpiredView(self.retention.clone()), device).await;
         }
+        self.follow_delete(device).await?;
         self.announce().await?;
         tracing::info!(?device, ?times, rejects = purged.messages, "deleted points");
         Ok(Some(purged))

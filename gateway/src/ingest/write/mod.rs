@@ -296,6 +296,7 @@ impl<'a> PendingWrite<'a> {
             if draft.write.is_empty() && draft.tags.is_empty() && last.is_none() {
                 return None;
             }
+            let later = ingest.tell_submitting(&mut draft.write, &draft.tags);
             let _no_replay = ingest.submitting.read().await;
             let mut _turn = None;
             if let Some((turn, last)) = last {
@@ -304,7 +305,7 @@ impl<'a> PendingWrite<'a> {
             }
             let may_be_news = !draft.write.points.is_empty() || !draft.tags.is_empty();
             let commit = draft.tags.submit(&*ingest.engine, draft.write).await;
-            Some(if may_be_news { ingest.announced(commit) } else { commit })
+            Some(if may_be_news { ingest.announced(commit, later) } else { commit })
         }
     }
 

@@ -1,6 +1,7 @@
 //! The HTTP API. `routes` lists it.
 
 mod admin;
+mod alerts;
 mod console;
 mod middleware;
 mod openapi;

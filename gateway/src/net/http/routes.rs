@@ -8,6 +8,7 @@ use utoipa_axum::router::UtoipaMethodRouter;
 use utoipa_axum::routes;
 
 use super::admin::{lifecycle, losses, rejects, tokens};
+use super::alerts::{definitions, incidents};
 use super::middleware::auth::{self, Need};
 use super::middleware::limits::{self, OpenRequests};
 use super::middleware::measure;
@@ -35,6 +36,7 @@ pub fn router(
     let (writes, monitor, open) = (Arc::new(writes), Arc::new(monitor), OpenRequests::default());
     let (ingest, engine, log) = (&writes.ingest, &monitor.engine, &monitor.rejects);
     let queries = influxql.queries.clone();
+    let alerts = (writes.alerts.clone(), writes.receiving.clone());
     let in_slot = |(need, (schemas, paths, handler)): (Need, UtoipaMethodRouter)| {
         let slot = from_fn_with_state(queries.clone(), limits::count_query);
         (need, (schemas, paths, handler.route_layer(slot)))
@@ -66,6 +68,14 @@ pub fn router(
         route(Need::WriteDevice, routes!(tags::merge), &writes),
         route(Need::Command, routes!(commands::send), &writes.commanding),
         in_step(route(Need::ReadCommands, routes!(commands::list), &writes.commanding)),
+        in_step(route(Need::Read, routes!(definitions::list), &alerts)),
+        in_step(route(Need::Read, routes!(definitions::read), &alerts)),
+        route(Need::Admin, routes!(definitions::save), &alerts),
+        route(Need::Admin, routes!(definitions::delete), &alerts),
+        route(Need::Admin, routes!(definitions::mute, definitions::unmute), &alerts),
+        route(Need::Read, routes!(incidents::try_out), &alerts),
+        in_step(route(Need::Read, routes!(incidents::list), &alerts)),
+        route(Need::Admin, routes!(incidents::acknowledge), &alerts),
         route(Need::Admin, routes!(lifecycle::delete), ingest),
         route(Need::Admin, routes!(lifecycle::backup), engine),
         in_step(route(Need::Read, routes!(losses::list), engine)),

@@ -2,6 +2,7 @@
 
 use super::small_map::SmallMap;
 use crate::base::limits::FILTER_LEVELS_MAX;
+pub use crate::base::topic::is_unsafe;
 
 pub fn is_valid_filter(filter: &str) -> bool {
     is_well_formed(filter) && is_within_limits(filter)
@@ -30,12 +31,6 @@ pub fn split_share(filter: &str) -> (Option<&str>, &str) {
 #[inline]
 pub fn is_valid_topic(topic: &str) -> bool {
     !topic.is_empty() && !topic.bytes().any(|byte| matches!(byte, b'+' | b'#' | 0))
-}
-
-/// A control character or a non-character. Many clients hang up on a text that has one, as the protocol lets them.
-pub fn is_unsafe(character: char) -> bool {
-    let code = u32::from(character);
-    character.is_control() || (0xfdd0..=0xfdef).contains(&code) || code & 0xfffe == 0xfffe
 }
 
 /// Subscribers of type `T`, each known by a number.

@@ -165,6 +165,17 @@ impl Around<'_> {
     }
 }
 
+/// When a value that held at the start of `scan.times` lapsed, if that was before their end.
+pub async fn lapse(points: &dyn Points, scan: &Scan, length: i64) -> Result<Option<i64>, Error> {
+    let Range { start, end } = scan.times;
+    if end - start <= length {
+        return Ok(None);
+    }
+    let hold = Hold { length, now: end, counts_steps: false, test: None, stand_in: None };
+    let heard = Around { points, scan, hold: &hold }.reach(start, end).await?;
+    Ok((heard < end).then(|| heard + length))
+}
+
 /// The value of each metric that a scan in `order` meets first.
 fn outermost(chunk: &Chunk, order: Order) -> Vec<(Arc<str>, Latest)> {
     let values = chunk.columns.iter().filter_map(|column| {

@@ -11,8 +11,9 @@ mod run;
 #[cfg(test)]
 mod tests;
 
+pub use self::around::lapse;
 pub use self::buckets::{Buckets, Every};
 pub use self::function::{Function, resets};
-pub use self::question::{Aggregate, Holding, Subject};
+pub use self::question::{Aggregate, DEFAULT_HOLD_NANOS, Holding, Subject};
 pub use self::rows::{Fill, Part, Rows};
 pub use self::run::SeriesSink;

@@ -11,7 +11,7 @@ use super::{Buckets, Function};
 use crate::base::time;
 use crate::query::{Condition, Selection};
 
-const DEFAULT_HOLD_NANOS: i64 = 24 * 3_600_000_000_000;
+pub const DEFAULT_HOLD_NANOS: i64 = 24 * 3_600_000_000_000;
 
 pub struct Aggregate {
     pub selection: Selection,

@@ -12,10 +12,12 @@ use saltline_engine::encoding::Malformed;
 use saltline_engine::{Catalog, CatalogChange, CatalogEntry, Error, Order};
 use serde::{Deserialize, Serialize};
 
-use super::{Denial, Principal, Rights};
+use super::{Denial, Kind, Principal, Rights};
 use crate::base::limits::PAGE_MAX;
 use crate::base::{secret, time};
-use crate::store::{Format, keys};
+use crate::store::alerts::definition;
+use crate::store::alerts::marks::{self, Mark, Subject};
+use crate::store::{Format, expected, keys};
 
 const TOKEN: Format = Format { version: 1, name: "a token" };
 /// For one that expires or has filters, so that a gateway which would overlook those refuses it.
@@ -43,6 +45,12 @@ impl Token {
     fn addition(&self) -> CatalogChange {
         let is_limited = self.expires.is_some() || self.rights.has_filters();
         if is_limited { LIMITED_TOKEN } else { TOKEN }.put_json(keys::token(&self.id), self)
+    }
+
+    /// Its entry among those of its device, if it is a device's.
+    fn listing(&self) -> Option<CatalogChange> {
+        let entry = || expected::token_entry(&self.rights.scope, &self.id, self.expires);
+        (self.rights.kind == Kind::Device).then(entry)
     }
 
     fn decode(id: &str, value: &[u8]) -> Result<Self, Error> {
@@ -89,7 +97,10 @@ impl Tokens {
             .ok_or_else(|| Error::Unavailable("the system gives no random numbers".into()))?;
         let (id, sha256) = (secret::id(&text), secret::hash(&text));
         let token = Token { id, sha256, rights, name, created: time::now(), expires };
-        self.engine.catalog_write(vec![token.addition()]).await?;
+        self.engine
+            .catalog_write([token.addition()].into_iter().chain(token.listing()).collect())
+            .await?;
+        self.tell_alerts(&token).await?;
         tracing::info!(id = token.id, "created a token that may {}", token.rights);
         Ok((text, token))
     }
@@ -152,14 +163,31 @@ impl Tokens {
         }
     }
 
+    /// A device's token says that the device is expected.
+    async fn tell_alerts(&self, token: &Token) -> Result<(), Error> {
+        if token.listing().is_none() || definition::revision(&*self.engine).await?.is_none() {
+            return Ok(());
+        }
+        let now = time::now();
+        let mark = Mark::at(token.rights.scope.as_str().into(), Subject::Device, now);
+        self.engine.catalog_write(marks::put(now, &[mark])).await
+    }
+
     /// Returns whether there was such a token.
     pub async fn revoke(&self, id: &str) -> Result<bool, Error> {
-        let existed = self.engine.catalog_get(&keys::token(id)).await?.is_some();
-        let removal = CatalogChange::remove(keys::token(id));
-        self.engine.catalog_write(vec![removal, new_revision()]).await?;
+        let stored = self.engine.catalog_get(&keys::token(id)).await?;
+        let existed = stored.is_some();
+        let token = stored.and_then(|value| Token::decode(id, &value).ok());
+        let listing = token.as_ref().and_then(Token::listing);
+        let mut changes = vec![CatalogChange::remove(keys::token(id)), new_revision()];
+        changes.extend(listing.map(|listing| CatalogChange::remove(listing.key)));
+        self.engine.catalog_write(changes).await?;
         self.end(id);
         // Again, since another gateway may have seen the first change before the removal.
         self.engine.catalog_write(vec![new_revision()]).await?;
+        if let Some(token) = &token {
+            self.tell_alerts(token).await?;
+        }
         if existed {
             tracing::info!(id, "revoked a token");
         }
@@ -176,7 +204,33 @@ impl Tokens {
 
     /// Ends the use of tokens as they expire or are revoked, for ever.
     pub async fn watch(&self) {
-        tokio::join!(self.watch_expiry(), self.watch_revocations());
+        let list = async {
+            if let Err(error) = self.list_by_device().await {
+                tracing::warn!("devices that have only a token may be missing from lists: {error}");
+            }
+        };
+        tokio::join!(list, self.watch_expiry(), self.watch_revocations());
+    }
+
+    /// For the tokens that earlier releases have made.
+    async fn list_by_device(&self) -> Result<(), Error> {
+        let mut tokens = self.page("", PAGE_MAX).await?;
+        while let Some(last) = tokens.last() {
+            let listings = Vec::from_iter(tokens.iter().filter_map(|it| Some((it, it.listing()?))));
+            let ranges = Vec::from_iter(listings.iter().map(|it| keys::only(it.1.key.clone())));
+            let (stored, mut missing) = (self.engine.catalog_scan_each(ranges).await?, Vec::new());
+            for ((token, listing), stored) in listings.into_iter().zip(stored) {
+                // It may have been revoked meanwhile.
+                if stored.is_empty() && self.is_valid(&token.id).await? {
+                    missing.push(listing);
+                }
+            }
+            if !missing.is_empty() {
+                self.engine.catalog_write(missing).await?;
+            }
+            tokens = self.page(&last.id.clone(), PAGE_MAX).await?;
+        }
+        Ok(())
     }
 
     async fn watch_expiry(&self) {

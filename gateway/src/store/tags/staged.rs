@@ -77,6 +77,11 @@ impl StagedTags {
         self.changes.is_empty()
     }
 
+    /// The device and the key of each change.
+    pub fn changed(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.changes.iter().map(|change| (&*change.device, &*change.key))
+    }
+
     /// Roughly the memory that it has taken.
     pub fn bytes(&self) -> usize {
         self.bytes

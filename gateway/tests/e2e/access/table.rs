@@ -43,6 +43,15 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /api/v1/devices", "device={device}", "", ["rsa", "ra"]),
     ("GET /api/v1/latest", "prefix={device}", "", ["rsa", "ra"]),
     ("GET /api/v1/aggregate", "device={device}", "", ["rsa", "ra"]),
+    ("PUT /api/v1/alerts/{alert}", "", r#"{"when":"v>9"}"#, ["a"; 2]),
+    ("GET /api/v1/alerts", "", "", ["rsa"; 2]),
+    ("GET /api/v1/alerts/{alert}", "", "", ["rsa"; 2]),
+    ("POST /api/v1/alerts/{alert}/try", "", r#"{"device":"{device}","when":"v>0"}"#, ["rsa", "ra"]),
+    ("POST /api/v1/alerts/{alert}/mute", "", "", ["a"; 2]),
+    ("DELETE /api/v1/alerts/{alert}/mute", "", "", ["a"; 2]),
+    ("DELETE /api/v1/alerts/{alert}", "", "", ["a"; 2]),
+    ("GET /api/v1/incidents", "device={device}", "", ["rsa", "ra"]),
+    ("POST /api/v1/incidents/{incident}/acknowledge", "", "", ["a"; 2]),
     ("GET /query", "q=SHOW+MEASUREMENTS", "", ["rsa"; 2]),
     ("POST /query", "", "q=CREATE+DATABASE+plant", ["dprsa"; 2]),
     ("GET /api/v1/status", "", "", ["rsa"; 2]),
@@ -95,6 +104,8 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
                 let text = text
                     .replace("{device}", device)
                     .replace("{name}", "main.js")
+                    .replace("{alert}", device)
+                    .replace("{incident}", "1")
                     .replace("{loss}", "1");
                 text.replace("{id}", spare["id"].as_str().unwrap())
             };
@@ -102,7 +113,7 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
             for (letter, token) in &callers {
                 let (status, answer) = call(&gateway, token, &request, &fill(body));
                 let expected: &[u16] = match letter {
-                    'a' if route.ends_with("/accept") => &[404],
+                    'a' if route.ends_with("/accept") || route.ends_with("/acknowledge") => &[404],
                     // HBase has backups of its own.
                     _ if allowed.contains(*letter) => &[200, 201, 202, 204, 501],
                     '-' | 'x' => &[401],

@@ -45,8 +45,8 @@ pub struct DevicePage {
 #[derive(Serialize, ToSchema)]
 pub struct Device {
     id: String,
-    /// When its last point arrived.
-    last_seen: Time,
+    /// When its last point arrived. Null if it has only tags or a token.
+    last_seen: Option<Time>,
     #[schema(value_type = BTreeMap<String, String>)]
     tags: Tags,
     /// Only in a fleet's latest values.
@@ -76,7 +76,7 @@ impl Device {
     pub fn new(member: Member, latest: Option<Vec<Latest>>, epoch: Option<Unit>) -> Self {
         Self {
             id: member.id.to_string(),
-            last_seen: Time(member.last_seen, epoch),
+            last_seen: member.last_seen.map(|time| Time(time, epoch)),
             tags: member.tags,
             metrics: latest.map(|latest| readings(latest, epoch)),
         }
@@ -97,7 +97,8 @@ pub async fn list(
     caller: Caller,
     mut params: Params,
 ) -> Result<Response, Problem> {
-    let selection = params.take::<Devices>()?.within(&caller.rights)?;
+    let selection =
+        Selection { includes_unseen: true, ..params.take::<Devices>()?.within(&caller.rights)? };
     let (Paging { limit, cursor }, Epoch { epoch }) = (params.take()?, params.take()?);
     let (limit, partial) = (limit.unwrap_or(DEFAULT_PAGE), Partiality::take(&mut params)?);
     params.finish()?;
@@ -215,7 +216,8 @@ pub async fn list_latest(
     caller: Caller,
     mut params: Params,
 ) -> Result<Response, Problem> {
-    let selection = params.take::<Devices>()?.within(&caller.rights)?;
+    let selection =
+        Selection { includes_unseen: true, ..params.take::<Devices>()?.within(&caller.rights)? };
     let (Thresholds { r#where }, Metrics { metric }) = (params.take()?, params.take()?);
     let partial = Partiality::take(&mut params)?;
     let query = LatestQuery { conditions: r#where, metrics: metric, partial };

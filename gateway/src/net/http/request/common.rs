@@ -144,6 +144,7 @@ impl Devices {
             prefix: self.prefix.unwrap_or_default(),
             search: self.search.map(|part| part.to_lowercase()),
             last_seen_before: self.silent.map(|silence| time::now() - time::nanos(silence)),
+            includes_unseen: false,
         };
         selection.within(rights).ok_or_else(|| Problem::forbidden(rights))
     }

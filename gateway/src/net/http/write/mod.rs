@@ -10,6 +10,7 @@ use std::sync::Arc;
 use axum::extract::State;
 
 use self::commands::Commanding;
+use crate::alerts::Alerts;
 use crate::ingest::Ingest;
 use crate::net::receive::ReceiveBudget;
 
@@ -18,6 +19,7 @@ pub struct Writes {
     pub ingest: Arc<Ingest>,
     pub receiving: Arc<ReceiveBudget>,
     pub commanding: Arc<Commanding>,
+    pub alerts: Arc<Alerts>,
     /// The largest JSON body or batch.
     pub max_message_bytes: usize,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
-use saltline_engine::{CatalogChange, Write};
+use saltline_engine::{CatalogChange, Error, Write};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::mailbox::{Parcel, Placement};
@@ -64,13 +64,7 @@ impl Hub {
     pub fn route(self: &Arc<Self>, post: Post, from: &Session, write: &mut Write) -> Stamp {
         let Post { messages, changes, changes_filters, .. } = post;
         let before = write.catalog.len();
-        let routes = self.routes.read();
-        let stamp = self.next_stamp();
-        let mut lists = Lists::default();
-        lists.add_all(&routes, &messages, from.id);
-        let parcels = lists.into_parcels(self);
-        drop(routes);
-        let mut dispatch = self.place_all(stamp, &messages, parcels, write);
+        let (stamp, mut dispatch) = self.route_messages(&messages, from.id, write);
         let kept = messages.iter().filter(|message| message.retain);
         write.catalog.extend(kept.map(|message| retained::change(message, stamp, from.owner)));
         if write.catalog.len() > before {
@@ -90,7 +84,37 @@ impl Hub {
         stamp
     }
 
-    /// The same for deliveries that members of groups have left behind. Returns how many have no member to go to.
+    /// Passes on messages of the gateway's own. They are queued in the same write as `changes`.
+    pub async fn publish(
+        self: &Arc<Self>,
+        messages: Vec<Arc<Message>>,
+        changes: Vec<CatalogChange>,
+    ) -> Result<(), Error> {
+        let (mut write, turn) = (Write::to_catalog(changes), self.turn.lock().await);
+        let (stamp, mut dispatch) = self.route_messages(&messages, Stamp::default(), &mut write);
+        write.catalog.push(Clock::note(stamp));
+        write.once_stored(move || dispatch.deliver());
+        let commit = self.engine.submit(write).await;
+        drop(turn);
+        commit.await
+    }
+
+    fn route_messages(
+        self: &Arc<Self>,
+        messages: &[Arc<Message>],
+        from: Stamp,
+        write: &mut Write,
+    ) -> (Stamp, Dispatch) {
+        let routes = self.routes.read();
+        let stamp = self.next_stamp();
+        let mut lists = Lists::default();
+        lists.add_all(&routes, messages, from);
+        let parcels = lists.into_parcels(self);
+        drop(routes);
+        (stamp, self.place_all(stamp, messages, parcels, write))
+    }
+
+    /// Like [`route`](Self::route), for deliveries that members of groups have left behind. Returns how many have no member to go to.
     pub(super) fn route_again(self: &Arc<Self>, left: &[Delivery], write: &mut Write) -> usize {
         let routes = self.routes.read();
         let stamp = self.next_stamp();

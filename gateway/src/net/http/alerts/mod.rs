@@ -1,0 +1,4 @@
+//! The routes of alerts and their incidents.
+
+pub mod definitions;
+pub mod incidents;
