@@ -33,7 +33,7 @@ fn the_example_has_every_setting_and_each_one_loads() {
         .collect();
     read(&lines.join("\n")).unwrap();
 
-    for table in ["", "[[subscribe]]", "[line_protocol]"] {
+    for table in ["", "[[subscribe]]", "[[alert]]", "[line_protocol]"] {
         let fault = read(&format!("{table}\nunknown = 1")).unwrap_err().to_string();
         for key in fault.split_once("expected").unwrap().1.split('`').skip(1).step_by(2) {
             let sets = |line: &&str| {

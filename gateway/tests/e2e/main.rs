@@ -10,6 +10,7 @@ mod mqtt_client;
 
 mod access;
 mod aggregates;
+mod alerts;
 mod arrivals;
 mod broker;
 mod broker_quirks;
