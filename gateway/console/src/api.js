@@ -10,12 +10,13 @@ export { ApiError, apiUrl } from "./exchange.js";
 /** @typedef {{ ts: string, value: Value }} Latest */
 /** @typedef {{ ts: string, metrics: Record<string, Value> }} Point */
 /** @typedef {{ ts: number[], metrics: Record<string, (Value | null)[]> }} Chunk */
-/** @typedef {{ id: string, last_seen: string, tags: Record<string, string>, metrics: Record<string, Latest> }} Device */
+/** @typedef {{ id: string, last_seen: string | null, tags: Record<string, string>, metrics: Record<string, Latest> }} Device */
 /** @typedef {{ ts: string, count: number, avg: number | bigint, min: number | bigint, max: number | bigint, last: Value }} Bucket */
 /** @typedef {{ metric: string, skipped: number, buckets: Bucket[] }} Series */
 /**
- * @typedef {{ version: string, mqtt: string | null, now: string, uptime_seconds: number, points: number | null,
- *   ignored: Record<string, number> | null, token_kind: "read" | "admin" | null, losses: number }} Status
+ * @typedef {{ version: string, http: string, mqtt: string | null, mqtts: string | null, now: string,
+ *   uptime_seconds: number, points: number | null, ignored: Record<string, number> | null,
+ *   token_kind: "read" | "admin" | null, losses: number }} Status
  */
 /** @typedef {{ code: string, count: number, last_at: string }} Cause */
 /**
@@ -65,6 +66,10 @@ export const statusFor = (token) => request({ target: "status", token }, null, (
  */
 export const fleet = (query, signal) => json("latest", { ...query, partial: "true" }, signal);
 
+/** @param {Query} query @param {AbortSignal} signal @returns {Promise<{ total: number, skipped: number }>} */
+export const fleetSize = (query, signal) =>
+  json("devices", { ...query, total: "true", limit: "1", partial: "true" }, signal);
+
 /** @param {string} id @param {Query} query @param {AbortSignal} signal @returns {Promise<{ points: Point[], next: string | null }>} */
 export const points = (id, query, signal) => json(devicePath(id, "points"), query, signal);
 
@@ -87,11 +92,17 @@ export const aggregate = (query, signal) => json("aggregate", query, signal);
 /** @param {Query} query @param {AbortSignal} signal @returns {Promise<{ rejects: Reject[], next: string | null, evicted: number }>} */
 export const rejects = (query, signal) => json("rejects", query, signal);
 
-/** @param {AbortSignal} signal @returns {Promise<{ causes: Cause[] }>} */
+/** @param {AbortSignal} signal @returns {Promise<{ causes: Cause[], cursor: string }>} */
 export const causes = (signal) => json("rejects/causes", {}, signal);
 
 /** Without a signal: leaving the screen should not stop a replay. @returns {Promise<Replayed>} */
 export const replay = () => json("rejects/replay", {}, null, "POST");
+
+/** @param {string} id @returns {Promise<null>} */
+export const dismissReject = (id) => json(`rejects/${id}`, {}, null, "DELETE");
+
+/** @param {Query} query @returns {Promise<{ dismissed: number }>} */
+export const dismissRejects = (query) => json("rejects", query, null, "DELETE");
 
 /**
  * A device's server-sent events, read with `fetch` since EventSource can send no header.

@@ -1,6 +1,7 @@
 // Signing in to a gateway that asks for tokens, and out again.
 
 import * as api from "./api.js";
+import { urlFlags } from "./command-line.js";
 import { h } from "./dom.js";
 import { switchToken } from "./token.js";
 import { ErrorBanner } from "./widgets.js";
@@ -36,10 +37,20 @@ export function loginForm() {
     "form",
     { class: "login", submit },
     h("h1", {}, "Sign in"),
-    h("p", {}, "This gateway asks for a token. ", h("code", {}, "saltline token create --read"), " makes one."),
+    h(
+      "p",
+      {},
+      "This gateway asks for a token. On a first start, take the one in the file ",
+      h("code", {}, "admin-token"),
+      " in its data folder.",
+    ),
     h("label", { class: "field" }, input),
     h("button", { class: "primary" }, "Sign in"),
     banner.element,
+    h("p", {}, "On the gateway's machine, this makes one that only reads:"),
+    h("pre", {}, `saltline token create --read ${urlFlags()}`),
+    location.protocol === "https:" &&
+      h("p", {}, "If an authority of your own signed its certificate, add ", h("code", {}, "--ca FILE"), "."),
   );
 }
 

@@ -63,6 +63,30 @@ export function copyButton(symbol, label, text) {
   return h("button", { click: copy, hidden: !isSecureContext }, icon(symbol), caption);
 }
 
+/** Asks before something that cannot be undone. @param {string} question @param {string} warning @param {string} verb @returns {Promise<boolean>} */
+export function confirmed(question, warning, verb) {
+  const buttons = [
+    h("button", { click: () => dialog.close() }, "Cancel"),
+    h("button", { class: "primary", click: () => dialog.close(verb) }, verb),
+  ];
+  /** @type {HTMLDialogElement} */
+  const dialog = h(
+    "dialog",
+    { class: "confirm", "aria-label": question },
+    h("h2", {}, question),
+    h("p", {}, warning),
+    h("footer", {}, ...buttons),
+  );
+  document.querySelector("main")?.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue === verb);
+    });
+  });
+}
+
 /** A search box that `/` jumps to. */
 export class SearchBox {
   #timer = 0;
@@ -73,7 +97,7 @@ export class SearchBox {
       clearTimeout(this.#timer);
       this.#timer = setTimeout(() => {
         this.#timer = 0;
-        if (this.input.isConnected) onSearch(this.input.value);
+        if (this.input.isConnected) onSearch(this.input.value.trim());
       }, TYPING_PAUSE);
     };
     this.input = h("input", {
@@ -95,11 +119,14 @@ export class SearchBox {
 
   /** @param {string} text Ignored while newer text is being typed. */
   show(text) {
-    if (!this.#timer) this.input.value = text;
+    if (!this.#timer && this.input.value.trim() !== text) this.input.value = text;
   }
 }
 
-/** Steps through the pages of a list. The gateway's cursors only lead forward, so the way back is kept here. */
+/**
+ * Steps through the pages of a list. The gateway's cursors only lead forward, so the way back is kept here,
+ * and in the browser's history for Back and a reload.
+ */
 export class Pager {
   /** @type {string[]} */
   #cursors = [];
@@ -108,22 +135,12 @@ export class Pager {
 
   /** @param {number} size @param {[string, string]} labels @param {() => void} onTurn */
   constructor(size, [back, forward], onTurn) {
-    /** @param {() => unknown} step @returns {() => void} */
-    const turn = (step) => () => {
-      if (!step()) return;
-      this.#next = null;
-      onTurn();
-      scrollTo(0, 0);
-    };
     this.size = size;
+    this.onTurn = onTurn;
     this.place = h("span");
-    this.back = h("button", { click: turn(() => this.#cursors.pop()) }, icon("left"), back);
-    this.forward = h(
-      "button",
-      { click: turn(() => this.#next && this.#cursors.push(this.#next)) },
-      forward,
-      icon("right"),
-    );
+    this.back = h("button", { click: () => this.#turnBack() }, icon("left"), back);
+    const turnForward = () => this.#next && this.#turnTo([...this.#cursors, this.#next]);
+    this.forward = h("button", { click: turnForward }, forward, icon("right"));
     this.element = h(
       "nav",
       { class: "pager", "aria-label": "Pages", hidden: true },
@@ -138,14 +155,38 @@ export class Pager {
     return { limit: String(this.size), cursor: this.#cursors.at(-1) ?? null };
   }
 
-  /** @returns {number} How many items the earlier pages hold. */
-  get skipped() {
-    return this.#cursors.length * this.size;
+  /** Goes to the page on which this entry of the history was left. A new entry has the first. */
+  restore() {
+    [this.#cursors, this.#next] = [history.state?.cursors ?? [], null];
   }
 
   reset() {
-    this.#cursors = [];
-    this.#next = null;
+    this.#moveTo([]);
+  }
+
+  /** Turns back from a page whose items have all gone. @param {unknown[]} items @returns {boolean} Whether it did. */
+  leaveIfEmpty(items) {
+    return !items.length && this.#turnBack();
+  }
+
+  /** @returns {boolean} */
+  #turnBack() {
+    if (!this.#cursors.length) return false;
+    this.#turnTo(this.#cursors.slice(0, -1));
+    return true;
+  }
+
+  /** @param {string[]} cursors */
+  #turnTo(cursors) {
+    this.#moveTo(cursors);
+    this.onTurn();
+    scrollTo(0, 0);
+  }
+
+  /** @param {string[]} cursors */
+  #moveTo(cursors) {
+    [this.#cursors, this.#next] = [cursors, null];
+    history.replaceState({ cursors }, "");
   }
 
   /** @param {string | null} next */

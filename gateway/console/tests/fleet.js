@@ -3,6 +3,7 @@ import { browserTest, eventually, shared, tag, texts, write } from "./browser.js
 import { run, startGateway } from "./gateway.js";
 
 const ids = (page) => texts(page, "tbody th");
+const count = (page) => texts(page, ".heading > .muted");
 
 browserTest("an empty gateway shows a command, and running it brings the first device", async (page, t) => {
   await page.goto(`${(await startGateway(t)).url}/#/rejects`);
@@ -58,14 +59,52 @@ browserTest("the keyboard leads from the fleet to a device, and keeps its place 
   await eventually(texts(page, "h1:focus"), ["key-2"]);
 });
 
-browserTest("a gateway that cannot be reached is said so, until it is back", async (page) => {
-  await write("steady", { n: 1 });
-  await page.goto("/#/?search=steady");
-  await eventually(ids(page), ["steady"]);
-  await page.context().setOffline(true);
-  await page.getByText("Not connected").waitFor();
-  await page.context().setOffline(false);
-  await eventually(texts(page, "[role=alert]"), [""]);
+browserTest("a page has a total, is kept through Back, and gives way when it empties", async (page, t) => {
+  const gateway = await startGateway(t);
+  const meters = Array.from({ length: 152 }, (_, index) => `meter-${index + 100}`);
+  await fetch(`${gateway.url}/write`, { method: "POST", body: meters.map((id) => `m,device=${id} n=1`).join("\n") });
+  await page.goto(gateway.url);
+  for (const span of ["1 to 50", "51 to 100", "101 to 150"]) {
+    await eventually(count(page), [`${span} of 152 devices`]);
+    await page.getByRole("button", { name: "Next" }).click();
+  }
+  await page.getByRole("link", { name: "meter-251" }).click();
+  await page.getByRole("heading", { name: "meter-251" }).waitFor();
+  await page.evaluate(() => history.back());
+  await eventually(count(page), ["151 to 152 of 152 devices"]);
+  await eventually(texts(page, ".pager > span"), ["Page 4"]);
+
+  for (const id of meters.slice(150)) await gateway.call("DELETE", `devices/${id}/points?from=0`);
+  await eventually(count(page), ["101 to 150 of 150 devices"]);
+  await eventually(ids(page), meters.slice(100, 150));
+  await page.getByRole("searchbox").fill("meter");
+  await eventually(count(page), ["1 to 50 of 150 devices"]);
+});
+
+browserTest("a search may have stray spaces, or be a tag in either spelling", async (page) => {
+  for (const id of ["gate-1", "gate-2", "a4:cf:12"]) await write(id, { n: 1 });
+  await tag("gate-1", { yard: "east" });
+  await tag("gate-2", { yard: "west", url: "http://gate/?a=b" });
+  await page.goto("/");
+  const searches = {
+    " gate- ": ["gate-1", "gate-2"],
+    "yard=east": ["gate-1"],
+    "cf:12": ["a4:cf:12"],
+    "url=http://gate/?a=b": ["gate-2"],
+    "yard=south": [],
+    "yard: west ": ["gate-2"],
+  };
+  for (const [text, found] of Object.entries(searches)) {
+    await page.getByRole("searchbox").fill(text);
+    await eventually(ids(page), found);
+    assert.equal(await page.getByRole("searchbox").inputValue(), text);
+  }
+  await eventually(count(page), ["1 device with the tag yard:west"]);
+
+  await page.getByRole("searchbox").fill("");
+  await page.getByLabel("Filter by tag").fill(" yard = east ");
+  await page.keyboard.press("Enter");
+  await eventually(ids(page), ["gate-1"]);
 });
 
 browserTest(
@@ -95,7 +134,7 @@ browserTest(
     for (const colorScheme of ["light", "dark"]) await page.emulateMedia({ colorScheme });
     await eventually(background, "rgb(245, 247, 248)");
   },
-  { viewport: { width: 360, height: 700 }, colorScheme: "dark" },
+  { viewport: { width: 320, height: 700 }, colorScheme: "dark" },
 );
 
 browserTest("an open loss is shown on every screen until it is accepted", async (page) => {

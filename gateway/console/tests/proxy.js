@@ -20,7 +20,7 @@ export async function startProxy(t, gateways) {
     });
     upstream.on("error", () => upstream.res || response.destroyed || forward(request, body, response, left.slice(1)));
     upstream.on("response", (source) => {
-      const answer = { request, source, response, isFlowing: false };
+      const answer = { request, source, response, gateway: left[0], isFlowing: false };
       answers.add(answer);
       source.on("error", () => response.destroy());
       response.on("close", () => answers.delete(answer));
@@ -57,7 +57,7 @@ export async function startProxy(t, gateways) {
     /** Holds back the answers, open and new, whose address matches. */
     stall,
     release: () => stall(null),
-    /** The requests whose answers are held back. */
-    held: () => [...answers].filter(({ isFlowing }) => !isFlowing).map(({ request }) => request),
+    /** The gateway that is answering such an address. */
+    serving: (pattern) => [...answers].find(({ request }) => pattern.test(request.url))?.gateway,
   };
 }

@@ -68,7 +68,7 @@ enum Command {
     Token(token::Args),
     /// Store the rows of a file
     Import(import::command::Args),
-    /// List the messages that could not be stored, and why, or replay them
+    /// List the messages that could not be stored, and why; replay or dismiss them
     Rejects(rejects::Args),
     /// Copy an embedded store to HBase, and verify the copy
     Migrate(hbase::MigrateArgs),

@@ -1,15 +1,16 @@
 //! `saltline rejects`.
 
+use anyhow::Context;
 use itertools::Itertools;
 use saltline_sdk::http::{Method, Params};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::output::{Format, pass_through, print_list};
 use super::pages::Pages;
 use crate::base::limits::PAGE_MAX;
 
-const TABLE_COLUMNS: &[&str] = &["at", "sender", "topic", "code", "reason", "payload"];
+const TABLE_COLUMNS: &[&str] = &["id", "at", "sender", "topic", "code", "reason", "payload"];
 const ALL_COLUMNS: &[&str] =
     &["id", "at", "sender", "topic", "device", "code", "reason", "payload", "payload_encoding"];
 const REPLAY_COLUMNS: &[&str] =
@@ -34,11 +35,28 @@ pub struct Args {
 enum Command {
     /// Run the kept messages through today's rules. No stored value is overwritten
     Replay,
+    /// Remove rejects from the log for good. What was stored of their messages stays
+    Dismiss(Dismiss),
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Dismiss {
+    /// Their ids, from `saltline rejects`
+    #[arg(value_name = "ID")]
+    ids: Vec<u64>,
+    /// All with this code, such as invalid_json
+    #[arg(long)]
+    code: Option<String>,
+    /// The whole log
+    #[arg(long)]
+    all: bool,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    match args.command {
+    match &args.command {
         Some(Command::Replay) => replay(args),
+        Some(Command::Dismiss(which)) => dismiss(args, which),
         None => list(args),
     }
 }
@@ -47,10 +65,30 @@ fn replay(args: &Args) -> anyhow::Result<()> {
     let client = args.connection.client()?;
     let counts: Value =
         client.request(Method::POST, &["rejects", "replay"], &Params::default()).json()?;
-    if args.format == Format::Json {
+    print_counts(args.format, REPLAY_COLUMNS, counts)
+}
+
+fn dismiss(args: &Args, Dismiss { ids, code, all }: &Dismiss) -> anyhow::Result<()> {
+    let (client, ids) = (args.connection.client()?, Vec::from_iter(ids.iter().unique()));
+    for (done, id) in ids.iter().enumerate() {
+        let request =
+            client.request(Method::DELETE, &["rejects", &id.to_string()], &Params::default());
+        request.call().with_context(|| format!("stopped at {id}, with {done} dismissed"))?;
+    }
+    let counts = if ids.is_empty() {
+        let params = Params::default().with("code", code).with("before", all.then_some(i64::MAX));
+        client.request(Method::DELETE, &["rejects"], &params).json()?
+    } else {
+        json!({ "dismissed": ids.len() })
+    };
+    print_counts(args.format, &["dismissed"], counts)
+}
+
+fn print_counts(format: Format, columns: &[&str], counts: Value) -> anyhow::Result<()> {
+    if format == Format::Json {
         return pass_through(format!("{counts}\n").as_bytes());
     }
-    print_list(args.format, "replay", REPLAY_COLUMNS, [Ok(counts)])
+    print_list(format, "counts", columns, [Ok(counts)])
 }
 
 fn list(args: &Args) -> anyhow::Result<()> {

@@ -103,7 +103,7 @@ impl Ingest {
     /// whose clock was behind or still is, and stays while any of its readings is within the retention.
     async fn erase_rejects(&self, Range { start: before, end }: Range<i64>) -> Result<(), Error> {
         let early = Code::TimeInFuture.as_str();
-        let mut has_erased = self.rejects.expire(before, early).await?;
+        let mut has_erased = self.rejects.remove_before(before, |code| code != early).await? > 0;
         let (kept, mut cursor) =
             (before..end.saturating_add(time::nanos(self.max_future)), Some(before));
         while cursor.is_some() {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod delete;
+mod dismiss;
 mod dry_run;
 mod expiry;
 mod forget;
@@ -18,6 +19,7 @@ mod write;
 
 pub use self::admission::{Failure, MessageContext, Outcome};
 pub use self::delete::Purged;
+pub use self::dismiss::Dismissal;
 pub use self::dry_run::DryRun;
 pub use self::listener::{Stored, WriteListener};
 pub use self::memory::{Databases, Delivery, DeviceMemory};

@@ -110,6 +110,25 @@ impl Queries {
         self.points.devices_by_id(ids).await
     }
 
+    /// How many are selected, and how many of those have an id up to `cursor`.
+    pub async fn count_devices(
+        &self,
+        selection: Selection,
+        cursor: Option<&str>,
+    ) -> Result<(usize, usize), QueryError> {
+        let mut members = self.select(selection, None, STEP_DEVICES_MAX).await?.without_tags();
+        let (mut total, mut skipped) = (0, 0);
+        loop {
+            let step = members.next().await?;
+            if step.is_empty() {
+                return Ok((total, skipped));
+            }
+            total += step.len();
+            skipped += step.partition_point(|member| Some(&*member.id) <= cursor);
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
     /// Whether each of `ids` passes, also one that has no point left.
     pub(super) async fn passing(
         &self,

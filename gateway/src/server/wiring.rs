@@ -165,6 +165,7 @@ pub async fn start(
     until_stopped(async move { hub.follow(follower).await }.boxed());
     until_stopped(mqtt::deliver_commands(commands.clone(), service.hub.clone()).boxed());
     let mqtt_address = mqtt.as_ref().map(TcpListener::local_addr).transpose()?;
+    let mqtts_address = mqtts.as_ref().map(TcpListener::local_addr).transpose()?;
     let web_sockets = http::WebSockets {
         service: (mqtt.is_some() || mqtts.is_some()).then(|| service.clone()),
         connections: metrics.mqtt_connections.clone(),
@@ -191,7 +192,9 @@ pub async fn start(
         engine,
         rejects,
         folder: settings.data.as_path().into(),
+        http: http.local_addr()?,
         mqtt: mqtt_address,
+        mqtts: mqtts_address,
         started: Instant::now(),
     };
     let router =

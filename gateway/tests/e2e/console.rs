@@ -6,7 +6,7 @@ use std::process::Command;
 
 use reqwest::Method;
 
-use crate::harness::Gateway;
+use crate::harness::{Gateway, fresh_hbase_table};
 
 fn console_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("console")
@@ -52,7 +52,14 @@ fn in_a_browser(files: &[&str], variables: &[(&str, &str)]) {
 }
 
 #[test]
-#[ignore = "needs node, chromium, mosquitto-clients, and `npm ci` in gateway/console"]
+#[ignore = "needs node, chromium, mosquitto-clients, openssl, and `npm ci` in gateway/console"]
 fn every_screen_works_in_a_browser() {
     in_a_browser(&[], &[]);
+}
+
+#[test]
+#[ignore = "needs HBase, node, chromium, and `npm ci` in gateway/console"]
+fn on_hbase_two_gateways_serve_one_console() {
+    let table = fresh_hbase_table().expect("SALTLINE_TEST_HBASE");
+    in_a_browser(&["hbase.js"], &[("SALTLINE_TEST_ENGINE", &table)]);
 }

@@ -183,3 +183,19 @@ fn the_command_line_and_the_sdk_ask_about_fleets() {
     write_lines(&gateway, &String::from_iter((0..1100).map(|id| format!("m,device=x{id} v=1\n"))));
     assert_eq!(reader.devices_blocking(&Selection::all().prefix("x")).unwrap().len(), 1100);
 }
+
+#[test]
+fn a_total_counts_the_whole_selection_and_what_lies_before_the_page() {
+    let gateway = Gateway::start();
+    let line = |n| format!("m,device=d{n:03},half={} v=1\n", n % 2);
+    write_lines(&gateway, &String::from_iter((0..300).map(line)));
+    let counts = |query: &str| {
+        let page = gateway.json(&format!("/devices?limit=2&{query}"));
+        json!([page["total"], page["skipped"]])
+    };
+    assert_eq!(counts(""), json!([null, null]));
+    assert_eq!(counts("total=true"), json!([300, 0]));
+    assert_eq!(counts("total=true&cursor=d199"), json!([300, 200]));
+    assert_eq!(counts("total=true&cursor=d199&tag=half:1&search=9"), json!([42, 28]));
+    assert_eq!(counts("total=true&silent=1h"), json!([0, 0]));
+}

@@ -110,8 +110,9 @@ fn try_everything(gateway: &Gateway) -> Vec<Value> {
                 let needs_statement = path == "/query" && !query.starts_with("q=");
                 let query = if needs_statement { query + "&q=SHOW+DATABASES" } else { query };
                 let answer = send(&format!("{target}?{query}"), &body);
-                // HBase has backups of its own, and this store has no loss.
-                let refusal = if path.ends_with("/accept") { "404" } else { "501" };
+                // HBase has backups of its own, and this store has no such loss or reject.
+                let is_unknown = path.ends_with("/accept") || path.ends_with("{reject}");
+                let refusal = if is_unknown { "404" } else { "501" };
                 assert!(
                     text(&answer["status"]).starts_with('2') || answer["status"] == refusal,
                     "{answer}"

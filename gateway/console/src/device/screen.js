@@ -122,7 +122,8 @@ function aboutDevice({ tags, last_seen }) {
   const links = Object.entries(tags).map(([name, value]) =>
     tagLink(name, value, `#/${queryString({ tag: tagFilter(name, value) })}`),
   );
-  return [h("span", { class: "tags" }, ...links), h("span", {}, "Last seen ", ageView(last_seen))];
+  const seen = last_seen ? ["Last seen ", ageView(last_seen)] : ["Never seen"];
+  return [h("span", { class: "tags" }, ...links), h("span", {}, ...seen)];
 }
 
 /** Why there is nothing to show, if that is so. @param {Feed} feed @returns {HTMLElement | null} */

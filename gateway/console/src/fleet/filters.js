@@ -3,6 +3,7 @@
 import { h, icon, refill } from "../dom.js";
 import { amend, go, linkWith, tagFilter } from "../route.js";
 import { SearchBox } from "../widgets.js";
+import { typedTag } from "./selection.js";
 
 const SILENCES = [
   ["", "Seen at any time"],
@@ -22,8 +23,8 @@ export class Filters {
     list: this.#suggestions.id,
     placeholder: "Tag, as site:north",
     "aria-label": "Filter by tag",
-    title: "A key, a colon and a value",
-    pattern: ".+:.+",
+    title: "A key, a colon or an equals sign, and a value",
+    pattern: ".*\\S.*[:=].*\\S.*",
     required: true,
     spellcheck: "false",
     autocapitalize: "off",
@@ -90,7 +91,9 @@ export class Filters {
   /** @param {Event} event */
   #addTag(event) {
     event.preventDefault();
-    location.hash = this.linkTo(this.#tagInput.value);
+    const { value } = this.#tagInput;
+    const isSuggested = [...this.#suggestions.options].some((option) => option.value === value);
+    location.hash = this.linkTo(isSuggested ? value : (typedTag(value) ?? value));
     this.#tagInput.value = "";
   }
 }

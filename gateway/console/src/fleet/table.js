@@ -24,7 +24,7 @@ export function fleetTable(devices, linkTo) {
 
 /** @param {Device} device @param {(tag: string) => string} linkTo @returns {HTMLElement} */
 function row({ id, last_seen, tags, metrics }, linkTo) {
-  const isFresh = now() - millis(last_seen) < FRESH;
+  const isFresh = last_seen && now() - millis(last_seen) < FRESH;
   const links = firstOf(tags, TAGS_MAX, (name, value) => tagLink(name, value, linkTo(tagFilter(name, value))));
   const values = firstOf(metrics, VALUES_MAX, (name, { value }) =>
     h("span", {}, h("bdi", { class: "muted" }, name), " ", valueView(value)),
@@ -33,7 +33,12 @@ function row({ id, last_seen, tags, metrics }, linkTo) {
     "tr",
     {},
     h("th", { scope: "row" }, h("a", { href: deviceLink(id) }, h("bdi", {}, id))),
-    h("td", { class: "seen" }, h("i", { class: isFresh ? "dot fresh" : "dot" }), ageView(last_seen)),
+    h(
+      "td",
+      { class: "seen" },
+      h("i", { class: isFresh ? "dot fresh" : "dot" }),
+      last_seen ? ageView(last_seen) : "Never seen",
+    ),
     h("td", {}, h("div", { class: "tags" }, ...links)),
     h("td", {}, h("div", { class: "values" }, ...values)),
   );

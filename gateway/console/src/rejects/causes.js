@@ -8,7 +8,10 @@ const CAUSES = new Map([
   ["no_rule", ["No rule for the topic", "Add a rule that reads these topics, then replay."]],
   [
     "not_authorized",
-    ["Not authorized", "The sender's token does not cover these devices. A replay will not store them."],
+    [
+      "Not authorized",
+      "The sender's token does not cover these devices, and no replay stores them. Give it one that does.",
+    ],
   ],
   ["invalid_json", ["Invalid JSON", "Fix the sender, or add a rule for its format and replay."]],
   [
@@ -25,7 +28,10 @@ const CAUSES = new Map([
   ["invalid_metric", ["Invalid metric name", "A name has 1 to 255 bytes and no control characters."]],
   ["invalid_tag", ["Invalid tag", "A key and a value each have 1 to 255 bytes and no control characters."]],
   ["invalid_line", ["Invalid line protocol", "The reason says what the sender must change."]],
-  ["second_database", ["Second database", "Give this database a device prefix in the gateway's configuration."]],
+  [
+    "second_database",
+    ["Second database", "Give this database a device prefix in the gateway's configuration, then replay."],
+  ],
   ["too_many_devices", ["Too many devices", "Delete devices or raise max_devices, and replay."]],
   ["too_many_metrics", ["Too many metrics", "A name may hold a changing value. If not, raise max_metrics and replay."]],
   ["invalid_value", ["Invalid value", "A value is a number of up to 64 bits, a boolean or text."]],
@@ -35,14 +41,32 @@ const CAUSES = new Map([
     ["Repeated hour", "The clocks showed these times twice. A replay places those that the order of arrival settles."],
   ],
   ["time_too_old", ["Time before 2000", "The device's clock is probably not set, or it sends its uptime."]],
-  ["time_in_future", ["Time in the future", "Set the device's clock. A replay stores these once their time has come."]],
+  [
+    "time_in_future",
+    [
+      "Time in the future",
+      "These times were still to come when they arrived, and waiting does not change that. If the device's clock is wrong, " +
+        "set it and dismiss them. If the gateway's timezone is wrong, correct it and replay. If its clock was behind, raise max_future and replay.",
+    ],
+  ],
   [
     "expired",
     ["Past retention", "These points are older than the gateway keeps. Lengthen its retention, then replay."],
   ],
   ["emptied", ["Emptied by a delete", "These messages held deleted readings, and could not be cut apart."]],
   ["no_metrics", ["No metrics", "These points hold nothing to store."]],
-  ["too_large", ["Too large", "These messages are over one of the gateway's limits."]],
+  [
+    "too_large",
+    [
+      "Too large",
+      "Of a message that was over max_message when it came, only the start is kept, and no replay can store it. " +
+        "Raise that limit or send smaller messages, then dismiss these.",
+    ],
+  ],
+  [
+    "conflict",
+    ["Conflict", "A replay overwrites no value and undoes no delete. Send these again to overwrite, or dismiss them."],
+  ],
 ]);
 
 /** @param {string} code @returns {{ title: string, advice: string }} */

@@ -1,6 +1,6 @@
 // One rejected message.
 
-import { fill, h } from "../dom.js";
+import { fill, h, icon } from "../dom.js";
 import { counted } from "../format.js";
 import { exactTime, localTime, millis } from "../time.js";
 import { copyButton } from "../widgets.js";
@@ -12,12 +12,12 @@ const PREVIEW_LENGTH = 200;
 /** A payload can have megabytes, which would stall the page. */
 const SHOWN_LENGTH = 20_000;
 
-/** @param {Reject} reject @returns {HTMLElement} */
-export function rejectItem(reject) {
+/** @param {Reject} reject @param {(id: string) => unknown} onDismiss @returns {HTMLElement} */
+export function rejectItem(reject, onDismiss) {
   const body = h("div", { class: "body" });
   return h(
     "details",
-    { class: "reject", toggle: () => body.hasChildNodes() || fill(body, ...particulars(reject)) },
+    { class: "reject", toggle: () => body.hasChildNodes() || fill(body, ...particulars(reject, onDismiss)) },
     h(
       "summary",
       {},
@@ -31,12 +31,13 @@ export function rejectItem(reject) {
   );
 }
 
-/** @param {Reject} reject @returns {HTMLElement[]} */
-function particulars(reject) {
+/** @param {Reject} reject @param {(id: string) => unknown} onDismiss @returns {HTMLElement[]} */
+function particulars(reject, onDismiss) {
   const isText = reject.payload_encoding === "utf8";
   const bytes = isText ? new Blob([reject.payload]).size : atob(reject.payload).length;
   const isCut = (isText ? reject.payload.length : bytes) > SHOWN_LENGTH;
   const facts = {
+    Id: reject.id,
     Arrived: exactTime(reject.at),
     Sender: reject.sender,
     Device: reject.device,
@@ -48,7 +49,17 @@ function particulars(reject) {
   );
   return [
     h("dl", {}, ...terms),
-    copyButton("copy", isText ? "Copy payload" : "Copy as Base64", () => reject.payload),
+    h(
+      "div",
+      { class: "toolbar" },
+      copyButton("copy", isText ? "Copy payload" : "Copy as Base64", () => reject.payload),
+      h(
+        "button",
+        { title: "Remove it from the log for good", click: () => onDismiss(reject.id) },
+        icon("close"),
+        "Dismiss",
+      ),
+    ),
     h("pre", { tabindex: 0, hidden: !bytes }, payloadText(reject, SHOWN_LENGTH)),
   ];
 }

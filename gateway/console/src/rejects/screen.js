@@ -1,10 +1,11 @@
 // The reject log, by cause. It holds still while it is read: counting a full log is real work.
 
 import * as api from "../api.js";
+import { isConnected, onConnectionChange } from "../connection.js";
 import { fill, h, icon } from "../dom.js";
 import { counted } from "../format.js";
 import { turns } from "../tasks.js";
-import { ErrorBanner, Pager, emptyState, loadingState } from "../widgets.js";
+import { ErrorBanner, Pager, confirmed, emptyState, loadingState } from "../widgets.js";
 import { causeLinks, describe, ignoredByRule } from "./causes.js";
 import { rejectItem } from "./item.js";
 
@@ -14,8 +15,9 @@ const REJECTS_PER_PAGE = 25;
 export function rejectsScreen(signal) {
   /** @type {string | null} */
   let code = null;
-  /** @type {api.Cause[] | null} */
-  let causes = null;
+  /** @type {Awaited<ReturnType<typeof api.causes>> | null} */
+  let counts = null;
+  let isChanging = false;
   const nextTurn = turns(signal);
   const banner = new ErrorBanner();
   const pager = new Pager(REJECTS_PER_PAGE, ["Newer", "Older"], load);
@@ -30,7 +32,7 @@ export function rejectsScreen(signal) {
       class: "primary",
       hidden: true,
       title: "Run every kept message through today's rules and settings",
-      click: replay,
+      click: () => change("Replaying…", async () => replaySummary(await api.replay())),
     },
     icon("replay"),
     "Replay all",
@@ -40,12 +42,13 @@ export function rejectsScreen(signal) {
     const turn = nextTurn();
     list.ariaBusy = "true";
     try {
-      const [page, counts, status] = await Promise.all([
-        api.rejects({ code, ...pager.query }, turn),
-        causes ? { causes } : api.causes(turn),
+      // The list ends where the count did, so that the two agree while more arrive.
+      const { causes, cursor } = (counts ??= await api.causes(turn));
+      const [page, status] = await Promise.all([
+        api.rejects({ code, ...pager.query, cursor: pager.query.cursor ?? cursor }, turn),
         api.status(turn),
       ]);
-      causes = counts.causes;
+      if (pager.leaveIfEmpty(page.rejects)) return;
       draw(page, causes);
       fill(ignored, ...ignoredByRule(status.ignored ?? {}));
       banner.clear();
@@ -64,39 +67,71 @@ export function rejectsScreen(signal) {
     fill(evictions, evicted > 0 && `${counted(evicted, "older reject")} had to go, to keep the log within its size.`);
     pager.show(next);
     if (rejects.length) {
-      const { title, advice } = describe(code ?? "");
-      fill(list, code && h("header", {}, h("h2", {}, title), h("p", {}, advice)), ...rejects.map(rejectItem));
+      const cause = causes.find((cause) => cause.code === code);
+      fill(list, cause ? causeHeader(cause) : null, ...rejects.map((reject) => rejectItem(reject, dismissOne)));
     } else {
       const promise = "A message that cannot be stored is kept here, with its cause and its payload.";
       fill(list, emptyState(causes.length ? "No rejects with this cause" : "No rejects", h("p", {}, promise)));
     }
   }
 
-  function refresh() {
-    causes = null;
-    pager.reset();
+  /** @param {api.Cause} cause @returns {HTMLElement} */
+  function causeHeader({ code, count }) {
+    const [{ title, advice }, before] = [describe(code), counts?.cursor ?? "0"];
+    const dismissAll = async () => {
+      const warning = "They leave the log for good, and no replay can store them then.";
+      if (!(await confirmed(`Dismiss ${counted(count, "reject")}?`, warning, "Dismiss"))) return;
+      await change("Dismissing…", async () => {
+        const { dismissed } = await api.dismissRejects({ code, before });
+        return `Dismissed ${counted(dismissed, "reject")}.`;
+      });
+    };
+    const button = h("button", { click: dismissAll }, `Dismiss all ${count.toLocaleString("en")}`);
+    return h("header", { class: "advice" }, h("h2", {}, title), button, h("p", {}, advice));
+  }
+
+  /** @param {string} id */
+  function dismissOne(id) {
+    return change("Dismissing…", async () => {
+      const isGone = (/** @type {api.ApiError} */ error) => (error.status === 404 ? true : Promise.reject(error));
+      return (await api.dismissReject(id).catch(isGone)) ? "That reject had already gone." : "Dismissed 1 reject.";
+    });
+  }
+
+  function recount() {
+    counts = null;
     return load();
   }
 
-  async function replay() {
-    if (replayButton.ariaDisabled) return;
-    replayButton.ariaDisabled = "true";
-    fill(outcome, "Replaying…");
+  function refresh() {
+    pager.reset();
+    return recount();
+  }
+
+  /** @param {string} progress @param {() => Promise<string>} work Changes the log, and says what came of it. */
+  async function change(progress, work) {
+    if (isChanging) return;
+    [isChanging, replayButton.ariaDisabled] = [true, "true"];
+    fill(outcome, progress);
     try {
-      const replayed = await api.replay();
-      await refresh();
-      fill(outcome, replaySummary(replayed));
+      const summary = await work();
+      await recount();
+      fill(outcome, summary);
     } catch (error) {
       fill(outcome);
       banner.show(/** @type {Error} */ (error));
     }
-    replayButton.ariaDisabled = null;
+    [isChanging, replayButton.ariaDisabled] = [false, null];
+    // The button that had the focus may have gone with its rejects.
+    if (document.activeElement === document.body) title.focus({ preventScroll: true });
   }
 
+  onConnectionChange(() => isConnected() && list.ariaBusy && recount(), signal);
+  const title = h("h1", { tabindex: -1 }, "Rejects");
   const heading = h(
     "div",
     { class: "heading" },
-    h("h1", { tabindex: -1 }, "Rejects"),
+    title,
     h("div", { class: "actions" }, h("button", { click: refresh }, "Refresh"), replayButton),
   );
   const columns = h(
@@ -110,8 +145,8 @@ export function rejectsScreen(signal) {
     element: h("div", { class: "screen" }, heading, banner.element, outcome, evictions, columns),
     show(params) {
       code = params.get("code") || null;
-      pager.reset();
-      load();
+      pager.restore();
+      recount();
     },
   };
 }

@@ -238,7 +238,7 @@ impl Message<'_> {
         counts.still_rejected += 1;
         let stored =
             if placed.stored > 0 { outcome.admitted.max(reject.stored) } else { reject.stored };
-        if code != reject.code || stored > reject.stored {
+        if code != reject.code || reason != reject.reason || stored > reject.stored {
             Reject { code: code.into(), stored, device, reason, ..reject }.add_to(&mut log.catalog);
         }
     }

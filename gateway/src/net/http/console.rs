@@ -18,6 +18,7 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed![
     "api.js",
+    "command-line.js",
     "connection.js",
     "device/chart.js",
     "device/charts.js",
@@ -37,8 +38,10 @@ const FILES: &[(&str, &str)] = embed![
     "device/traces.js",
     "dom.js",
     "exchange.js",
+    "fleet/count.js",
     "fleet/filters.js",
     "fleet/screen.js",
+    "fleet/selection.js",
     "fleet/table.js",
     "fleet/welcome.js",
     "format.js",

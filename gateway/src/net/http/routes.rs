@@ -73,6 +73,8 @@ pub fn router(
         in_step(route(Need::Admin, routes!(rejects::list), log)),
         route(Need::Admin, routes!(rejects::causes), log),
         route(Need::Admin, routes!(rejects::replay), &(ingest.clone(), stopping)),
+        route(Need::Admin, routes!(rejects::dismiss), ingest),
+        route(Need::Admin, routes!(rejects::dismiss_one), ingest),
         route(Need::Nothing, routes!(tokens::admin_file), &monitor.folder),
         route(
             Need::AdminToken,

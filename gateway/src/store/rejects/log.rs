@@ -1,4 +1,4 @@
-//! Adding to the log, paging through it and expiring it.
+//! Adding to the log, paging through it and removing from it.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -79,17 +79,30 @@ impl RejectLog {
         }
     }
 
-    /// Removes the rejects that arrived before `end`, but for those with the code `spared`. False if there were none.
-    pub async fn expire(&self, end: i64, spared: &str) -> Result<bool, Error> {
+    /// Removes the rejects that arrived before `end` and whose code `is_chosen`, and counts them.
+    pub async fn remove_before(
+        &self,
+        end: i64,
+        is_chosen: impl Fn(&str) -> bool,
+    ) -> Result<u64, Error> {
         let index = record::index(&*self.engine, end, Order::Ascending, REJECTS_PER_PAGE);
-        let (mut index, mut has_removed) = (pin!(index), false);
+        let (mut index, mut removed) = (pin!(index), 0);
         while let Some(mut entries) = index.try_next().await? {
-            entries.retain(|entry| entry.code != spared);
-            has_removed |= !entries.is_empty();
-            let removals = Vec::from_iter(entries.iter().flat_map(record::IndexEntry::removal));
-            self.engine.catalog_write(removals).await?;
+            entries.retain(|entry| is_chosen(&entry.code));
+            removed += self.remove_entries(&entries).await?;
         }
-        Ok(has_removed)
+        Ok(removed)
+    }
+
+    /// Removes the reject with this id, and counts it if it was there.
+    pub async fn remove(&self, id: i64) -> Result<u64, Error> {
+        self.remove_entries(&record::index_at(&*self.engine, &[id]).await?).await
+    }
+
+    async fn remove_entries(&self, entries: &[record::IndexEntry]) -> Result<u64, Error> {
+        let removals = Vec::from_iter(entries.iter().flat_map(record::IndexEntry::removal));
+        self.engine.catalog_write(removals).await?;
+        Ok(entries.len() as u64)
     }
 
     /// Up to `limit` rejects that arrived before `cursor`, newest first. With a `code`, only those that have it.

@@ -54,6 +54,8 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /api/v1/rejects", "", "", ["a"; 2]),
     ("GET /api/v1/rejects/causes", "", "", ["a"; 2]),
     ("POST /api/v1/rejects/replay", "", "", ["a"; 2]),
+    ("DELETE /api/v1/rejects", "code=no_rule", "", ["a"; 2]),
+    ("DELETE /api/v1/rejects/{reject}", "", "", ["a"; 2]),
     ("GET /api/v1/tokens", "", "", ["a"; 2]),
     ("POST /api/v1/tokens", "", r#"{"kind":"admin"}"#, ["a"; 2]),
     ("DELETE /api/v1/tokens/{id}", "", "", ["a"; 2]),
@@ -95,6 +97,7 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
                 let text = text
                     .replace("{device}", device)
                     .replace("{name}", "main.js")
+                    .replace("{reject}", "1")
                     .replace("{loss}", "1");
                 text.replace("{id}", spare["id"].as_str().unwrap())
             };
@@ -102,7 +105,7 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
             for (letter, token) in &callers {
                 let (status, answer) = call(&gateway, token, &request, &fill(body));
                 let expected: &[u16] = match letter {
-                    'a' if route.ends_with("/accept") => &[404],
+                    'a' if route.ends_with("/accept") || route.ends_with("{reject}") => &[404],
                     // HBase has backups of its own.
                     _ if allowed.contains(*letter) => &[200, 201, 202, 204, 501],
                     '-' | 'x' => &[401],

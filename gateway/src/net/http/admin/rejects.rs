@@ -1,10 +1,11 @@
-//! Reading, counting and replaying the reject log.
+//! Reading, counting, replaying and dismissing from the reject log.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,7 @@ use utoipa::ToSchema;
 
 use crate::base::limits::PAGE_MAX;
 use crate::base::time;
-use crate::ingest::{Ingest, Replayed};
+use crate::ingest::{Dismissal, Ingest, Replayed};
 use crate::net::http::request::params::{Params, query_params};
 use crate::net::http::response::problem::Problem;
 use crate::store::rejects::{Reject, RejectLog};
@@ -119,6 +120,8 @@ pub async fn replay(
 pub struct CauseList {
     /// The commonest first.
     causes: Vec<CauseCount>,
+    /// As the `cursor` of a list or the `before` of a dismissal, it leaves out what arrived after the count.
+    cursor: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -139,8 +142,10 @@ pub async fn causes(
     params: Params,
 ) -> Result<Json<CauseList>, Problem> {
     params.finish()?;
-    let tallies = log.tallies().await?.into_iter();
+    let tallies = log.tallies().await?;
+    let cursor = tallies.values().map(|tally| tally.last_at + 1).max().unwrap_or(0).to_string();
     let mut causes: Vec<_> = tallies
+        .into_iter()
         .map(|(code, tally)| CauseCount {
             code,
             count: tally.count,
@@ -148,5 +153,66 @@ pub async fn causes(
         })
         .collect();
     causes.sort_by_key(|cause| Reverse(cause.count));
-    Ok(Json(CauseList { causes }))
+    Ok(Json(CauseList { causes, cursor }))
+}
+
+/// Dismiss a reject
+///
+/// It leaves the log for good. What was stored of its message stays.
+#[utoipa::path(
+    delete, path = "/api/v1/rejects/{reject}", operation_id = "dismiss_reject", tag = "rejects",
+    params(("reject" = String, Path, description = "Its `id`.", example = "1741944413000000000")),
+    responses(
+        (status = 204, description = "Dismissed"),
+        (status = 404, description = "There is no such reject"),
+    ),
+)]
+pub async fn dismiss_one(
+    State(ingest): State<Arc<Ingest>>,
+    Path(id): Path<String>,
+    params: Params,
+) -> Result<StatusCode, Problem> {
+    params.finish()?;
+    let unknown = || Problem::new(StatusCode::NOT_FOUND, "there is no reject with this id");
+    let id = id.parse().map_err(|_| unknown())?;
+    (ingest.dismiss(Dismissal::Id(id)).await? > 0)
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(unknown)
+}
+
+query_params! {
+    struct DismissQuery {
+        /// Only rejects with this code.
+        #[param(example = "invalid_json")]
+        code: Option<String> = text(),
+        /// Only rejects with a lower id. The `cursor` of the causes covers all that they count.
+        #[param(value_type = String, example = "1741944413000000000")]
+        before: Option<i64> = parsed(str::parse),
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Dismissed {
+    dismissed: u64,
+}
+
+/// Dismiss many rejects
+///
+/// It needs `code` or `before`. They leave the log for good, and what was stored of their messages stays.
+#[utoipa::path(
+    delete, path = "/api/v1/rejects", operation_id = "dismiss_rejects", tag = "rejects",
+    params(DismissQuery),
+    responses((status = 200, description = "How many there were", body = Dismissed)),
+)]
+pub async fn dismiss(
+    State(ingest): State<Arc<Ingest>>,
+    mut params: Params,
+) -> Result<Json<Dismissed>, Problem> {
+    let DismissQuery { code, before } = params.take()?;
+    params.finish()?;
+    if code.is_none() && before.is_none() {
+        return Err(Problem::bad_request("say what to dismiss with code or before"));
+    }
+    let end = before.unwrap_or(i64::MAX);
+    Ok(Json(Dismissed { dismissed: ingest.dismiss(Dismissal::Before { end, code }).await? }))
 }

@@ -7,6 +7,7 @@ use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use saltline_engine::Latest;
 use serde::Serialize;
@@ -29,11 +30,17 @@ use crate::query::{
     Condition, LatestPage, LatestQuery, Member, Parts, Queries, QueryError, Selection, Values,
 };
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 pub struct DevicePage {
     pub devices: Vec<Device>,
     /// The `cursor` of the following page.
     pub next: Option<String>,
+    /// Only with `total=true`: how many devices are selected, on all pages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<usize>,
+    /// Only with `total=true`: how many of them come before this page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<usize>,
     /// Only in a partial answer: what it may lack.
     #[serde(skip_serializing_if = "Option::is_none")]
     partial: Option<Vec<GapView>>,
@@ -83,10 +90,17 @@ impl Device {
     }
 }
 
+query_params! {
+    struct Total {
+        /// Also counts the selected devices, which reads them all.
+        total: bool = flag(),
+    }
+}
+
 /// List devices
 #[utoipa::path(
     get, path = "/api/v1/devices", operation_id = "list_devices", tag = "devices",
-    params(Devices, Paging, Epoch, Partiality),
+    params(Devices, Paging, Total, Epoch, Partiality),
     responses(
         (status = 200, description = "By id, 1,000 a page by default", body = DevicePage),
         (status = 404, description = "A `device` is unknown"),
@@ -100,15 +114,19 @@ pub async fn list(
     let selection = params.take::<Devices>()?.within(&caller.rights)?;
     let (Paging { limit, cursor }, Epoch { epoch }) = (params.take()?, params.take()?);
     let (limit, partial) = (limit.unwrap_or(DEFAULT_PAGE), Partiality::take(&mut params)?);
+    let Total { total: is_counted } = params.take()?;
     params.finish()?;
 
     queries.check_vanished(&selection, partial.as_ref()).await?;
+    let counting = is_counted.then(|| queries.count_devices(selection.clone(), cursor.as_deref()));
+    let (total, skipped) = OptionFuture::from(counting).await.transpose()?.unzip();
     let selected = queries.select(selection, cursor.as_deref(), limit + 1).await?;
     let (members, next) = selected.page(limit).await?;
     let answer = queries.compute(move || {
         let devices = members.into_iter().map(|member| Device::new(member, None, epoch)).collect();
         let (next, partial) = (next.map(|id| id.to_string()), gaps::views(partial.as_ref(), epoch));
-        Json(DevicePage { devices, next, partial, unknown_metrics: None }).into_response()
+        Json(DevicePage { devices, next, total, skipped, partial, unknown_metrics: None })
+            .into_response()
     });
     Ok(answer.await?)
 }
@@ -237,6 +255,7 @@ pub async fn list_latest(
                 next: Some(member.id.to_string()),
                 partial: gaps::views(query.partial.as_ref(), epoch),
                 unknown_metrics: unknown_metrics.clone(),
+                ..DevicePage::default()
             };
             return Ok(in_parts(queries.0, parts, epoch, frame));
         }
@@ -246,7 +265,8 @@ pub async fn list_latest(
         let device = |(member, latest)| Device::new(member, Some(latest), epoch);
         let devices = found.into_iter().map(device).collect();
         let partial = gaps::views(query.partial.as_ref(), epoch);
-        Json(DevicePage { devices, next, partial, unknown_metrics }).into_response()
+        Json(DevicePage { devices, next, partial, unknown_metrics, ..DevicePage::default() })
+            .into_response()
     });
     Ok(answer.await?)
 }

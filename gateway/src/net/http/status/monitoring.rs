@@ -33,8 +33,9 @@ pub struct Monitor {
     pub engine: Arc<dyn Engine>,
     pub rejects: Arc<RejectLog>,
     pub folder: Arc<Path>,
-    /// The plain MQTT listener, if it is on.
+    pub http: SocketAddr,
     pub mqtt: Option<SocketAddr>,
+    pub mqtts: Option<SocketAddr>,
     pub started: Instant,
 }
 
@@ -85,8 +86,12 @@ fn folder_bytes(folder: &Path) -> u64 {
 #[derive(Serialize, ToSchema)]
 pub struct Status {
     version: &'static str,
-    /// `HOST:PORT` of the MQTT listener, if it is on.
+    /// `HOST:PORT` of the plain HTTP listener.
+    http: String,
+    /// That of the plain MQTT listener, if it is on.
     mqtt: Option<String>,
+    /// That of MQTT over TLS, if it is on.
+    mqtts: Option<String>,
     /// The gateway's clock, as RFC 3339.
     now: String,
     uptime_seconds: f64,
@@ -124,7 +129,9 @@ pub async fn status(
     Ok(Json(Status {
         losses: monitor.engine.losses().iter().filter(concerns_caller).count(),
         version: env!("CARGO_PKG_VERSION"),
+        http: monitor.http.to_string(),
         mqtt: monitor.mqtt.map(|address| address.to_string()),
+        mqtts: monitor.mqtts.map(|address| address.to_string()),
         now: time::rfc3339(time::now()),
         uptime_seconds: monitor.started.elapsed().as_secs_f64(),
         token_kind: (!caller.is_open()).then_some(caller.rights.kind),
