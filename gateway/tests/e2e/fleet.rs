@@ -187,8 +187,11 @@ fn the_command_line_and_the_sdk_ask_about_fleets() {
 #[test]
 fn a_total_counts_the_whole_selection_and_what_lies_before_the_page() {
     let gateway = Gateway::start();
-    let line = |n| format!("m,device=d{n:03},half={} v=1\n", n % 2);
+    let line = |n| format!("m,device=d{n:03} v=1\n");
     write_lines(&gateway, &String::from_iter((0..300).map(line)));
+    for device in ["d009", "d010", "d199", "d209"] {
+        tag(&gateway, device, r#"{"site":"north"}"#);
+    }
     let counts = |query: &str| {
         let page = gateway.json(&format!("/devices?limit=2&{query}"));
         json!([page["total"], page["skipped"]])
@@ -196,6 +199,6 @@ fn a_total_counts_the_whole_selection_and_what_lies_before_the_page() {
     assert_eq!(counts(""), json!([null, null]));
     assert_eq!(counts("total=true"), json!([300, 0]));
     assert_eq!(counts("total=true&cursor=d199"), json!([300, 200]));
-    assert_eq!(counts("total=true&cursor=d199&tag=half:1&search=9"), json!([42, 28]));
+    assert_eq!(counts("total=true&cursor=d199&tag=site:north&search=9"), json!([3, 2]));
     assert_eq!(counts("total=true&silent=1h"), json!([0, 0]));
 }
