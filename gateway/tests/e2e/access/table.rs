@@ -63,6 +63,8 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /api/v1/rejects", "", "", ["a"; 2]),
     ("GET /api/v1/rejects/causes", "", "", ["a"; 2]),
     ("POST /api/v1/rejects/replay", "", "", ["a"; 2]),
+    ("DELETE /api/v1/rejects", "code=no_rule", "", ["a"; 2]),
+    ("DELETE /api/v1/rejects/{reject}", "", "", ["a"; 2]),
     ("GET /api/v1/tokens", "", "", ["a"; 2]),
     ("POST /api/v1/tokens", "", r#"{"kind":"admin"}"#, ["a"; 2]),
     ("DELETE /api/v1/tokens/{id}", "", "", ["a"; 2]),
@@ -106,6 +108,7 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
                     .replace("{name}", "main.js")
                     .replace("{alert}", device)
                     .replace("{incident}", "1")
+                    .replace("{reject}", "1")
                     .replace("{loss}", "1");
                 text.replace("{id}", spare["id"].as_str().unwrap())
             };
@@ -113,7 +116,7 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
             for (letter, token) in &callers {
                 let (status, answer) = call(&gateway, token, &request, &fill(body));
                 let expected: &[u16] = match letter {
-                    'a' if route.ends_with("/accept") || route.ends_with("/acknowledge") => &[404],
+                    'a' if ["/accept", "/acknowledge", "{reject}"].iter().any(|end| route.ends_with(end)) => &[404],
                     // HBase has backups of its own.
                     _ if allowed.contains(*letter) => &[200, 201, 202, 204, 501],
                     '-' | 'x' => &[401],
