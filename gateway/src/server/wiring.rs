@@ -80,6 +80,9 @@ pub async fn start(
     let live = Arc::new(Live::new(pools.backlogs.clone(), metrics.live_readers.clone()));
     let decoder = settings.decoder();
     let news = engine.is_shared().then(|| Arc::new(SeriesNews::new(engine.clone())));
+    if let Some(news) = &news {
+        until_stopped(live.clone().hear_deletes(news.clone()).boxed());
+    }
     let index = SeriesIndex::new(engine.clone(), retention.clone(), &decoder.line, news.clone());
     let index = Arc::new(index);
     let options = ingest::Options {

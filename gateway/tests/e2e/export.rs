@@ -200,6 +200,35 @@ fn names_that_differ_only_in_letter_case_go_back_in() {
 }
 
 #[test]
+fn no_name_of_a_metric_makes_a_file_go_back_in_as_something_else() {
+    let names = [
+        "device Device device_id time ts timestamp date year month day hour minute second ms tz",
+        "sensor station host id name metric value unit entity_id state tag:site",
+        "_time _measurement _field _value result table _start",
+        "Temp:1 temp:2",
+    ];
+    let (gateway, other) = (Gateway::start(), Gateway::start());
+    let file = gateway.folder.path().join("file.csv");
+    for (index, names) in names.into_iter().enumerate() {
+        let [read, exported] = ["read", "exported"].map(|way| format!("{way}-{index}"));
+        for (device, step) in [&read, &exported].into_iter().cartesian_product(1..4) {
+            let value = |at| if at % 2 == 0 { json!(format!("x{step}")) } else { json!(step) };
+            let metrics: Value = names.split(' ').zip((0..).map(value)).collect();
+            let point = json!({ "ts": 1_700_000_000 + step, "metrics": metrics });
+            gateway.write(device, &point.to_string());
+        }
+        let path = format!("/devices/{read}/points?from=0&format=csv&with_device");
+        for (device, text) in
+            [(&read, gateway.text(&path)), (&exported, gateway.stdout(&["export", &exported]))]
+        {
+            fs::write(&file, &text).unwrap();
+            other.stdout(&["import", file.to_str().unwrap()]);
+            assert_eq!(other.points(device), gateway.points(device), "{text}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs python3 with duckdb and pyarrow"]
 fn duckdb_and_arrow_read_every_format() {
     let gateway = awkward_gateway();

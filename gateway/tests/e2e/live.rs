@@ -160,6 +160,18 @@ fn on_hbase_a_reader_sees_what_another_gateway_stores() {
         gateway.write("a", &sent.to_string());
         assert_eq!(events.point(), sent);
     }
+    assert_eq!(there.call(Method::DELETE, "/devices/a/points?from=0", "").0, 204);
+    assert_eq!(events.next().unwrap().0, "deleted");
+}
+
+#[test]
+fn a_reader_is_told_of_a_delete() {
+    let gateway = Gateway::start();
+    gateway.write("a", &point(0, json!({ "n": 0 })).to_string());
+    let mut events = Events::ready(&gateway, "");
+    let path = format!("/devices/a/points?to={}&from={START}", START + 1);
+    assert_eq!(gateway.call(Method::DELETE, &path, "").0, 204);
+    assert_eq!(events.next().unwrap(), ("deleted".into(), json!({})));
 }
 
 /// `saltline query a --follow`, with its output and its remarks in the order in which a terminal shows them.

@@ -195,6 +195,7 @@ pub fn is_version(name: &str) -> bool {
 pub fn is_reserved(name: &str, all: &[impl AsRef<str>]) -> bool {
     let has = |test: fn(&str) -> bool| all.iter().any(|other| test(other.as_ref()));
     name.eq_ignore_ascii_case("ts")
+        || name == "_time"
         || is_device(name)
         || name.starts_with(TAG_PREFIX)
         || (is_value(name) && has(|other| is_series_label(other) || plain(other) == "id"))

@@ -31,6 +31,7 @@ pub enum Event {
     /// The past has been sent.
     Ready,
     Gap(Gap),
+    Deleted,
 }
 
 pub struct Follower {
@@ -162,8 +163,13 @@ impl Follower {
 
     fn take(&mut self, entry: Entry) -> Event {
         let may_repeat = self.overlap > 0 || self.is_shared;
-        self.overlap = self.overlap.saturating_sub(1);
+        self.overlap = self.overlap.saturating_sub(usize::from(!matches!(entry, Entry::Deleted)));
         match entry {
+            Entry::Deleted => {
+                // A deleted point that is stored again is news.
+                self.sent.forget_values();
+                Event::Deleted
+            }
             Entry::Gap(gap) => Event::Gap(gap),
             Entry::Points(batch) if may_repeat => {
                 let points = self.sent.news(points_of_batch(&batch, &self.scan));

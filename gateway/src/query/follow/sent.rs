@@ -43,6 +43,10 @@ impl Sent {
         points
     }
 
+    pub(super) fn forget_values(&mut self) {
+        self.values.clear();
+    }
+
     pub(super) fn forget_before(&mut self, time: i64) {
         self.values = self.values.split_off(&(time, 0));
         self.complete_from = self.complete_from.max(time);

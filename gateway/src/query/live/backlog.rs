@@ -42,6 +42,8 @@ impl Gap {
 pub enum Entry {
     Points(Arc<Batch>),
     Gap(Gap),
+    /// Any of the points that were stored before may be gone.
+    Deleted,
 }
 
 pub struct Backlog {
@@ -51,6 +53,8 @@ pub struct Backlog {
 
 struct Queue {
     entries: VecDeque<Entry>,
+    /// How many entries came before the last delete. It takes no entry itself, so deletes cannot pile up.
+    before_delete: Option<usize>,
     waiting: Held,
     /// For the entry that was popped last, as the events that it becomes.
     sending: Held,
@@ -59,7 +63,7 @@ struct Queue {
 impl Backlog {
     pub fn new(backlogs: &Arc<Pool>) -> Self {
         let (waiting, sending) = (backlogs.hold(0), backlogs.hold(0));
-        let queue = Queue { entries: VecDeque::new(), waiting, sending };
+        let queue = Queue { entries: VecDeque::new(), before_delete: None, waiting, sending };
         Self { queue: Mutex::new(queue), grown: Notify::new() }
     }
 
@@ -80,11 +84,22 @@ impl Backlog {
         self.grown.notify_one();
     }
 
+    pub fn note_delete(&self) {
+        let mut queue = self.queue.lock();
+        queue.before_delete = Some(queue.entries.len());
+        drop(queue);
+        self.grown.notify_one();
+    }
+
     /// Points whose events would not fit in the budget come as a gap.
     pub fn pop(&self) -> Option<Entry> {
         let entry = {
-            let Queue { entries, waiting, sending } = &mut *self.queue.lock();
+            let Queue { entries, before_delete, waiting, sending } = &mut *self.queue.lock();
             sending.resize(0);
+            match before_delete.take() {
+                Some(0) => return Some(Entry::Deleted),
+                count => *before_delete = count.map(|count| count - 1),
+            }
             let entry = entries.pop_front()?;
             if let Entry::Points(points) = &entry {
                 waiting.resize(waiting.bytes() - points.bytes() - OVERHEAD_BYTES);

@@ -1,6 +1,7 @@
 //! The readers of each device.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
@@ -12,6 +13,9 @@ use crate::base::budget::Pool;
 use crate::base::limits::LIVE_READERS_MAX;
 use crate::ingest::{Stored, WriteListener};
 use crate::query::QueryError;
+use crate::store::series_news::{Bookmarks, SeriesNews};
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// Who follows which device.
 pub struct Live {
@@ -43,10 +47,26 @@ impl Live {
         readers.entry(device.clone()).or_default().push(backlog.clone());
         Ok(Subscription { live: self.clone(), device, backlog })
     }
+
+    /// On a shared store, passes on the other gateways' deletes until it is dropped.
+    pub async fn hear_deletes(self: Arc<Self>, news: Arc<SeriesNews>) {
+        let mut marks = Bookmarks::default();
+        loop {
+            let read = news.read(&mut marks, |(device, has_lost_names), is_own| {
+                if has_lost_names && !is_own {
+                    self.deleted(&device);
+                }
+            });
+            if let Err(error) = read.await {
+                tracing::debug!("the other gateways' deletes cannot be read: {error}");
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
 }
 
 impl WriteListener for Live {
-    /// Gives each reader its device's share  of the write. It never waits for a reader.
+    /// Gives each reader its device's share of the write. It never waits for a reader.
     fn stored(&self, write: &Stored<'_>) {
         let readers = self.readers.read();
         if readers.is_empty() {
@@ -63,6 +83,10 @@ impl WriteListener for Live {
             readers[device].iter().for_each(|backlog| backlog.push(&share, gap));
         }
     }
+
+    fn deleted(&self, device: &str) {
+        self.readers.read().get(device).into_iter().flatten().for_each(|it| it.note_delete());
+    }
 }
 
 impl Drop for Subscription {
@@ -74,5 +98,59 @@ impl Drop for Subscription {
         if backlogs.is_empty() {
             readers.remove(&self.device);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use saltline_engine::embedded::{Embedded, Options};
+    use saltline_engine::{Catalog, Cell, Cells, Row, Shape};
+    use tokio::time::timeout;
+
+    use super::*;
+    use crate::base::budget::Pools;
+    use crate::base::metrics::Source;
+    use crate::query::live::Entry;
+
+    fn live() -> Arc<Live> {
+        Arc::new(Live::new(Pools::split(64 << 20).backlogs, Gauge::default()))
+    }
+
+    #[test]
+    fn a_slow_reader_is_told_of_its_deletes_once_and_after_the_points_before_them() {
+        let (live, mut points, mut cells) = (live(), Batch::default(), Cells::default());
+        cells.push(Cell::Bool(true));
+        points.push("a", Row::new(1, &Shape::new(["on"]).unwrap(), &cells));
+        let write = Stored { points: &points, source: Source::Http, sync_time: Duration::ZERO };
+        let reader = live.subscribe("a".into()).unwrap();
+        for device in ["a", "a", "b"] {
+            live.stored(&write);
+            live.deleted(device);
+        }
+        let deletes = std::iter::from_fn(|| reader.backlog.pop());
+        let deletes = Vec::from_iter(deletes.map(|entry| matches!(entry, Entry::Deleted)));
+        assert_eq!(deletes, [false, false, true, false]);
+    }
+
+    #[tokio::test]
+    async fn a_reader_is_told_of_another_gateways_delete() {
+        let folder = tempfile::tempdir().unwrap();
+        let catalog: Arc<dyn Catalog> =
+            Arc::new(Embedded::open(folder.path(), Options::default()).await.unwrap());
+        let [here, there] = [(); 2].map(|()| Arc::new(SeriesNews::new(catalog.clone())));
+        let live = live();
+        let [deleted, tagged] = ["a", "b"].map(|device| live.subscribe(device.into()).unwrap());
+        tokio::spawn(live.hear_deletes(here));
+        // Again and again, since news from before the first look is passed over.
+        let told = async {
+            while deleted.backlog.pop().is_none() {
+                there.add("a", true);
+                there.add("b", false);
+                there.announce().await.unwrap();
+                _ = timeout(LOOK_EVERY, deleted.backlog.grown.notified()).await;
+            }
+        };
+        timeout(60 * LOOK_EVERY, told).await.unwrap();
+        assert!(tagged.backlog.pop().is_none());
     }
 }

@@ -34,7 +34,8 @@ query_params! {
 /// Follow a device
 ///
 /// Each stored point is an unnamed event. `last` or `from` sends that past first, and `ready` ends it.
-/// `gap` tells a slow reader how many points it `missed`, `from` and `to`. `failure` has a `detail`.
+/// `gap` tells a slow reader how many points it `missed`, `from` and `to`. `deleted` says that points
+/// which were sent before may be gone. `failure` has a `detail`.
 #[utoipa::path(
     get, path = "/api/v1/devices/{device}/live", operation_id = "follow", tag = "points",
     params(DeviceId, Start, Metrics, Epoch, Wait, Partiality),
@@ -114,6 +115,7 @@ fn write_event(event: &Event, partial: Option<&Partial>, epoch: Option<Unit>, ou
             let _ = serde_json::to_writer(&mut *out, &BTreeMap::from_iter(lacking));
             out.extend_from_slice(b"\n\n");
         }
+        Event::Deleted => out.extend_from_slice(b"event: deleted\ndata: {}\n\n"),
         Event::Gap(gap) => {
             out.extend(format!("event: gap\ndata: {{\"missed\":{},\"from\":", gap.missed).bytes());
             write_json_time(gap.from, epoch, out);

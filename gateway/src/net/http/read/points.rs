@@ -35,6 +35,8 @@ query_params! {
         /// `json` by default.
         #[param(inline)]
         format: Option<Format> = choice(),
+        /// Starts CSV with a column `device`, so that an import needs no flag.
+        with_device: bool = flag(),
         /// The most points in a page. Without it the whole range streams.
         #[param(minimum = 1, example = 1)]
         limit: Option<usize> = count(usize::MAX),
@@ -88,7 +90,10 @@ pub async fn read(
     let unknown = queries.unknown_metrics(Selection::of(device.clone()), unseen).await?;
     let unknown = Bytes::from(unknown::member(unknown));
     let width = columns.len();
-    let encoder = Encoder::new(format, order, epoch, columns);
+    let mut encoder = Encoder::new(format, order, epoch, columns);
+    if layout.with_device {
+        encoder.name_device(&device);
+    }
     let mut head = Vec::new();
     encoder.begin(&device, &mut head);
 

@@ -8,6 +8,7 @@ use saltline_engine::{Cell, Chunk, Column, Error, Order};
 use crate::base::csv_text;
 use crate::base::time::{self, Unit};
 use crate::decode::file::names::is_reserved;
+use crate::decode::file::twins;
 
 /// CSV has no place for `next`, so it goes here.
 pub const NEXT_HEADER: &str = "saltline-next";
@@ -32,6 +33,8 @@ pub struct Encoder {
     order: Order,
     epoch: Option<Unit>,
     csv_columns: Vec<Arc<str>>,
+    /// What comes before the time in each row of CSV.
+    csv_device: Vec<u8>,
     has_points: bool,
 }
 
@@ -42,19 +45,27 @@ impl Encoder {
         epoch: Option<Unit>,
         csv_columns: Vec<Arc<str>>,
     ) -> Self {
-        Self { format, order, epoch, csv_columns, has_points: false }
+        Self { format, order, epoch, csv_columns, csv_device: Vec::new(), has_points: false }
+    }
+
+    /// Starts CSV with a column for the device, as an export does.
+    pub fn name_device(&mut self, device: &str) {
+        csv_text::write_field(device, &mut self.csv_device);
+        self.csv_device.push(b',');
     }
 
     pub fn begin(&self, device: &str, out: &mut Vec<u8>) {
         if self.format == Format::Csv {
+            if !self.csv_device.is_empty() {
+                out.extend_from_slice(b"device,");
+            }
             out.extend_from_slice(TIME_COLUMN.as_bytes());
-            for name in &self.csv_columns {
+            for (name, stem) in self.csv_columns.iter().zip(twins::unnumbered(&self.csv_columns)) {
+                let is_marked = stem.is_some()
+                    || is_reserved(name, &self.csv_columns)
+                    || csv_text::needs_apostrophe(name);
                 out.push(b',');
-                csv_text::write_marked(
-                    name,
-                    is_reserved(name, &self.csv_columns) || csv_text::needs_apostrophe(name),
-                    out,
-                );
+                csv_text::write_marked(name, is_marked, out);
             }
             return out.push(b'\n');
         }
@@ -156,6 +167,7 @@ impl Encoder {
             ));
         }
         for row in self.rows(chunk) {
+            out.extend_from_slice(&self.csv_device);
             write_csv_time(chunk.times[row], self.epoch, out);
             for column in &columns {
                 out.push(b',');
