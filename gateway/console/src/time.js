@@ -45,10 +45,37 @@ export function localTime(time) {
   return shifted.toISOString().slice(0, 19).replace("T", " ");
 }
 
+/** @param {string} local A time as `localTime` writes it. @returns {number[]} Two where the clocks repeat it, and none where they skip it. */
+export function timesOf(local) {
+  const wall = Date.parse(`${local.replace(" ", "T")}Z`);
+  const offsets = new Set([wall - DAY, wall + DAY].map((time) => new Date(time).getTimezoneOffset()));
+  return [...offsets]
+    .filter((offset) => new Date(wall + offset * MINUTE).getTimezoneOffset() === offset)
+    .map((offset) => wall + offset * MINUTE);
+}
+
+/** ` +02:00` for a time that the browser's zone has twice, and else nothing. @param {number} time @returns {string} */
+export function offsetIfRepeated(time) {
+  if (timesOf(localTime(time)).length < 2) return "";
+  const minutes = new Date(time).getTimezoneOffset();
+  return ` ${minutes > 0 ? "-" : "+"}${rfc3339(Math.abs(minutes) * MINUTE).slice(11, 16)}`;
+}
+
 /** The local time with every digit. @param {string} ts @param {number} decimals At least so many. @returns {string} */
 export function exactTime(ts, decimals = 0) {
-  const digits = fraction(ts).padEnd(decimals, "0");
-  return localTime(Date.parse(`${ts.slice(0, 19)}Z`)) + (digits && `.${digits}`);
+  const [time, digits] = [Date.parse(`${ts.slice(0, 19)}Z`), fraction(ts).padEnd(decimals, "0")];
+  return localTime(time) + (digits && `.${digits}`) + offsetIfRepeated(time);
+}
+
+/** `2025-03-14 09:00 – 21:00`, as finely as its length asks for. @param {{ from: number, to: number }} span @returns {string} */
+export function spanText({ from, to }) {
+  /** @param {number} unit @param {number} longest @returns {boolean} */
+  const splits = (unit, longest) => to - from < longest && [from, to].some((time) => time % unit);
+  const length = splits(SECOND, 10 * SECOND) ? 23 : splits(MINUTE, DAY) ? 19 : 16;
+  const [start, end] = [from, to].map(
+    (time) => (localTime(time) + new Date(time).toISOString().slice(19)).slice(0, length) + offsetIfRepeated(time),
+  );
+  return `${start} – ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end}`;
 }
 
 /** Rounded down to one unit. @param {number} length @returns {string} */

@@ -2,14 +2,17 @@
 
 import { h, refill } from "../dom.js";
 import { rounded, valueText } from "../format.js";
-import { exactTime } from "../time.js";
+import { exactTime, spanText } from "../time.js";
 import { ageView, valueView } from "../widgets.js";
+import { Palette } from "./states.js";
 import { TimePlot } from "./time-plot.js";
+import { isBlank } from "./traces.js";
 
 /** @typedef {import("./traces.js").Trace} Trace */
 
 export class Chart {
   #readout = h("div", { class: "readout" });
+  #legend = h("ul", { class: "legend", "aria-label": "States" });
   #note = h("p", { class: "note" });
   /** @type {import("../api.js").Latest | undefined} */
   #latest;
@@ -21,8 +24,9 @@ export class Chart {
     this.element = h(
       "section",
       { class: `chart ${trace.kind}-chart`, "aria-label": name },
-      h("header", {}, h("h2", { title: name }, h("bdi", {}, name)), this.#readout),
+      h("header", {}, h("h2", {}, h("bdi", {}, name)), this.#readout),
       this.plot.element,
+      this.#legend,
       this.#note,
     );
   }
@@ -34,7 +38,9 @@ export class Chart {
   show(trace, latest, marks) {
     this.trace = trace;
     this.#latest = latest;
-    refill(this.#note, trace.note || (trace.readings.length ? null : "No values in this range"));
+    const isHeld = trace.kind === "number" && trace.steps;
+    refill(this.#note, trace.note || (isBlank(trace) ? "No values in this range" : isHeld ? "Held between readings" : null));
+    refill(this.#legend, ...(trace.kind === "state" ? new Palette(trace).legend() : []));
     this.plot.show([trace], marks);
   }
 
@@ -44,12 +50,12 @@ export class Chart {
     if (time === null) return this.#showLatest();
     const reading = this.plot.readingAt(this.trace, time);
     if (!reading) return refill(this.#readout, h("strong", { class: "muted" }, "–"), h("span", {}, "no reading"));
-    const { ts, value, min, max, isMixed } = reading;
+    const { ts, end, value, min, max, isMixed } = reading;
     const isMean = min !== undefined && max !== undefined && min !== max;
     refill(
       this.#readout,
       isMixed ? h("strong", {}, "changing") : headline(isMean ? Number(rounded(Number(value))) : value),
-      h("span", {}, isMean && "mean, ", exactTime(ts)),
+      h("span", {}, isMean && "mean, ", end ? spanText({ from: reading.time, to: end }) : exactTime(ts)),
       isMean && extremes(min, max),
     );
   }

@@ -7,7 +7,6 @@ import { ZONE, duration, localTime } from "../time.js";
 import { Chart } from "./chart.js";
 import { repaint, ruler } from "./plot.js";
 import { TimeRange, between } from "./range.js";
-import { tracesOf } from "./traces.js";
 
 /** @typedef {import("./traces.js").Trace} Trace */
 
@@ -31,6 +30,7 @@ export class Charts {
   #ruler = ruler(this.#rulerBox, () => this.#span);
   #date = h("span", { title: ZONE });
   #rows = h("div");
+  #notice = h("div");
   #key = h("span", { class: "key" });
   #group = {
     span: () => this.#span,
@@ -50,6 +50,7 @@ export class Charts {
     },
     h("div", { class: "ruler" }, this.#date, this.#rulerBox),
     this.#rows,
+    this.#notice,
     h(
       "footer",
       {},
@@ -71,13 +72,14 @@ export class Charts {
   }
 
   /**
-   * @param {TimeRange} range @param {import("./traces.js").Readings} data
-   * @param {Map<string, import("../api.js").Latest>} latest
+   * @param {TimeRange} range @param {Map<string, Trace>} traces @param {Map<string, import("../api.js").Latest>} latest
+   * @param {HTMLElement | null} notice Shown in place of the traces. The keys still lead away from an empty range.
    */
-  show(range, data, latest) {
-    [this.#range, this.#latest, this.#traces] = [range, latest, tracesOf(data)];
+  show(range, traces, latest, notice) {
+    [this.#range, this.#latest, this.#traces] = [range, latest, notice ? new Map() : traces];
+    refill(this.#notice, notice);
     // A device whose clock runs fast has points ahead of now.
-    const ends = range.fixed ? [] : [...data.readings.values()].map((list) => list.at(-1)?.time ?? 0);
+    const ends = range.fixed ? [] : [...traces.values()].map(({ readings }) => readings.at(-1)?.time ?? 0);
     this.#span = { from: range.span.from, to: Math.max(range.span.to, ...ends) };
     const old = this.#charts;
     this.#charts = new Map();
@@ -93,13 +95,14 @@ export class Charts {
 
     const [first, last] = [this.#span.from, this.#span.to].map((time) => localTime(time).slice(0, 10));
     refill(this.#date, first === last ? first : `${first} – ${last}`);
+    const [{ width }] = traces.values();
     const summary = [
       h("i", { class: "line" }),
-      `mean of each ${duration(data.width)}`,
+      `mean of each ${duration(width)}`,
       h("i", { class: "band" }),
       "min to max",
     ];
-    refill(this.#key, ...(data.width ? summary : ["Every stored point"]), h("span", {}, `Times in ${ZONE}`));
+    refill(this.#key, ...(width ? summary : ["Every stored point"]), h("span", {}, `Times in ${ZONE}`));
     this.#paint();
   }
 

@@ -24,7 +24,7 @@ export function downloadButton(id, range, banner, signal) {
     banner.clear();
     const { query, span } = range();
     try {
-      const href = URL.createObjectURL(await api.csv(id, { ...query, order: "asc" }, signal));
+      const href = URL.createObjectURL(await api.csv(id, { ...query, order: "asc", with_device: "true" }, signal));
       const name = `${id.slice(0, 60)}_${localTime(span.from)}`.replaceAll(/[^\p{L}\p{N}_-]+/gu, "-");
       h("a", { href, download: `${name}.csv` }).click();
       setTimeout(() => URL.revokeObjectURL(href), MINUTE);

@@ -1,8 +1,8 @@
 // Painting a trace on a chart's canvas.
 
-import { valueText } from "../format.js";
 import { colour } from "../theme.js";
 import uPlot from "../vendor/uplot/uPlot.esm.js";
+import { Palette, stateLabel } from "./states.js";
 
 /** @typedef {import("./traces.js").NumberTrace} NumberTrace */
 /** @typedef {import("./traces.js").StateTrace} StateTrace */
@@ -10,7 +10,6 @@ import uPlot from "../vendor/uplot/uPlot.esm.js";
 
 /** Readings further apart than this many pixels each get a dot. */
 const DOT_SPACE = 12;
-const STATE_COLOURS = 6;
 
 /** @param {uPlot} plot @param {import("./traces.js").Trace[]} traces @param {Marks} marks */
 export function paint(plot, traces, { spans = [], threshold }) {
@@ -62,7 +61,7 @@ function paintThreshold(plot, threshold) {
 }
 
 /** @param {uPlot} plot @param {NumberTrace} trace @param {boolean} isAlone */
-function paintNumbers(plot, { readings, gaps, width, colour: own = "line" }, isAlone) {
+function paintNumbers(plot, { readings, gaps, steps, width, colour: own = "line" }, isAlone) {
   const { ctx } = plot;
   const pixel = uPlot.pxRatio;
   /** @param {number} time @returns {number} */
@@ -70,8 +69,8 @@ function paintNumbers(plot, { readings, gaps, width, colour: own = "line" }, isA
   /** @param {unknown} value @returns {number} */
   const y = (value) => plot.valToPos(Number(value), "y", true);
   const [band, line, dots] = [new Path2D(), new Path2D(), new Path2D()];
-  const isSparse =
-    !width && readings.length * DOT_SPACE * pixel < x(readings.at(-1)?.time ?? 0) - x(readings[0]?.time ?? 0);
+  const length = steps ? plot.bbox.width : x(readings.at(-1)?.time ?? 0) - x(readings[0]?.time ?? 0);
+  const isSparse = !width && readings.length * DOT_SPACE * pixel < length;
 
   readings.forEach(({ time, value, min, max }, index) => {
     // A bar for each bucket, at least two pixels wide, so that a single spike stays in sight.
@@ -81,12 +80,16 @@ function paintNumbers(plot, { readings, gaps, width, colour: own = "line" }, isA
     }
     const [across, down] = [x(time + width / 2), y(value)];
     const starts = index === 0 || gaps[index - 1];
-    if (starts) line.moveTo(across, down);
-    else line.lineTo(across, down);
-    if (isSparse || (starts && (gaps[index] || index === readings.length - 1))) {
+    if (!steps) line[starts ? "moveTo" : "lineTo"](across, down);
+    if (isSparse || (!steps && starts && (gaps[index] || index === readings.length - 1))) {
       dots.moveTo(across, down);
       dots.arc(across, down, 2.25 * pixel, 0, 2 * Math.PI);
     }
+  });
+  steps?.forEach(({ from, to, reading }, index) => {
+    const [left, right] = [from, to].map((time) => Math.max(0, Math.min(ctx.canvas.width, x(time))));
+    line[steps[index - 1]?.to === from ? "lineTo" : "moveTo"](left, y(reading.value));
+    line.lineTo(Math.max(right, left + 0.1), y(reading.value));
   });
 
   ctx.fillStyle = colour(isAlone && own === "line" ? "band" : own);
@@ -101,35 +104,40 @@ function paintNumbers(plot, { readings, gaps, width, colour: own = "line" }, isA
 }
 
 /** @param {uPlot} plot @param {StateTrace} trace */
-function paintStates(plot, { runs }) {
+function paintStates(plot, trace) {
   const { ctx, bbox } = plot;
   const pixel = uPlot.pxRatio;
   const height = 22 * pixel;
   const top = Math.round(bbox.top + (bbox.height - height) / 2);
-  const texts = [...new Set(runs.map((run) => run.value))].filter((value) => typeof value !== "boolean");
-  const shades = new Map(
-    texts
-      .map(String)
-      .sort()
-      .map((text, index) => [text, `state-${index % STATE_COLOURS}`]),
-  );
+  const palette = new Palette(trace);
   ctx.font = `${11 * pixel}px system-ui, sans-serif`;
   ctx.textAlign = "left";
   ctx.textBaseline = "middle";
 
   // The shortest last, so that a blip is never painted over.
-  for (const { from, to, value, isMixed } of runs.toSorted(
-    (left, right) => right.to - right.from - (left.to - left.from),
-  )) {
+  const runs = runsOf(trace.steps).sort((left, right) => right.to - right.from - (left.to - left.from));
+  for (const { from, to, reading } of runs) {
     const [left, length] = extent(plot, { from, to });
-    const isOn = value === true && !isMixed;
-    if (typeof value === "boolean") ctx.fillStyle = colour(isMixed ? "band" : isOn ? "on" : "off");
-    else ctx.fillStyle = colour(isMixed ? "mixed" : (shades.get(String(value)) ?? "off"));
+    const shade = palette.of(reading);
+    ctx.fillStyle = colour(shade);
     ctx.fillRect(left, top, length, height);
-    const label = isMixed || length < 24 * pixel ? "" : valueText(value).slice(0, 200);
+    const label = reading.isMixed || length < 24 * pixel ? "" : stateLabel(reading.value);
     if (label && ctx.measureText(label).width + 12 * pixel < length) {
-      ctx.fillStyle = colour(isOn ? "surface" : "text");
+      ctx.fillStyle = colour(shade === "on" ? "surface" : "text");
       ctx.fillText(label, left + 6 * pixel, top + height / 2 + pixel / 2);
     }
   }
+}
+
+/** Joins steps that repeat a state. @param {StateTrace["steps"]} steps @returns {StateTrace["steps"]} */
+function runsOf(steps) {
+  /** @type {StateTrace["steps"]} */
+  const runs = [];
+  for (const step of steps) {
+    const run = runs.at(-1);
+    const [before, state] = [run?.reading, step.reading].map((reading) => (reading?.isMixed ? null : reading?.value));
+    if (run?.to === step.from && before === state) run.to = step.to;
+    else runs.push({ ...step });
+  }
+  return runs;
 }

@@ -1,7 +1,7 @@
 // The uPlot beneath each chart, and the time ruler above them all.
 
 import { colour } from "../theme.js";
-import { DAY, MINUTE, SECOND, localTime } from "../time.js";
+import { DAY, MINUTE, SECOND, localTime, offsetIfRepeated } from "../time.js";
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 
 /** @typedef {import("./range.js").Span} Span */
@@ -74,7 +74,7 @@ function tickText(time, step) {
   const clock = localTime(time).slice(11);
   if (step >= 28 * DAY) return `${MONTH.format(date)} ${date.getFullYear()}`;
   if (step >= DAY || (step >= MINUTE && clock === "00:00:00")) return `${date.getDate()} ${MONTH.format(date)}`;
-  if (step >= SECOND) return step >= MINUTE ? clock.slice(0, 5) : clock;
+  if (step >= SECOND) return step >= MINUTE ? clock.slice(0, 5) + offsetIfRepeated(time) : clock;
   return `${clock.slice(3)}.${String(date.getMilliseconds()).padStart(3, "0")}`;
 }
 

@@ -2,14 +2,18 @@
 
 import { h, icon, refill } from "../dom.js";
 import { go, linkWith } from "../route.js";
-import { ZONE, localTime } from "../time.js";
-import { PRESETS, TimeRange, between } from "./range.js";
+import { ZONE, spanText } from "../time.js";
+import { ALL, PRESETS, TimeRange, between } from "./range.js";
+import { TimeField } from "./time-field.js";
 
 export class RangePicker {
   #range = new TimeRange(new URLSearchParams());
-  #presets = PRESETS.map((last) => h("a", { title: `The last ${last}` }, last === "365d" ? "1y" : last));
-  #from = timeInput();
-  #to = timeInput();
+  #links = new Map([
+    ...PRESETS.map((last) => /** @type {const} */ ([last, h("a", { title: `The last ${last}` }, last)])),
+    [ALL, h("a", { title: "From the first point to the newest" }, "All")],
+  ]);
+  #from = new TimeField("From");
+  #to = new TimeField("To");
   #custom = h("button", { class: "custom-range", "aria-haspopup": "dialog", click: () => this.#ask() });
   #problem = h("p", { class: "problem", role: "alert" });
   /** @type {HTMLDialogElement} */
@@ -20,8 +24,8 @@ export class RangePicker {
       "form",
       { submit: (event) => this.#submit(event) },
       h("h2", {}, "Choose a range"),
-      h("label", {}, "From", this.#from),
-      h("label", {}, "To", this.#to),
+      this.#from.element,
+      this.#to.element,
       this.#problem,
       h(
         "footer",
@@ -36,7 +40,7 @@ export class RangePicker {
   element = h(
     "div",
     { class: "range-picker" },
-    h("nav", { class: "segments", "aria-label": "Range" }, ...this.#presets),
+    h("nav", { class: "segments", "aria-label": "Range" }, ...this.#links.values()),
     this.#custom,
     h(
       "div",
@@ -53,19 +57,20 @@ export class RangePicker {
   show(range) {
     this.#range = range;
     const chosen = range.fixed ? null : range.last;
-    PRESETS.forEach((last, index) => {
-      this.#presets[index].href = linkWith({ last, from: null, to: null });
-      this.#presets[index].ariaCurrent = last === chosen ? "true" : null;
+    this.#links.forEach((link, last) => {
+      link.href = linkWith({ last, from: null, to: null });
+      link.ariaCurrent = last === chosen ? "true" : null;
+      link.hidden = last === ALL && !range.allowsAll;
     });
-    const isPreset = PRESETS.includes(chosen ?? "");
+    const isPreset = this.#links.has(chosen ?? "");
     this.#custom.classList.toggle("chosen", !isPreset);
     refill(this.#custom, isPreset ? "Custom…" : range.fixed ? spanText(range.fixed) : `Last ${chosen}`);
   }
 
   #ask() {
     const { from, to } = this.#range.span;
-    this.#from.value = localTime(from);
-    this.#to.value = localTime(to);
+    this.#from.show(from);
+    this.#to.show(to);
     refill(this.#problem);
     this.#dialog.showModal();
   }
@@ -73,22 +78,14 @@ export class RangePicker {
   /** @param {Event} event */
   #submit(event) {
     event.preventDefault();
-    const [from, to] = [Date.parse(this.#from.value), Date.parse(this.#to.value)];
+    const [from, to] = [this.#from.time, this.#to.time];
+    if (from === undefined || to === undefined) {
+      return refill(this.#problem, `The clocks skip the time of the ${from === undefined ? "start" : "end"}.`);
+    }
     if (from >= to) return refill(this.#problem, "The end must be after the start.");
     this.#dialog.close();
     go(between({ from, to }));
   }
-}
-
-/** @returns {HTMLInputElement} */
-function timeInput() {
-  return h("input", {
-    type: "datetime-local",
-    step: 1,
-    required: true,
-    min: "1970-01-01T00:00",
-    max: "2261-01-01T00:00",
-  });
 }
 
 /**
@@ -97,11 +94,4 @@ function timeInput() {
  */
 function stepButton(label, symbol, step) {
   return h("button", { "aria-label": label, title: label, click: () => go(step()) }, icon(symbol));
-}
-
-/** @param {import("./range.js").Span} span @returns {string} */
-function spanText({ from, to }) {
-  const [start, end] = [localTime(from), localTime(to)];
-  const isOneDay = start.slice(0, 10) === end.slice(0, 10);
-  return isOneDay ? `${start} – ${end.slice(11)}` : `${start.slice(0, 16)} – ${end.slice(0, 16)}`;
 }

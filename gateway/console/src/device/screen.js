@@ -9,15 +9,17 @@ import { ErrorBanner, Pager, SearchBox, ageView, copyButton, emptyState, loading
 import { Charts } from "./charts.js";
 import { commandsView } from "./commands.js";
 import { downloadButton } from "./download.js";
-import { Feed, METRICS_MAX } from "./feed.js";
+import { Feed } from "./feed.js";
 import { Follower } from "./follower.js";
 import { RangePicker } from "./range-picker.js";
 import { TimeRange, between } from "./range.js";
 import { pointsTable } from "./table.js";
+import { isBlank } from "./traces.js";
 
 const ROWS_PER_PAGE = 100;
 /** With more metrics than this, they can be filtered. */
 const FEW_METRICS = 8;
+const NAMED_MAX = 1000;
 
 /** @param {string} id @param {AbortSignal} signal @returns {import("../route.js").Screen} */
 export function deviceScreen(id, signal) {
@@ -31,6 +33,7 @@ export function deviceScreen(id, signal) {
   const filter = new SearchBox("Filter metrics", (text) => amend({ filter: text }));
   const about = h("div", { class: "about" });
   const remark = h("div", { class: "banner warning", role: "status" });
+  const others = h("nav", { class: "other-metrics", "aria-label": "Other metrics" });
   const following = h("span");
   const pause = h("button", { class: "quiet", click: () => go(range.fixed ? range.following : between(range.span)) });
   const views = [h("a", {}, "Charts"), h("a", {}, "Table")];
@@ -56,11 +59,15 @@ export function deviceScreen(id, signal) {
     const page = params.get("view") === "table" ? pager.query : null;
     const feed = new Feed(id, { range, filter: params.get("filter") ?? "", page }, follower, turn);
     content.ariaBusy = charts.element.ariaBusy = "true";
+    content.firstElementChild?.scrollTo({ top: 0 });
     const tick = async () => {
       await feed.update();
       turn.throwIfAborted();
       banner.clear();
-      draw(feed);
+      if (!page?.cursor || feed.page.points.length) return draw(feed);
+      // A delete has emptied this page.
+      pager.reset();
+      watch();
     };
     repeat(SECOND, turn, tick, (error) => {
       banner.show(error);
@@ -80,30 +87,32 @@ export function deviceScreen(id, signal) {
       h("i", { class: isLive ? "dot fresh" : "dot" }),
       range.fixed ? "Fixed range" : isLive ? "Live" : "Connecting…",
     );
-    const overflow = `Showing ${METRICS_MAX} of ${counted(matches.length, "metric")}. Filter to find the others; the CSV has them all.`;
-    refill(remark, range.problem || (matches.length > METRICS_MAX && overflow));
-
-    const empty = emptiness(feed);
-    content.ariaBusy = charts.element.ariaBusy = null;
-    charts.element.hidden = Boolean(empty || view.page);
-    content.hidden = !charts.element.hidden;
+    refill(remark, range.problem || null);
+    refill(others, ...otherMetrics(matches, names.length));
     pager.show(feed.page.next);
-    if (empty) refill(content, h("div", { class: "card" }, empty));
-    else if (view.page) refill(content, pointsTable(names, feed.page.points));
-    else {
+    content.ariaBusy = charts.element.ariaBusy = null;
+
+    const hasFocus = () => [content, charts.element].some((part) => part.contains(document.activeElement));
+    const [hadFocus, { traces }] = [hasFocus(), feed];
+    const empty = emptiness(feed, view.page ? !feed.page.points.length : [...traces.values()].every(isBlank));
+    charts.element.hidden = Boolean(view.page) || !names.length;
+    content.hidden = !charts.element.hidden;
+    if (content.hidden) {
       fill(content);
-      charts.show(range, feed.data, feed.latest);
-    }
+      charts.show(range, traces, feed.latest, empty);
+    } else refill(content, empty ? h("div", { class: "card", tabindex: -1 }, empty) : pointsTable(names, feed.page.points));
+    const shown = /** @type {HTMLElement} */ (content.firstElementChild ?? charts.element);
+    if (hadFocus && !hasFocus()) shown.focus({ preventScroll: true });
   }
 
   const heading = h("div", { class: "heading" }, h("h1", { tabindex: -1 }, h("bdi", {}, id)), about, actions);
   const banners = [banner.element, downloadBanner.element, remark];
-  const parts = [content, charts.element, pager.element, commandsView(id, signal)];
+  const parts = [others, content, charts.element, pager.element, commandsView(id, signal)];
   return {
     title: id,
     element: h("div", { class: "screen device" }, heading, toolbar, ...banners, ...parts),
     show(newParams) {
-      [params, range] = [newParams, new TimeRange(newParams)];
+      [params, range] = [newParams, new TimeRange(newParams, { allowsAll: true })];
       picker.show(range);
       filter.show(params.get("filter") ?? "");
       fill(pause, range.fixed ? "Go live" : "Pause");
@@ -125,18 +134,30 @@ function aboutDevice({ tags, last_seen }) {
   return [h("span", { class: "tags" }, ...links), h("span", {}, "Last seen ", ageView(last_seen))];
 }
 
-/** Why there is nothing to show, if that is so. @param {Feed} feed @returns {HTMLElement | null} */
-function emptiness({ device, names, view, page, data, latest }) {
-  if (!device) {
+/** Links to the metrics for which there is no room. @param {string[]} matches @param {number} shown @returns {HTMLElement[]} */
+function otherMetrics(matches, shown) {
+  if (matches.length === shown) return [];
+  const named = matches.slice(shown, shown + NAMED_MAX);
+  const links = named.map((filter) => h("a", { class: "tag", href: linkWith({ filter }) }, h("bdi", {}, filter)));
+  const unnamed = matches.length - shown - named.length;
+  return [
+    h("p", {}, `Showing ${shown} of ${counted(matches.length, "metric")}. Choose or filter for the others:`),
+    h("div", { class: "tags" }, ...links, unnamed > 0 && h("span", {}, `and ${unnamed.toLocaleString("en")} more`)),
+  ];
+}
+
+/** Why there is nothing to show, if that is so. @param {Feed} feed @param {boolean} isEmpty @returns {HTMLElement | null} */
+function emptiness({ device, names, latest }, isEmpty) {
+  if (!latest.size) {
     const advice = "It appears here with its first point. If it has sent one, that may have been rejected.";
     return emptyState(
-      "There is no such device",
+      device ? "This device has no points" : "There is no such device",
       h("p", {}, advice),
       h("a", { class: "button", href: "#/rejects" }, "Show the rejects"),
     );
   }
   if (!names.length) return emptyState("No metric matches the filter");
-  if (view.page ? page.points.length : [...data.readings.values()].some((list) => list.length)) return null;
+  if (!isEmpty) return null;
   const newest = names
     .map((name) => latest.get(name)?.ts ?? "")
     .reduce((left, right) => (millis(right) > millis(left) ? right : left));
