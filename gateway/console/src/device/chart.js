@@ -39,7 +39,10 @@ export class Chart {
     this.trace = trace;
     this.#latest = latest;
     const isHeld = trace.kind === "number" && trace.steps;
-    refill(this.#note, trace.note || (isBlank(trace) ? "No values in this range" : isHeld ? "Held between readings" : null));
+    refill(
+      this.#note,
+      trace.note || (isBlank(trace) ? "No values in this range" : isHeld ? "Held between readings" : null),
+    );
     refill(this.#legend, ...(trace.kind === "state" ? new Palette(trace).legend() : []));
     this.plot.show([trace], marks);
   }

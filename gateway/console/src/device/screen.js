@@ -100,7 +100,8 @@ export function deviceScreen(id, signal) {
     if (content.hidden) {
       fill(content);
       charts.show(range, traces, feed.latest, empty);
-    } else refill(content, empty ? h("div", { class: "card", tabindex: -1 }, empty) : pointsTable(names, feed.page.points));
+    } else
+      refill(content, empty ? h("div", { class: "card", tabindex: -1 }, empty) : pointsTable(names, feed.page.points));
     const shown = /** @type {HTMLElement} */ (content.firstElementChild ?? charts.element);
     if (hadFocus && !hasFocus()) shown.focus({ preventScroll: true });
   }

@@ -93,7 +93,9 @@ export class TimePlot {
   #release(part) {
     this.#anchor = null;
     this.#selection.hidden = true;
-    if (part) this.#group.zoom({ from: this.#time(part[0]), to: this.#time(part[1]) });
+    if (!part) return;
+    this.#group.point(null);
+    this.#group.zoom({ from: this.#time(part[0]), to: this.#time(part[1]) });
   }
 
   /** @param {PointerEvent} event @returns {[number, number] | null} The shares of the width between which it is. */
