@@ -11,7 +11,10 @@ export { ApiError, apiUrl } from "./exchange.js";
 /** @typedef {{ ts: string, metrics: Record<string, Value> }} Point */
 /** @typedef {{ ts: number[], metrics: Record<string, (Value | null)[]> }} Chunk */
 /** @typedef {{ id: string, last_seen: string, tags: Record<string, string>, metrics: Record<string, Latest> }} Device */
-/** @typedef {{ ts: string, count: number, avg: number | bigint, min: number | bigint, max: number | bigint, last: Value }} Bucket */
+/**
+ * @typedef {{ ts: string, count: number, avg: number | bigint, min: number | bigint, max: number | bigint, last: Value,
+ *   time_avg?: number | null, covered?: number }} Bucket
+ */
 /** @typedef {{ metric: string, skipped: number, buckets: Bucket[] }} Series */
 /**
  * @typedef {{ version: string, mqtt: string | null, now: string, uptime_seconds: number, points: number | null,
@@ -27,7 +30,7 @@ export { ApiError, apiUrl } from "./exchange.js";
  * @typedef {{ id: string, state: "pending" | "delivered" | "expired", created: string, expires: string,
  *   delivered: string | null, payload: string }} Command
  */
-/** @typedef {{ event: "message", data: Point } | { event: "ready" | "gap" | "failure" }} LiveEvent */
+/** @typedef {{ event: "message", data: Point } | { event: "ready" | "gap" | "deleted" | "failure" }} LiveEvent */
 
 /**
  * @param {string} path @param {Query} query @param {AbortSignal | null} signal @param {unknown} body Sent as JSON.

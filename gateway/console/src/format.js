@@ -2,6 +2,9 @@
 
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
+/** Sorts `cell.9` before `cell.10`. */
+export const compareNames = new Intl.Collator("en", { numeric: true }).compare;
+
 /** Exactly as stored. @param {import("./api.js").Value} value @returns {string} */
 export function valueText(value) {
   return value === "" ? '""' : String(value);

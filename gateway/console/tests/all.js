@@ -2,6 +2,16 @@
 
 import { runFiles } from "./browser.js";
 
-const FILES = ["fleet.js", "device.js", "commands.js", "charts.js", "text.js", "rejects.js", "login.js"];
+const FILES = [
+  "fleet.js",
+  "device.js",
+  "commands.js",
+  "charts.js",
+  "held.js",
+  "phone.js",
+  "text.js",
+  "rejects.js",
+  "login.js",
+];
 
 await runFiles(process.argv.length > 2 ? process.argv.slice(2) : FILES);

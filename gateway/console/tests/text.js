@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import path from "node:path";
-import { MARKUP, browserTest, deviceApi, devicePage, eventually, shared, tag, texts, write } from "./browser.js";
+import { MARKUP, browserTest, devicePage, eventually, shared, tag, texts, write } from "./browser.js";
+import { run, startGateway } from "./gateway.js";
 
 browserTest("markup in a device, metric, tag, value, sender, topic or payload stays text", async (page) => {
   async function staysText(...selectors) {
@@ -30,39 +29,35 @@ browserTest("markup in a device, metric, tag, value, sender, topic or payload st
   await staysText("dd", "pre");
 });
 
-browserTest("a CSV download holds no formula, and imports back unchanged", async (page) => {
+browserTest("a CSV download holds no formula, and imports back as the same device", async (page, t) => {
   const formulas = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", '=HYPERLINK("x","y")'];
   const start = Date.now() - 60_000;
   await write(
-    "formulas",
-    formulas.map((text, n) => ({ ts: start + n * 1001, "=name": text, number: -1 - n })),
+    "hall/formulas",
+    formulas.map((text, n) => ({ ts: start + n * 1001, metrics: { "=name": text, device: `d${n}`, number: -1 - n } })),
   );
-  await page.goto(devicePage("formulas"));
+  await page.goto(devicePage("hall/formulas"));
   const [download] = await Promise.all([
     page.waitForEvent("download"),
     page.getByRole("button", { name: "CSV" }).click(),
   ]);
-  const folder = mkdtempSync(path.join(tmpdir(), "saltline-"));
-  try {
-    const file = path.join(folder, download.suggestedFilename());
-    await download.saveAs(file);
-    const afterTime = readFileSync(file, "utf8")
-      .trim()
-      .split("\n")
-      .map((line) => line.slice(line.indexOf(",") + 1));
-    assert.deepEqual(afterTime, [
-      "'=name,number",
-      "'=1+1,-1",
-      "'+SUM(A1),-2",
-      "'-2+3,-3",
-      "'@cmd,-4",
-      `"'=HYPERLINK(""x"",""y"")",-5`,
-    ]);
-    execFileSync(process.env.SALTLINE_TEST_PROGRAM, ["import", file, "--device", "imported"], { stdio: "pipe" });
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
-  const stored = async (id) => (await (await fetch(deviceApi(id, "points"))).json()).points;
-  assert.equal((await stored("imported")).length, formulas.length);
-  assert.deepEqual(await stored("imported"), await stored("formulas"));
+  const other = await startGateway(t);
+  const file = path.join(other.folder, download.suggestedFilename());
+  await download.saveAs(file);
+  const lines = readFileSync(file, "utf8").trim().split("\n");
+  assert.deepEqual(
+    lines.map((line) => line.split(",").slice(2).join()),
+    [
+      "'=name,'device,number",
+      "'=1+1,d0,-1",
+      "'+SUM(A1),d1,-2",
+      "'-2+3,d2,-3",
+      "'@cmd,d3,-4",
+      `"'=HYPERLINK(""x"",""y"")",d4,-5`,
+    ],
+  );
+  await run("saltline", ["import", file], { env: { SALTLINE_URL: other.url } });
+  const [sent, imported] = [shared, other].map((gateway) => gateway.call("GET", "devices/hall%2Fformulas/points"));
+  assert.deepEqual(await imported, await sent);
+  assert.equal((await other.call("GET", "devices")).devices.length, 1);
 });

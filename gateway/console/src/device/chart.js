@@ -24,7 +24,7 @@ export class Chart {
     this.element = h(
       "section",
       { class: `chart ${trace.kind}-chart`, "aria-label": name },
-      h("header", {}, h("h2", {}, h("bdi", {}, name)), this.#readout),
+      h("header", {}, h("h2", {}, h("bdi", {}, ...breakable(name))), this.#readout),
       this.plot.element,
       this.#legend,
       this.#note,
@@ -54,11 +54,12 @@ export class Chart {
     const reading = this.plot.readingAt(this.trace, time);
     if (!reading) return refill(this.#readout, h("strong", { class: "muted" }, "–"), h("span", {}, "no reading"));
     const { ts, end, value, min, max, isMixed } = reading;
+    const when = end ? spanText({ from: reading.time, to: end }) : exactTime(ts);
     const isMean = min !== undefined && max !== undefined && min !== max;
     refill(
       this.#readout,
       isMixed ? h("strong", {}, "changing") : headline(isMean ? Number(rounded(Number(value))) : value),
-      h("span", {}, isMean && "mean, ", end ? spanText({ from: reading.time, to: end }) : exactTime(ts)),
+      h("span", {}, isMean && "mean, ", ...when.split(/(?<= – )/).map((part) => h("time", {}, part))),
       isMean && extremes(min, max),
     );
   }
@@ -72,6 +73,11 @@ export class Chart {
       trace.kind === "number" && extremes(trace.min, trace.max),
     );
   }
+}
+
+/** So that a long name wraps between its words. @param {string} name @returns {(string | HTMLElement)[]} */
+function breakable(name) {
+  return name.split(/(?<=[._/])/).flatMap((word) => [word, h("wbr")]);
 }
 
 /** @param {import("../api.js").Value} value @returns {HTMLElement} */

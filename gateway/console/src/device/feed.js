@@ -1,6 +1,7 @@
 // What a device's screen knows, kept up to date from the live stream.
 
 import * as api from "../api.js";
+import { compareNames } from "../format.js";
 import { MINUTE, SECOND, millis, now, rfc3339, sortKey } from "../time.js";
 import { addPoints, loadReadings } from "./load.js";
 import { HOLD } from "./steps.js";
@@ -43,7 +44,7 @@ export class Feed {
     const { filter } = this.view;
     const part = filter.trim().toLowerCase();
     const names = [...this.latest.keys()].filter((name) => name !== filter && name.toLowerCase().includes(part));
-    names.sort(new Intl.Collator("en", { numeric: true }).compare);
+    names.sort(compareNames);
     return this.latest.has(filter) ? [filter, ...names] : names;
   }
 
@@ -64,7 +65,8 @@ export class Feed {
     const { points, hasMissed } = this.follower.take();
     const heard = this.#heard;
     const isKnown = points.every(({ metrics }) => Object.keys(metrics).every((name) => this.latest.has(name)));
-    const isPastChanged = hasMissed || !isKnown || points.some(({ ts }) => millis(ts) <= heard);
+    const isPastChanged =
+      hasMissed || !isKnown || points.some(({ ts }) => millis(ts) <= Math.min(heard, now() - MINUTE));
     points.forEach((point) => this.#noteLatest(point));
     if (!this.#merge(points, heard) || hasMissed || !isKnown || !this.follower.isConnected) {
       // A summary costs the gateway more, and new points change it little within one bucket.

@@ -26,11 +26,11 @@ export class RangePicker {
       h("h2", {}, "Choose a range"),
       this.#from.element,
       this.#to.element,
+      h("p", { class: "muted" }, `Times in ${ZONE}`),
       this.#problem,
       h(
         "footer",
         {},
-        h("span", { class: "muted" }, ZONE),
         h("button", { type: "button", click: () => this.#dialog.close() }, "Cancel"),
         h("button", { class: "primary" }, "Show"),
       ),

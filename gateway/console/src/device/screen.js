@@ -1,5 +1,6 @@
 // The screen of one device.
 
+import { isConnected } from "../connection.js";
 import { fill, h, refill } from "../dom.js";
 import { counted } from "../format.js";
 import { amend, go, linkWith, queryString, tagFilter } from "../route.js";
@@ -78,7 +79,7 @@ export function deviceScreen(id, signal) {
   /** @param {Feed} feed */
   function draw(feed) {
     const { device, view, names, matches } = feed;
-    const isLive = follower.isConnected && !range.fixed;
+    const isLive = follower.isConnected && isConnected() && !range.fixed;
     toolbar.hidden = actions.hidden = !device;
     filter.element.hidden = feed.latest.size <= FEW_METRICS && !view.filter;
     refill(about, ...(device ? aboutDevice(device) : []));
@@ -132,7 +133,10 @@ function aboutDevice({ tags, last_seen }) {
   const links = Object.entries(tags).map(([name, value]) =>
     tagLink(name, value, `#/${queryString({ tag: tagFilter(name, value) })}`),
   );
-  return [h("span", { class: "tags" }, ...links), h("span", {}, "Last seen ", ageView(last_seen))];
+  return [
+    h("span", { class: "tags" }, ...links),
+    h("span", {}, "Last seen ", last_seen ? ageView(last_seen) : "never"),
+  ];
 }
 
 /** Links to the metrics for which there is no room. @param {string[]} matches @param {number} shown @returns {HTMLElement[]} */

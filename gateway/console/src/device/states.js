@@ -1,7 +1,7 @@
 // The colours of a strip of states, and its legend.
 
 import { h } from "../dom.js";
-import { counted, valueText } from "../format.js";
+import { compareNames, counted, valueText } from "../format.js";
 
 /** @typedef {import("../api.js").Value} Value */
 /** @typedef {import("./traces.js").Reading} Reading */
@@ -32,7 +32,7 @@ export class Palette {
       if (!reading.isMixed) lengths.set(reading.value, (lengths.get(reading.value) ?? 0) + to - from);
     }
     const longest = [...lengths].sort(([, left], [, right]) => right - left).slice(0, COLOURS);
-    const values = longest.map(([value]) => value).sort();
+    const values = longest.map(([value]) => value).sort((left, right) => compareNames(String(left), String(right)));
     const switches = values.flatMap((value) => switchColour(value) ?? []);
     this.#isSwitch = new Set(switches).size === values.length;
     this.#colours = new Map(values.map((value, at) => [value, this.#isSwitch ? switches[at] : `state-${at}`]));
