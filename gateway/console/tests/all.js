@@ -8,6 +8,8 @@ const FILES = [
   "device.js",
   "commands.js",
   "charts.js",
+  "held.js",
+  "phone.js",
   "text.js",
   "rejects.js",
   "login.js",
