@@ -72,6 +72,10 @@ pub const LIVE_BACKLOG_BYTES_MAX: usize = 4 << 20;
 pub const TAGS_MAX: usize = 100;
 pub const TAGS_BODY_BYTES_MAX: usize = 256 << 10;
 
+pub const BOARDS_MAX: usize = 100;
+pub const BOARD_PANELS_MAX: usize = 12;
+pub const BOARD_BYTES_MAX: usize = 16 << 10;
+
 pub const COMMAND_BYTES_MAX: usize = 64 << 10;
 /// A device's commands. Those that have ended make room for new ones.
 pub const DEVICE_COMMANDS_MAX: usize = 1000;

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod backup;
+mod board;
 mod chart;
 mod chunks;
 mod connection;
@@ -60,6 +61,8 @@ enum Command {
     Aggregate(aggregate::Args),
     /// Print, set or remove a device's tags
     Tag(tag::Args),
+    /// List, print, save or delete the console's boards
+    Board(board::Args),
     /// Send a command to a device, now or when it next connects
     Send(send::Args),
     /// List a device's commands, and whether each was delivered
@@ -112,6 +115,7 @@ pub fn main() -> ExitCode {
         Command::Devices(args) => latest::devices(&args),
         Command::Aggregate(args) => aggregate::run(&args),
         Command::Tag(args) => tag::run(&args),
+        Command::Board(args) => board::run(args),
         Command::Send(args) => send::run(&args),
         Command::Commands(args) => send::list(&args),
         Command::Token(args) => token::run(args),

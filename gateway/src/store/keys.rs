@@ -13,6 +13,7 @@ pub const RETENTION: &[u8] = b"retention/nanos";
 pub const RETENTION_CLOCK: &[u8] = b"retention/clock";
 pub const TAG: &[u8] = b"tag/";
 pub const KEPT_TAGS: &[u8] = b"kept-tags/";
+pub const BOARD: &[u8] = b"board/";
 pub const SPARKPLUG: &[u8] = b"sparkplug/";
 const BIRTH: &[u8] = b"birth/";
 pub const REJECT: &str = "reject/";
@@ -100,6 +101,10 @@ pub fn kept_tags(device: &str) -> Key {
 /// The index of tags, by the digest of a key and its value.
 pub fn tagged(digest: u64, device: &str) -> Key {
     [b"tagged/", &digest.to_be_bytes()[..], device.as_bytes()].concat()
+}
+
+pub fn board(name: &str) -> Key {
+    [BOARD, name.as_bytes()].concat()
 }
 
 pub fn deletions(device: &str) -> Key {
@@ -214,6 +219,7 @@ mod tests {
         assert_eq!(timed(deletions("d"), 258), b"deleted/d\0\0\0\0\0\0\0\x01\x02");
         assert_eq!(listed_reject(3, 258), b"reject-device/\0\0\0\x03\0\0\0\0\0\0\x01\x02");
         assert_eq!(clock("d"), b"clock/d");
+        assert_eq!(board("b"), b"board/b");
         assert_eq!(
             [sparkplug_session("g/n"), birth("g/n/d")],
             [&b"sparkplug/g/n"[..], b"birth/g/n/d"]

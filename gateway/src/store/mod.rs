@@ -1,6 +1,7 @@
 //! What is kept in the engine's catalog.
 
 pub mod access;
+pub mod boards;
 pub mod broker;
 pub mod claims;
 pub mod commands;

@@ -11,6 +11,7 @@ mod mqtt_client;
 mod access;
 mod aggregates;
 mod arrivals;
+mod boards;
 mod broker;
 mod broker_quirks;
 mod cli;

@@ -37,6 +37,7 @@ fn trials(parameter: &Value) -> Vec<String> {
 }
 
 fn fill(gateway: &Gateway) {
+    gateway.call(Method::PUT, "/boards/boilers", r#"{"panels":[{"kind":"tiles","metric":"on"}]}"#);
     for device in ["boiler-1", "boiler-2"] {
         gateway.write(
             device,

@@ -7,7 +7,7 @@ use axum::middleware::from_fn_with_state;
 use utoipa_axum::router::UtoipaMethodRouter;
 use utoipa_axum::routes;
 
-use super::admin::{lifecycle, losses, rejects, tokens};
+use super::admin::{boards, lifecycle, losses, rejects, tokens};
 use super::middleware::auth::{self, Need};
 use super::middleware::limits::{self, OpenRequests};
 use super::middleware::measure;
@@ -21,6 +21,7 @@ use super::{console, openapi};
 use crate::net::broker::BrokerHealth;
 use crate::query::influxql::InfluxQl;
 use crate::store::access::Access;
+use crate::store::boards::Boards;
 
 pub fn router(
     writes: Writes,
@@ -35,6 +36,7 @@ pub fn router(
     let (writes, monitor, open) = (Arc::new(writes), Arc::new(monitor), OpenRequests::default());
     let (ingest, engine, log) = (&writes.ingest, &monitor.engine, &monitor.rejects);
     let queries = influxql.queries.clone();
+    let saved = Arc::new(Boards::new(engine.clone()));
     let in_slot = |(need, (schemas, paths, handler)): (Need, UtoipaMethodRouter)| {
         let slot = from_fn_with_state(queries.clone(), limits::count_query);
         (need, (schemas, paths, handler.route_layer(slot)))
@@ -81,6 +83,10 @@ pub fn router(
         ),
         route(Need::Admin, routes!(tokens::list), &access),
         route(Need::Admin, routes!(tokens::revoke), &access),
+        in_step(route(Need::Read, routes!(boards::list), &(saved.clone(), queries.clone()))),
+        route(Need::Read, routes!(boards::read), &(saved.clone(), queries.clone())),
+        route(Need::Admin, routes!(boards::save), &(saved.clone(), writes.receiving.clone())),
+        route(Need::Admin, routes!(boards::delete), &saved),
         route(Need::Nothing, routes!(influx_probes::ping), &()),
         route(Need::Nothing, routes!(influx_probes::health), engine),
         route(Need::Nothing, routes!(influx_probes::ready), &(engine.clone(), monitor.started)),

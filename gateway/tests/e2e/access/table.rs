@@ -48,6 +48,10 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /api/v1/status", "", "", ["rsa"; 2]),
     ("GET /api/v1/losses", "", "", ["rsa"; 2]),
     ("POST /api/v1/losses/{loss}/accept", "", "", ["a"; 2]),
+    ("PUT /api/v1/boards/{board}", "", r#"{"panels":[{"kind":"chart","metric":"v"}]}"#, ["a"; 2]),
+    ("GET /api/v1/boards", "", "", ["rsa"; 2]),
+    ("GET /api/v1/boards/{board}", "", "", ["rsa"; 2]),
+    ("DELETE /api/v1/boards/{board}", "", "", ["a"; 2]),
     ("GET /metrics", "", "", ["ra"; 2]),
     ("DELETE /api/v1/devices/{device}/points", "from=0&to=1", "", ["a"; 2]),
     ("GET /api/v1/backup", "", "", ["a"; 2]),
@@ -94,6 +98,7 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
             let fill = |text: &str| {
                 let text = text
                     .replace("{device}", device)
+                    .replace("{board}", device)
                     .replace("{name}", "main.js")
                     .replace("{loss}", "1");
                 text.replace("{id}", spare["id"].as_str().unwrap())

@@ -1,5 +1,6 @@
 //! The routes that manage the gateway.
 
+pub mod boards;
 pub mod lifecycle;
 pub mod losses;
 pub mod rejects;
