@@ -68,7 +68,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
         Command::Set { name, file } => {
             let body = read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            Ok(client.request(Method::PUT, &["boards", &name], &none).body(body).call().map(drop)?)
+            Ok(client
+                .request(Method::PUT, &["boards", &name], &none)
+                .body(body)
+                .call()
+                .map(drop)?)
         }
         Command::Delete { name } => {
             Ok(client.request(Method::DELETE, &["boards", &name], &none).call().map(drop)?)

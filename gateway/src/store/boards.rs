@@ -96,7 +96,8 @@ impl Panel {
     }
 
     fn check(&self) -> Result<(), BoardError> {
-        check_metric_name(&self.metric).map_err(|fault| invalid("metric", format!("it {fault}")))?;
+        check_metric_name(&self.metric)
+            .map_err(|fault| invalid("metric", format!("it {fault}")))?;
         if self.tags()?.len() > TAGS_MAX {
             return Err(invalid("tag", format!("at most {TAGS_MAX} tags can select")));
         }
@@ -115,9 +116,9 @@ impl Panel {
 /// Only the spelling that the console reads too.
 fn check_duration(part: &str, text: Option<&str>) -> Result<(), BoardError> {
     let Some(text) = text else { return Ok(()) };
-    let is_plain = text.strip_suffix(['s', 'm', 'h', 'd']).is_some_and(|count| {
-        count.len() <= 5 && count.bytes().all(|digit| digit.is_ascii_digit())
-    });
+    let is_plain = text
+        .strip_suffix(['s', 'm', 'h', 'd'])
+        .is_some_and(|count| count.len() <= 5 && count.bytes().all(|digit| digit.is_ascii_digit()));
     match parse_duration(text) {
         Ok(length) if length > DURATION_MAX => Err(invalid(part, "it is over ten years")),
         Ok(length) if is_plain && !length.is_zero() => Ok(()),

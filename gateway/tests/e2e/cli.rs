@@ -5,7 +5,7 @@ use std::process::{Output, Stdio};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Gateway, Port, Process, saltline, wait_until};
+use crate::harness::{Gateway, Port, Process, http_client, saltline, wait_until};
 use crate::mqtt_client::MqttClient;
 
 fn assert_one_line_failure(output: &Output, cause: &str) {
@@ -132,7 +132,7 @@ fn a_variable_beats_the_file_and_a_flag_beats_both() {
 }
 
 #[test]
-fn the_demo_fills_an_hour_and_keeps_writing() {
+fn the_demo_fills_an_hour_keeps_writing_and_has_a_board_and_an_alert_that_fires() {
     let (mqtt, http, folder) = (Port::reserve(), Port::reserve(), tempfile::tempdir().unwrap());
     let mut command = saltline();
     command
@@ -160,6 +160,12 @@ fn the_demo_fills_an_hour_and_keeps_writing() {
     let at_first = rows();
     assert!(at_first >= 3600);
     wait_until("the fleet has written more", || rows() > at_first);
+    let get = |path: &str| {
+        let request = http_client().get(format!("http://{}/api/v1/{path}", http.address()));
+        request.send().unwrap().text().unwrap()
+    };
+    assert!(get("boards/demo").contains(r#""threshold":-15"#));
+    wait_until("the alert fires", || get("incidents?state=firing").contains("freezer-3"));
     demo.signal(Signal::INT);
     assert!(demo.wait().success());
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);

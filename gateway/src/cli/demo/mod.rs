@@ -1,12 +1,15 @@
 //! `saltline demo`: a gateway, and a simulated fleet that writes to it through the SDK.
 
+mod fleet;
+
 use std::time::Duration;
 
 use saltline_engine::embedded::Embedded;
 use saltline_sdk::http::{self, Method, Params};
-use saltline_sdk::{Client, ClientBuilder, Timestamp, Value};
+use saltline_sdk::{Client, ClientBuilder, Timestamp};
 use serde_json::json;
 
+use self::fleet::{Device, fleet};
 use super::connection::Connection;
 use super::output::{Format, print_answer};
 use super::serve;
@@ -30,20 +33,28 @@ pub fn run(args: serve::Args) -> anyhow::Result<()> {
         let client =
             token.iter().fold(builder, ClientBuilder::token).open(scratch.path().join("spool"))?;
         let mut fleet = fleet();
+        let connection = Connection {
+            url: format!("http://{}", server.http),
+            token,
+            allow_plaintext: true,
+            ..Connection::default()
+        };
+        tokio::task::block_in_place(|| set_up(&connection.client()?, &fleet))?;
+        let mut second = -i64::from(HISTORY_SECONDS);
         let mut time = Timestamp::from_secs(Timestamp::now().as_nanos() / 1_000_000_000)
             - SECOND * HISTORY_SECONDS;
         let mut introduced = false;
         loop {
             while time + SECOND <= Timestamp::now() {
-                time = time + SECOND;
-                fleet
-                    .iter_mut()
-                    .try_for_each(|device| client.write_point(device.id, time, device.read()))?;
+                (time, second) = (time + SECOND, second + 1);
+                fleet.iter_mut().try_for_each(|device| {
+                    client.write_point(device.id, time, device.read(second))
+                })?;
             }
             client.flush(Duration::from_secs(60)).await?;
             if !std::mem::replace(&mut introduced, true) {
                 tokio::task::block_in_place(|| {
-                    introduce(server, token.clone(), &fleet, is_temporary)
+                    introduce(server, &connection, fleet.len(), is_temporary)
                 })?;
             }
             tokio::time::sleep(SECOND / 2).await;
@@ -51,18 +62,36 @@ pub fn run(args: serve::Args) -> anyhow::Result<()> {
     })
 }
 
+/// Before the first point, so that the alert judges the past hour too.
+fn set_up(client: &http::Client, fleet: &[Device]) -> anyhow::Result<()> {
+    let send = |method, path: &[&str], body: serde_json::Value| {
+        client.request(method, path, &Params::default()).body(body.to_string()).call().map(drop)
+    };
+    for Device { id, site, .. } in fleet {
+        let tags = json!({ "site": site, "kind": id.split('-').next() });
+        send(Method::PATCH, &["devices", id, "tags"], tags)?;
+    }
+    let alert =
+        json!({ "tag": ["kind:freezer"], "when": "temp>-15", "for": "10s", "clear": "temp<-16" });
+    send(Method::PUT, &["alerts", "freezer-warm"], alert)?;
+
+    let panel = |kind, title, tag, metric, unit| json!({ "kind": kind, "title": title, "tag": [tag], "metric": metric, "unit": unit });
+    let mut panels = [
+        panel("tiles", "Freezers now", "kind:freezer", "temp", "°C"),
+        panel("chart", "Freezers", "kind:freezer", "temp", "°C"),
+        panel("chart", "Greenhouses", "kind:greenhouse", "humidity", "%"),
+    ];
+    panels[1]["threshold"] = json!(-15);
+    Ok(send(Method::PUT, &["boards", "demo"], json!({ "panels": panels }))?)
+}
+
 fn introduce(
     server: &Server,
-    token: Option<String>,
-    fleet: &[Device],
+    connection: &Connection,
+    devices: usize,
     is_temporary: bool,
 ) -> anyhow::Result<()> {
-    let url = format!("http://{}", server.http);
-    let connection =
-        Connection { url: url.clone(), token, allow_plaintext: true, ..Connection::default() };
-    let client = connection.client()?;
-    fleet.iter().try_for_each(|device| device.tag(&client))?;
-    let devices = fleet.len();
+    let (url, client) = (&connection.url, connection.client()?);
     // As it was started, since `cargo run` puts nothing on the PATH.
     let program = std::env::args().next().unwrap_or_else(|| "saltline".into());
     let url_flag =
@@ -77,6 +106,7 @@ fn introduce(
     println!(
         "
 Watch them in the console: {url}/
+The door of freezer-3 is open, and an alert is about to fire: {url}/#/boards/demo
 
 Try these in another terminal:
 
@@ -97,58 +127,4 @@ Ctrl-C stops the demo{}.",
         );
     }
     Ok(())
-}
-
-struct Device {
-    id: &'static str,
-    site: &'static str,
-    /// Each gauge's name, its usual value, and how far it is from that now.
-    gauges: Vec<(&'static str, f64, f64)>,
-    /// A boolean, and the text that goes with false and true.
-    switch: (&'static str, [&'static str; 2]),
-    is_on: bool,
-}
-
-fn fleet() -> Vec<Device> {
-    let device = |id, site, gauges: &[(&'static str, f64)], switch| Device {
-        id,
-        site,
-        gauges: gauges.iter().map(|&(name, usual)| (name, usual, 0.0)).collect(),
-        switch,
-        is_on: fastrand::bool(),
-    };
-    let (burner, vent) = (("burner", ["idle", "heating"]), ("vent", ["closed", "airing"]));
-    let running = ("running", ["standby", "pumping"]);
-    let air = |temp, humidity, co2| [("temp", temp), ("humidity", humidity), ("co2", co2)];
-    vec![
-        device("boiler-1", "north", &[("temp", 71.0), ("bar", 1.8)], burner),
-        device("boiler-2", "south", &[("temp", 64.0), ("bar", 1.6)], burner),
-        device("greenhouse-1", "north", &air(23.0, 68.0, 520.0), vent),
-        device("greenhouse-2", "south", &air(19.0, 74.0, 480.0), vent),
-        device("pump-1", "north", &[("flow", 38.0), ("current", 4.2)], running),
-    ]
-}
-
-impl Device {
-    fn tag(&self, client: &http::Client) -> anyhow::Result<()> {
-        let tags = json!({ "site": self.site, "kind": self.id.split('-').next() });
-        let request =
-            client.request(Method::PATCH, &["devices", self.id, "tags"], &Params::default());
-        Ok(request.body(tags.to_string()).call().map(drop)?)
-    }
-
-    /// The next second's readings: gauges drift up while the switch is on, and down while it is off.
-    fn read(&mut self) -> Vec<(&'static str, Value)> {
-        self.is_on ^= fastrand::u32(..300) == 0;
-        let pull = if self.is_on { 0.06 } else { -0.06 };
-        let mut metrics = vec![
-            (self.switch.0, self.is_on.into()),
-            ("mode", self.switch.1[usize::from(self.is_on)].into()),
-        ];
-        for (name, usual, drift) in &mut self.gauges {
-            *drift += (pull - *drift) / 200.0 + (fastrand::f64() - 0.5) / 400.0;
-            metrics.push((name, ((*usual * (1.0 + *drift) * 100.0).round() / 100.0).into()));
-        }
-        metrics
-    }
 }
