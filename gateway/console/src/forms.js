@@ -51,31 +51,34 @@ export function selectionText({ tag = [], prefix, device = [] }) {
   return [...tag, ...(prefix ? [`${prefix}…`] : []), ...device].join(", ") || "all devices";
 }
 
+/** @typedef {{ action: string, run: () => Promise<unknown> }} Action */
+
 /**
- * Stays open, and says why, if the action fails.
- * @param {{ title: string, fields: Child[], action: string, run: () => Promise<unknown>, aside?: Child, isWide?: boolean }} form
+ * Stays open, and says why, if an action fails. The `other` action does not check the fields.
+ * @param {Action & { title: string, fields: Child[], other?: Action, isWide?: boolean }} form
  * @param {AbortSignal} signal Closes it.
  */
-export function openDialog({ title, fields, action, run, aside = null, isWide = false }, signal) {
+export function openDialog({ title, fields, action, run, other, isWide = false }, signal) {
   const problem = h("p", { class: "problem", role: "alert" });
   const button = h("button", { class: "primary" }, action);
   const close = () => dialog.close();
-  /** @param {Event} event */
-  async function submit(event) {
+  /** @param {Action["run"]} work @returns {(event: Event) => Promise<void>} */
+  const attempt = (work) => async (event) => {
     event.preventDefault();
     if (button.ariaDisabled) return;
     button.ariaDisabled = "true";
     refill(problem);
-    try {
-      await run();
-      close();
-    } catch (error) {
-      refill(problem, /** @type {Error} */ (error).message);
-    }
+    await work().then(close, (error) => refill(problem, error.message));
     button.ariaDisabled = null;
-  }
-  const footer = h("footer", {}, h("span", {}, aside), h("button", { type: "button", click: close }, "Cancel"), button);
-  const form = h("form", { submit }, h("h2", {}, title), ...fields, problem, footer);
+  };
+  const footer = h(
+    "footer",
+    {},
+    h("span", {}, other ? h("button", { type: "button", click: attempt(other.run) }, other.action) : null),
+    h("button", { type: "button", click: close }, "Cancel"),
+    button,
+  );
+  const form = h("form", { submit: attempt(run) }, h("h2", {}, title), ...fields, problem, footer);
   const dialog = h("dialog", { class: isWide ? "form wide" : "form", "aria-label": title }, form);
   dialog.addEventListener("close", () => {
     signal.removeEventListener("abort", close);

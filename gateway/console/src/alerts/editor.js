@@ -9,15 +9,21 @@ import { incidentsTable } from "./incidents.js";
 
 const FORMATS = { saltline: "Saltline's JSON", slack: "Slack", ntfy: "ntfy", alertmanager: "Alertmanager" };
 const PERIODS = { "24h": "the last day", "7d": "the last week", "30d": "the last 30 days" };
+const NAME = {
+  required: true,
+  placeholder: "freezer-warm",
+  pattern: "(?!\\.\\.?$)[\\w.\\-]{1,64}",
+  title: "Up to 64 letters, digits, dashes, dots and underscores",
+};
 const TRIED_MAX = 50;
 
 /** @param {api.Alert | null} old @param {() => unknown} onSaved @param {AbortSignal} signal */
 export function editAlert(old, onSaved, signal) {
-  const name = textInput(old?.name, { required: true, readonly: Boolean(old), placeholder: "freezer-warm" });
+  const name = textInput(old?.name, { ...NAME, readonly: Boolean(old) });
   const kind = choice({ when: "A condition holds", silent: "A device is silent" }, old?.silent ? "silent" : "when");
   const selection = selectionFields(old ?? {});
   const when = textInput(old?.when, { required: true, placeholder: "temp>-15" });
-  const held = textInput(old?.for, { placeholder: "No time, or as 10m" });
+  const held = textInput(old?.for, { placeholder: "0s" });
   const clear = textInput(old?.clear, { placeholder: "It no longer holds" });
   const silent = textInput(old?.silent, { required: true, placeholder: "15m" });
   const webhook = textInput(old?.webhook, { type: "url", placeholder: "None" });
@@ -33,16 +39,15 @@ export function editAlert(old, onSaved, signal) {
   /** @returns {api.AlertDefinition} */
   const read = () => ({
     ...selection.read(),
-    ...(silence.disabled ? { when: text(when), for: text(held), clear: text(clear) } : { silent: text(silent) }),
+    ...(silence.disabled ? { when: text(when), for: text(held), clear: text(clear), hold: old?.hold } : { silent: text(silent) }),
     webhook: text(webhook),
     format: text(webhook) && format.value,
     topic: text(topic),
   });
 
   async function run() {
-    const wanted = old?.name ?? name.value.trim();
-    if (!old && (await exists(wanted))) throw new Error("There is an alert of this name already.");
-    await api.saveAlert(wanted, read());
+    if (!old && (await exists(name.value))) throw new Error("There is an alert of this name already.");
+    await api.saveAlert(name.value, read());
     onSaved();
   }
 
@@ -53,7 +58,7 @@ export function editAlert(old, onSaved, signal) {
     fieldRow(...selection.fields),
     fieldRow(labelled("Webhook", webhook), labelled("Webhook's format", format), labelled("MQTT topic", topic)),
   ];
-  const trial = trialView(fields, (query, turn) => api.tryAlert(text(name) ?? "new", read(), query, turn), signal);
+  const trial = trialView(fields, (query, turn) => api.tryAlert(name.validity.valid ? name.value : "new", read(), query, turn), signal);
   const title = old ? "Edit the alert" : "New alert";
   openDialog({ title, fields: [...fields, trial], action: "Save", run, isWide: true }, signal);
 }

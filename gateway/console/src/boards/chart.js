@@ -6,7 +6,7 @@ import { TimePlot } from "../device/time-plot.js";
 import { h, refill } from "../dom.js";
 import { counted, rounded } from "../format.js";
 import { deviceLink, queryString } from "../route.js";
-import { repeat } from "../tasks.js";
+import { repeat, turns } from "../tasks.js";
 import { theme } from "../theme.js";
 import { MINUTE, SECOND, duration, localTime } from "../time.js";
 import { loadLines } from "./lines.js";
@@ -24,6 +24,8 @@ export class CompareChart {
   #members = null;
   /** @type {string[]} The devices that have a line, in the order of their colours. */
   #ids = [];
+  /** @type {string[] | null} Those of the newest request. */
+  #asked = null;
   /** @type {import("./lines.js").Lines | null} */
   #lines = null;
   /** @type {number | null} */
@@ -41,10 +43,10 @@ export class CompareChart {
   constructor(panel, range, zoom, signal) {
     this.panel = panel;
     this.range = range;
-    this.signal = signal;
+    this.nextTurn = turns(signal);
     this.span = range.span;
     // A line changes little within one bucket.
-    this.pause = Math.min(Math.max(bucketWidth(this.span), 5 * SECOND), MINUTE);
+    this.pause = Math.min(Math.max(bucketWidth(this.span), 5 * SECOND), 5 * MINUTE);
     this.updates = new Updates(this.pause + MINUTE);
     const span = () => this.span;
     this.plot = new TimePlot("number", { span, zoom, point: (time) => this.#point(time) });
@@ -67,16 +69,22 @@ export class CompareChart {
 
   /** @param {import("./members.js").Members} members */
   show(members) {
-    const isFirst = !this.#members;
     this.#members = members;
-    if (isFirst) repeat(this.pause, this.signal, () => this.#load(), this.updates.fail);
-    else this.#describe();
+    this.#describe();
+    // A new device, or one with a new alert, gets its line at once.
+    const due = pick(members.all, LINES_MAX).filter(({ alert }) => alert || members.all.length <= LINES_MAX);
+    if (this.#asked && due.every(({ id }) => this.#asked?.includes(id))) return;
+    const turn = this.nextTurn();
+    repeat(this.pause, turn, () => this.#load(turn), this.updates.fail);
   }
 
-  async #load() {
-    const ids = pick(this.#members?.all ?? [], LINES_MAX).map(({ id }) => id);
-    const lines = await loadLines(this.panel, ids, this.range, this.signal);
-    this.signal.throwIfAborted();
+  /** @param {AbortSignal} turn */
+  async #load(turn) {
+    const shown = pick(this.#members?.all ?? [], LINES_MAX);
+    const ids = (this.#asked = shown.map(({ id }) => id));
+    const connected = shown.filter(({ latest }) => latest).map(({ id }) => id);
+    const lines = await loadLines(this.panel, connected, this.range, turn);
+    turn.throwIfAborted();
     [this.#ids, this.#lines, this.span] = [ids, lines, this.range.span];
     this.updates.succeed();
     this.#describe();
@@ -132,16 +140,16 @@ export class CompareChart {
   #entry(id, index, member) {
     const [trace, time] = [this.#lines?.traces.get(id), this.#cursor];
     const mean = trace && time !== null ? this.plot.readingAt(trace, time)?.value : undefined;
-    const value = time === null ? member?.latest.value : typeof mean === "number" ? Number(rounded(mean)) : mean;
+    const value = time === null ? member?.latest?.value : typeof mean === "number" ? Number(rounded(mean)) : mean;
     const swatch = h("i");
     swatch.style.color = `var(--series-${index})`;
-    const href = deviceLink(id) + queryString(this.range.link);
+    const href = deviceLink(id) + queryString(this.range.query);
     return h(
       "a",
       { href, "data-id": id, class: `${member?.health ?? ""}${member?.alert ? " firing" : ""}` },
       swatch,
       h("bdi", {}, id),
-      h("b", {}, ...(value === undefined ? ["–"] : withUnit(value, this.panel.unit))),
+      h("b", {}, ...withUnit(value, this.panel.unit)),
       member && member.health !== "fresh" ? h("span", { class: "age" }, ageText(member)) : null,
     );
   }

@@ -2,14 +2,14 @@
 
 import * as api from "../api.js";
 import { RangePicker } from "../device/range-picker.js";
-import { TimeRange, between } from "../device/range.js";
+import { TimeRange, between, lengthOf } from "../device/range.js";
 import { fill, h } from "../dom.js";
 import { fieldRow, labelled, selectionFields, textInput } from "../forms.js";
 import { go, linkWith } from "../route.js";
 import { isAdmin } from "../session.js";
 import { turns } from "../tasks.js";
 import { ErrorBanner, copyButton, emptyState } from "../widgets.js";
-import { addToBoard } from "./panel-dialog.js";
+import { addToBoard, silentInput } from "./panel-dialog.js";
 import { lastOf } from "./saved.js";
 import { BoardView } from "./view.js";
 
@@ -73,6 +73,7 @@ export function compareScreen(signal) {
 
 /** @param {URLSearchParams} params @returns {api.Panel} */
 function panelOf(params) {
+  const silent = params.get("silent") ?? "";
   const threshold = Number(params.get("threshold") || NaN);
   return {
     kind: "chart",
@@ -81,6 +82,7 @@ function panelOf(params) {
     prefix: params.get("prefix") ?? undefined,
     device: params.getAll("device"),
     threshold: Number.isFinite(threshold) ? threshold : undefined,
+    silent: lengthOf(silent) ? silent : undefined,
   };
 }
 
@@ -88,13 +90,13 @@ function panelOf(params) {
 function form(panel, list) {
   const metric = textInput(panel.metric, { list, placeholder: "temp" });
   const threshold = textInput(panel.threshold, { type: "number", step: "any", placeholder: "None" });
-  const selection = selectionFields(panel);
+  const [selection, silent] = [selectionFields(panel), silentInput(panel)];
   /** @param {Event} event */
   const submit = (event) => {
     event.preventDefault();
     const { tag = [], prefix = "", device = [] } = selection.read();
-    go({ metric: metric.value.trim(), tag, prefix, device, threshold: threshold.value });
+    go({ metric: metric.value.trim(), tag, prefix, device, threshold: threshold.value, silent: silent.value });
   };
-  const fields = [labelled("Metric", metric), ...selection.fields, labelled("Threshold", threshold)];
+  const fields = [labelled("Metric", metric), ...selection.fields, labelled("Threshold", threshold), labelled("Silent after", silent)];
   return h("form", { class: "form", submit }, fieldRow(...fields, h("button", {}, "Show chart")));
 }

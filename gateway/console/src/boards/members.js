@@ -7,49 +7,61 @@ import { counted, isNumeric } from "../format.js";
 import { millis, now } from "../time.js";
 
 /**
- * `old` is a value from longer ago than `silent`, of a device that still sends others.
- * @typedef {{ id: string, lastSeen: string, latest: api.Latest, alert: string | undefined,
+ * `old` is a number from longer ago than `silent`, of a device that still sends other values. A state just holds.
+ * A device that never connected has no `lastSeen` and no `latest`.
+ * @typedef {{ id: string, lastSeen?: string | null, latest?: api.Latest, alert: string | undefined,
  *   health: "fresh" | "old" | "silent" }} Member
  */
 /** @typedef {{ all: Member[], hasMore: boolean }} Members */
 
 export const DEFAULT_SILENT = "5m";
-const READ_MAX = 1000;
+const READ_MAX = 5000;
 const BY_NAME = new Intl.Collator("en", { numeric: true });
 
 /** @param {api.Panel} panel @param {api.Incident[]} firing @param {AbortSignal} signal @returns {Promise<Members>} */
-export async function loadMembers({ metric, tag = [], prefix = "", device = [], silent }, firing, signal) {
-  const { devices, next } = await api.fleet({ metric, tag, prefix, device, limit: String(READ_MAX) }, signal);
+export async function loadMembers(panel, firing, signal) {
+  const { metric, tag = [], prefix = "", device = [], silent = DEFAULT_SILENT } = panel;
+  const selection = { tag, prefix, device, limit: String(READ_MAX) };
+  // Without a selection, nothing says that a device which never connected would have this metric.
+  const quiet = tag.length || prefix || device.length ? await api.devices({ ...selection, silent }, signal) : null;
+  const { devices, next } = await api.fleet({ ...selection, metric }, signal);
   const alerts = new Map(firing.filter((one) => concerns(one, metric)).map((one) => [one.device, one.alert]));
-  const earliest = now() - lengthOf(silent ?? DEFAULT_SILENT);
-  /** @param {api.Device} device @returns {Member} */
-  const member = ({ id, last_seen, metrics: { [metric]: latest } }) => ({
-    id,
-    lastSeen: last_seen,
-    latest,
-    alert: alerts.get(id),
-    health: millis(last_seen) < earliest ? "silent" : millis(latest.ts) < earliest ? "old" : "fresh",
-  });
-  return { all: devices.map(member), hasMore: next !== null };
+  const earliest = now() - lengthOf(silent);
+  /** @type {Map<string, Member>} */
+  const members = new Map();
+  for (const { id, last_seen } of quiet?.devices ?? []) {
+    if (!last_seen) members.set(id, { id, alert: alerts.get(id), health: "silent" });
+  }
+  for (const { id, last_seen: lastSeen, metrics } of devices) {
+    const latest = metrics[metric];
+    if (!lastSeen || !latest) continue;
+    const isOld = isNumeric(latest.value) && millis(latest.ts) < earliest;
+    const health = millis(lastSeen) < earliest ? "silent" : isOld ? "old" : "fresh";
+    members.set(id, { id, lastSeen, latest, alert: alerts.get(id), health });
+  }
+  return { all: [...members.values()], hasMore: Boolean(next ?? quiet?.next) };
 }
 
 /** Of too many, those that someone would look for. By name. @param {Member[]} all @param {number} most @returns {Member[]} */
 export function pick(all, most) {
-  const numbers = all.flatMap(({ latest: { value } }) => (isNumeric(value) ? Number(value) : []));
+  const numbers = all.flatMap(({ latest }) => (isNumeric(latest?.value) ? Number(latest.value) : []));
   const median = numbers.sort((left, right) => left - right)[numbers.length >> 1];
   /** @param {Member} member */
-  const trouble = ({ alert, health }) => (alert ? 2 : Number(health === "silent"));
-  /** @param {Member} member */
-  const distance = ({ latest: { value } }) => (isNumeric(value) ? Math.abs(Number(value) - median) : 0);
-  return all
-    .toSorted((left, right) => trouble(right) - trouble(left) || distance(right) - distance(left))
-    .slice(0, most)
-    .sort((left, right) => BY_NAME.compare(left.id, right.id));
+  const distance = ({ latest }) => (isNumeric(latest?.value) ? Math.abs(Number(latest.value) - median) : 0);
+  const ranked = all.toSorted((left, right) => distance(right) - distance(left));
+  // The silent ones must not crowd out all that report.
+  const wanted = new Set([
+    ...ranked.filter(({ alert }) => alert),
+    ...ranked.filter(({ health }) => health !== "fresh").slice(0, most / 4),
+    ...ranked.filter(({ health }) => health === "fresh"),
+    ...ranked,
+  ]);
+  return [...wanted].slice(0, most).sort((left, right) => BY_NAME.compare(left.id, right.id));
 }
 
 /** Says what `pick` has left out, if anything. @param {Members} members @param {number} shown @returns {string} */
 export function leftOutNote({ all, hasMore }, shown) {
   if (shown >= all.length && !hasMore) return "";
   const whole = `${hasMore ? "the first " : ""}${counted(all.length, "device")}`;
-  return `${shown} of ${whole}: those with an alert, the silent ones, then the highest and lowest.`;
+  return `${shown} of ${whole}: those with an alert, some silent ones, and the highest and lowest.`;
 }

@@ -7,6 +7,11 @@ import { boardLink, changeBoard } from "./saved.js";
 
 /** @typedef {import("../api.js").Panel} Panel */
 
+/** @param {Partial<Panel>} panel @returns {HTMLInputElement} */
+export function silentInput({ silent }) {
+  return textInput(silent, { placeholder: DEFAULT_SILENT, pattern: "[1-9]\\d{0,4}[smhd]", title: "Such as 90s, 15m, 6h or 7d" });
+}
+
 /** @param {Partial<Panel>} panel @returns {{ fields: HTMLElement[], read: () => Panel }} */
 function panelFields(panel) {
   const kind = choice({ chart: "A chart", tiles: "Tiles of latest values" }, panel.kind);
@@ -14,7 +19,7 @@ function panelFields(panel) {
   const selection = selectionFields(panel);
   const [title, unit] = [textInput(panel.title), textInput(panel.unit)];
   const threshold = textInput(panel.threshold, { type: "number", step: "any" });
-  const silent = textInput(panel.silent, { placeholder: DEFAULT_SILENT });
+  const silent = silentInput(panel);
   const fit = () => (threshold.disabled = kind.value !== "chart");
   kind.addEventListener("change", fit);
   fit();
@@ -62,14 +67,14 @@ export function addToBoard(title, { panel, last, names }, signal) {
 /** @param {import("../api.js").Board} board @param {number} index @param {() => unknown} onSaved @param {AbortSignal} signal */
 export function editPanel({ name, panels: { [index]: panel } }, index, onSaved, signal) {
   const { fields, read } = panelFields(panel);
-  const remove = h("input", { type: "checkbox" });
-  const run = () =>
+  /** @param {Panel[]} replacement */
+  const replace = (...replacement) =>
     changeBoard(name, ({ panels }) => {
       if (JSON.stringify(panels[index]) !== JSON.stringify(panel)) {
         throw new Error("Someone has changed this board meanwhile. Cancel, and edit the panel again.");
       }
-      panels.splice(index, 1, ...(remove.checked ? [] : [read()]));
+      panels.splice(index, 1, ...replacement);
     }).then(onSaved);
-  const aside = h("label", { class: "check" }, remove, "Remove it");
-  openDialog({ title: "Edit the panel", fields, action: "Save", run, aside, isWide: true }, signal);
+  const [run, other] = [() => replace(read()), { action: "Remove", run: () => replace() }];
+  openDialog({ title: "Edit the panel", fields, action: "Save", run, other, isWide: true }, signal);
 }

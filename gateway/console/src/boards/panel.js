@@ -12,7 +12,7 @@ import { Updates } from "./updates.js";
 /** @typedef {import("../api.js").Panel} Panel */
 
 export class PanelCard {
-  /** @type {import("./members.js").Member[] | null} Null until they are read. */
+  /** @type {import("./members.js").Members | null} Null until they are read. */
   members = null;
   updates = new Updates(15 * SECOND);
   #problem = h("p", { class: "banner error", role: "alert" });
@@ -39,7 +39,7 @@ export class PanelCard {
   async update(firing, signal) {
     const members = await loadMembers(this.panel, firing, signal);
     signal.throwIfAborted();
-    this.members = members.all;
+    this.members = members;
     this.updates.succeed();
     this.body.element.hidden = !members.all.length;
     this.#placeholder.hidden = !this.body.element.hidden;
@@ -49,9 +49,10 @@ export class PanelCard {
 
   /** @returns {boolean} Whether it is out of date. */
   check() {
-    const lines = this.body instanceof CompareChart && this.members?.length ? this.body.updates.problem : "";
+    const lines = this.body instanceof CompareChart && this.members?.all.length ? this.body.updates.problem : "";
     const problem = this.updates.problem || lines;
     refill(this.#problem, problem || null);
+    if (problem && !this.members) this.#placeholder.hidden = true;
     this.element.classList.toggle("outdated", Boolean(problem));
     return Boolean(problem);
   }

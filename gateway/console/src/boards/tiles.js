@@ -32,12 +32,12 @@ export class Tiles {
 /** @param {Member} member @param {string | undefined} unit @returns {HTMLElement} */
 function tile(member, unit) {
   const { id, latest, alert, health } = member;
-  const text = valueText(latest.value);
+  const text = latest ? valueText(latest.value) : "";
   return h(
     "a",
     { class: `tile ${health}${alert ? " firing" : ""}`, href: deviceLink(id) },
     h("bdi", { class: "name" }, id),
-    h("strong", { class: text.length > 8 && "long", title: text }, ...withUnit(latest.value, unit)),
+    h("strong", { class: text.length > 8 && "long", title: text }, ...withUnit(latest?.value, unit)),
     h(
       "span",
       { class: "age" },
@@ -50,10 +50,12 @@ function tile(member, unit) {
 
 /** @param {Member} member @returns {string} */
 export function ageText({ health, lastSeen, latest }) {
+  if (!lastSeen || !latest) return "never connected";
   return health === "silent" ? `silent for ${duration(now() - millis(lastSeen))}` : ago(latest.ts);
 }
 
-/** @param {import("../api.js").Value} value @param {string | undefined} unit @returns {HTMLElement[]} */
+/** @param {import("../api.js").Value | undefined} value @param {string | undefined} unit @returns {import("../dom.js").Child[]} */
 export function withUnit(value, unit) {
+  if (value === undefined) return ["–"];
   return unit && isNumeric(value) ? [valueView(value), h("small", {}, ` ${unit}`)] : [valueView(value)];
 }

@@ -7,7 +7,8 @@ export class Updates {
   #last = null;
   /** @type {Error | null} */
   #error = null;
-  #started = now();
+  /** By a clock that is never set back. */
+  #waitingSince = performance.now();
 
   /** @param {number} patience How long it may go without an update. A request that hangs gives no error. */
   constructor(patience) {
@@ -15,7 +16,7 @@ export class Updates {
   }
 
   succeed() {
-    [this.#last, this.#error] = [now(), null];
+    [this.#last, this.#error, this.#waitingSince] = [now(), null, performance.now()];
   }
 
   /** @param {Error} error */
@@ -25,7 +26,7 @@ export class Updates {
 
   /** @returns {string} Empty while all is well. */
   get problem() {
-    if (!this.#error && now() - (this.#last ?? this.#started) < this.patience) return "";
+    if (!this.#error && performance.now() - this.#waitingSince < this.patience) return "";
     const since = this.#last === null ? "Not loaded." : `Not updated since ${localTime(this.#last)}.`;
     return `${since} ${this.#error?.message ?? "The gateway is slow to answer."}`;
   }

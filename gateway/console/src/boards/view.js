@@ -19,6 +19,8 @@ export class BoardView {
   #alerts = h("div", { class: "banner error firing-alerts", role: "status" });
   #tiles = h("div", { class: "panels" });
   #charts = h("div", { class: "panels chart-panels" });
+  /** Whether an alert is firing on one of its devices. */
+  #isFiring = false;
   #nextTurn;
   element = h("div", { class: "board" }, this.#alerts, this.#tiles, this.#charts);
   /** A few words on how things stand, for the screen's heading. */
@@ -47,7 +49,7 @@ export class BoardView {
     });
     /** @param {api.Panel["kind"]} kind */
     const elements = (kind) => cards.filter(({ panel }) => panel.kind === kind).map(({ element }) => element);
-    this.#cards = cards;
+    [this.#cards, this.#isFiring] = [cards, false];
     fill(this.#alerts);
     fill(this.#tiles, ...elements("tiles"));
     fill(this.#charts, ...elements("chart"));
@@ -57,8 +59,9 @@ export class BoardView {
       const { incidents, next } = await api.incidents({ state: "firing", limit: String(FIRING_MAX) }, turn);
       await Promise.all(cards.map((card) => card.update(incidents, turn).catch(card.updates.fail)));
       turn.throwIfAborted();
-      const ids = new Set(cards.flatMap(({ members }) => members?.map(({ id }) => id) ?? []));
+      const ids = new Set(cards.flatMap(({ members }) => members?.all.map(({ id }) => id) ?? []));
       const firing = incidents.filter(({ device }) => ids.has(device));
+      this.#isFiring = firing.length > 0 || next !== null;
       refill(this.#alerts, ...firingText(firing, next !== null));
       this.#check();
     };
@@ -68,16 +71,17 @@ export class BoardView {
   #check() {
     const cards = this.#cards;
     const isOutdated = cards.filter((card) => card.check()).length > 0 || !isConnected();
-    const members = cards.flatMap((card) => card.members ?? []);
+    const members = cards.flatMap((card) => card.members?.all ?? []);
     const silent = new Set(members.filter(({ health }) => health === "silent").map(({ id }) => id)).size;
     /** @param {string} style @param {string} text */
     const say = (style, text) => refill(this.summary, h("span", { class: style }, h("i", { class: `dot ${style}` }), text));
     if (!cards.length) refill(this.summary);
     else if (isOutdated) say("firing", "Out of date");
     else if (cards.some((card) => !card.members)) say("", "Loading…");
-    else if (this.#alerts.hasChildNodes()) say("firing", "Alert firing");
+    else if (this.#isFiring) say("firing", "Alert firing");
     else if (silent) say("silent", `${counted(silent, "device")} silent`);
-    else if (cards.some((card) => !card.members?.length)) say("silent", "A panel has no device");
+    else if (cards.some((card) => !card.members?.all.length)) say("silent", "A panel has no device");
+    else if (cards.some((card) => card.members?.hasMore)) say("silent", "A panel has too many devices to watch");
     else if (members.some(({ health }) => health === "old")) say("silent", "Some values are old");
     else say("fresh", "Live");
   }

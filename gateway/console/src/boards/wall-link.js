@@ -37,13 +37,14 @@ function askForToken(name, signal) {
 
 /** @param {string} link @param {AbortSignal} signal */
 function showLink(link, signal) {
+  const copy = copyButton("link", "Copy link", () => link);
+  copy.setAttribute("type", "button");
   const input = textInput(link, { readonly: true, focus: () => input.select() });
   const fields = [
     h("p", {}, "Bookmark this on the wall screen. Whoever has it can read all that its token can."),
     labelled("Link", input),
+    copy,
   ];
-  const aside = copyButton("link", "Copy", () => link);
-  aside.setAttribute("type", "button");
   const run = async () => open(link, "_blank", "noreferrer");
-  openDialog({ title: "The wall screen's link", fields, action: "Open", run, aside }, signal);
+  openDialog({ title: "The wall screen's link", fields, action: "Open", run }, signal);
 }

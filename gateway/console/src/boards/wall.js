@@ -1,7 +1,7 @@
 // A board on a screen that nobody touches. Whatever fails, it says so and goes on asking.
 
+import * as api from "../api.js";
 import { h, refill } from "../dom.js";
-import { hasAdminToken } from "../session.js";
 import { repeat } from "../tasks.js";
 import { SECOND, localTime, now } from "../time.js";
 import { wallToken } from "../token.js";
@@ -18,7 +18,7 @@ const REFUSALS = new Map([
 /** @param {string} name @param {AbortSignal} signal @returns {import("../route.js").Screen} */
 export function wallScreen(name, signal) {
   let params = new URLSearchParams();
-  /** @type {import("../api.js").Board | null} */
+  /** @type {api.Board | null} */
   let board = null;
   // Nobody would undo a zoom.
   const view = new BoardView(() => {}, signal);
@@ -27,6 +27,8 @@ export function wallScreen(name, signal) {
 
   function draw() {
     const shown = board ?? { name, panels: [] };
+    // A wall always follows the clock.
+    for (const end of ["from", "to"]) params.delete(end);
     view.show(shown.panels, rangeOf(shown, params));
   }
 
@@ -35,7 +37,9 @@ export function wallScreen(name, signal) {
     draw();
   });
   async function update() {
-    if (wallToken && hasAdminToken()) throw new Error("Anyone at this screen could take this link's admin token. Use a read token");
+    if (wallToken && !board && (await api.status(signal)).token_kind === "admin") {
+      throw new Error("Anyone at this screen could take this link's admin token. Use a read token");
+    }
     await read();
     refill(trouble, !board?.panels.length && emptyState("This board has no panels"));
   }
