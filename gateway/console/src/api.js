@@ -11,8 +11,9 @@ export { ApiError, apiUrl } from "./exchange.js";
 /** @typedef {{ ts: string, metrics: Record<string, Value> }} Point */
 /** @typedef {{ ts: number[], metrics: Record<string, (Value | null)[]> }} Chunk */
 /** @typedef {{ id: string, last_seen: string, tags: Record<string, string>, metrics: Record<string, Latest> }} Device */
-/** @typedef {{ ts: string, count: number, avg: number | bigint, min: number | bigint, max: number | bigint, last: Value }} Bucket */
-/** @typedef {{ metric: string, skipped: number, buckets: Bucket[] }} Series */
+/** @typedef {{ ts: string, count: number, avg: number | bigint, min: number | bigint, max: number | bigint, last: Value,
+ *   time_avg?: number | null }} Bucket */
+/** @typedef {{ device: string, metric: string, skipped: number, buckets: Bucket[] }} Series */
 /**
  * @typedef {{ version: string, mqtt: string | null, now: string, uptime_seconds: number, points: number | null,
  *   ignored: Record<string, number> | null, token_kind: "read" | "admin" | null, losses: number }} Status
@@ -26,6 +27,24 @@ export { ApiError, apiUrl } from "./exchange.js";
 /**
  * @typedef {{ id: string, state: "pending" | "delivered" | "expired", created: string, expires: string,
  *   delivered: string | null, payload: string }} Command
+ */
+/** @typedef {{ tag?: string[], prefix?: string, device?: string[] }} Selection */
+/**
+ * @typedef {Selection & { kind: "chart" | "tiles", metric: string, title?: string, unit?: string, threshold?: number,
+ *   silent?: string }} Panel
+ */
+/** @typedef {{ name: string, last?: string, panels: Panel[] }} Board */
+/**
+ * @typedef {Selection & { when?: string, for?: string, clear?: string, hold?: string, silent?: string, webhook?: string,
+ *   format?: string, topic?: string }} AlertDefinition
+ */
+/**
+ * @typedef {AlertDefinition & { name: string, firing: number, muted_until: string | null, configured: boolean,
+ *   failure: string | null }} Alert
+ */
+/**
+ * @typedef {{ id: string, alert: string, device: string, state: "firing" | "resolved", since: string, until: string | null,
+ *   metric: string | null, value: Value | null, acknowledged: string | null }} Incident
  */
 /** @typedef {{ event: "message", data: Point } | { event: "ready" | "gap" | "failure" }} LiveEvent */
 
@@ -92,6 +111,61 @@ export const causes = (signal) => json("rejects/causes", {}, signal);
 
 /** Without a signal: leaving the screen should not stop a replay. @returns {Promise<Replayed>} */
 export const replay = () => json("rejects/replay", {}, null, "POST");
+
+/** @param {Query} query @param {AbortSignal} signal @returns {Promise<{ devices: Omit<Device, "metrics">[], next: string | null }>} */
+export const devices = (query, signal) => json("devices", { ...query, partial: "true" }, signal);
+
+/** @param {{ kind: "read", scope: string, name: string }} wanted @returns {Promise<{ token: string }>} */
+export const createToken = (wanted) => json("tokens", {}, null, "POST", wanted);
+
+/** @param {string} name @returns {string} */
+const boardPath = (name) => `boards/${encodeURIComponent(name)}`;
+
+/** @param {AbortSignal} signal @returns {Promise<{ boards: Board[] }>} */
+export const boards = (signal) => json("boards", {}, signal);
+
+/** @param {string} name @param {AbortSignal | null} signal @returns {Promise<Board>} */
+export const board = (name, signal) => json(boardPath(name), {}, signal);
+
+/** @param {Board} board */
+export const saveBoard = (board) => json(boardPath(board.name), {}, null, "PUT", board);
+
+/** @param {string} name */
+export const deleteBoard = (name) => json(boardPath(name), {}, null, "DELETE");
+
+/** @param {string} name @returns {string} */
+const alertPath = (name) => `alerts/${encodeURIComponent(name)}`;
+
+/** @param {AbortSignal} signal @returns {Promise<{ alerts: Alert[] }>} */
+export const alerts = (signal) => json("alerts", {}, signal);
+
+/** @param {string} name @returns {Promise<Alert>} */
+export const alert = (name) => json(alertPath(name), {}, null);
+
+/** @param {string} name @param {AlertDefinition} definition */
+export const saveAlert = (name, definition) => json(alertPath(name), {}, null, "PUT", definition);
+
+/** @param {string} name */
+export const deleteAlert = (name) => json(alertPath(name), {}, null, "DELETE");
+
+/**
+ * @param {string} name @param {AlertDefinition} definition @param {Query} query @param {AbortSignal} signal
+ * @returns {Promise<{ incidents: Incident[], total: number }>}
+ */
+export const tryAlert = (name, definition, query, signal) =>
+  json(`${alertPath(name)}/try`, query, signal, "POST", definition);
+
+/** @param {string} name @param {string} length */
+export const mute = (name, length) => json(`${alertPath(name)}/mute`, { for: length }, null, "POST");
+
+/** @param {string} name */
+export const unmute = (name) => json(`${alertPath(name)}/mute`, {}, null, "DELETE");
+
+/** @param {Query} query @param {AbortSignal} signal @returns {Promise<{ incidents: Incident[], next: string | null }>} */
+export const incidents = (query, signal) => json("incidents", query, signal);
+
+/** @param {string} id */
+export const acknowledge = (id) => json(`incidents/${id}/acknowledge`, {}, null, "POST");
 
 /**
  * A device's server-sent events, read with `fetch` since EventSource can send no header.

@@ -1,5 +1,6 @@
 // Starts the console, and swaps screens as the address changes.
 
+import { showFiring } from "./alerts/badge.js";
 import { fill, h } from "./dom.js";
 import { unauthorized } from "./http.js";
 import { IngestRate } from "./ingest-rate.js";
@@ -9,7 +10,7 @@ import { openSections, screenAt, sectionAt } from "./screens.js";
 import { watchStatus } from "./session.js";
 import { turns } from "./tasks.js";
 import { themeButton } from "./theme.js";
-import { savedToken, switchToken } from "./token.js";
+import { savedToken, switchToken, wallToken } from "./token.js";
 import { Warnings } from "./warnings.js";
 
 const [bar, nav, main] = [".top", ".top nav", "main"].map(
@@ -55,17 +56,26 @@ bar.append(rate.element, themeButton());
 if (savedToken()) bar.append(signOutButton());
 bar.after(warnings.element);
 
+function start() {
+  addEventListener("hashchange", navigate, { signal: admitted.signal });
+  navigate();
+}
+
+// Nobody signs in at a wall screen. It says itself what is wrong with its token, and goes on asking.
+if (wallToken) start();
+
 watchStatus((status) => {
   rate.show(status);
   if (!status) return;
   warnings.showLosses(status.losses);
   if (open) return;
-  fill(nav, ...openSections().map(({ label, path }) => h("a", { href: `#${path}` }, label)));
-  addEventListener("hashchange", navigate, { signal: admitted.signal });
-  navigate();
+  fill(nav, ...openSections().map(({ label, path }) => Boolean(label) && h("a", { href: `#${path}` }, label)));
+  showFiring(/** @type {HTMLElement} */ (nav.querySelector('[href="#/alerts"]')), admitted.signal);
+  start();
 }, admitted.signal);
 
 unauthorized.then(() => {
+  if (wallToken) return;
   if (savedToken()) return switchToken(null);
   admitted.abort();
   document.title = "Sign in · Saltline";

@@ -1,5 +1,10 @@
 // Which screen is at which address.
 
+import { alertsScreen } from "./alerts/screen.js";
+import { compareScreen } from "./boards/compare.js";
+import { boardsScreen } from "./boards/list.js";
+import { boardScreen } from "./boards/screen.js";
+import { wallScreen } from "./boards/wall.js";
 import { deviceScreen } from "./device/screen.js";
 import { h } from "./dom.js";
 import { fleetScreen } from "./fleet/screen.js";
@@ -9,7 +14,7 @@ import { emptyState } from "./widgets.js";
 
 /** @typedef {import("./route.js").Screen} Screen */
 /**
- * An entry of the top bar. What follows `items` in an address names one of its items. A signal aborts when the screen is left.
+ * An entry of the top bar, if it has a label. What follows `items` in an address names one of its items. A signal aborts when the screen is left.
  * @typedef {{ label: string, path: string, open: (signal: AbortSignal) => Screen, needsAdmin?: boolean,
  *   items?: string, openItem?: (name: string, signal: AbortSignal) => Screen }} Section
  */
@@ -17,6 +22,10 @@ import { emptyState } from "./widgets.js";
 /** @type {Section[]} */
 const SECTIONS = [
   { label: "Fleet", path: "/", open: fleetScreen, items: "/devices/", openItem: deviceScreen },
+  { label: "Compare", path: "/compare", open: compareScreen },
+  { label: "Boards", path: "/boards", open: boardsScreen, items: "/boards/", openItem: boardScreen },
+  { label: "", path: "/wall", open: boardsScreen, items: "/wall/", openItem: wallScreen },
+  { label: "Alerts", path: "/alerts", open: alertsScreen },
   { label: "Rejects", path: "/rejects", open: rejectsScreen, needsAdmin: true },
 ];
 

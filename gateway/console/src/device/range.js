@@ -77,7 +77,7 @@ export function between({ from, to }) {
 }
 
 /** @param {string} last @returns {number} Zero for what is no duration. */
-function lengthOf(last) {
+export function lengthOf(last) {
   const [, count = 0, unit = ""] = /^(\d{1,5})([smhd])$/.exec(last) ?? [];
   return Number(count) * (UNITS.get(unit) ?? 0);
 }

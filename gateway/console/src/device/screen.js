@@ -11,6 +11,7 @@ import { commandsView } from "./commands.js";
 import { downloadButton } from "./download.js";
 import { Feed, METRICS_MAX } from "./feed.js";
 import { Follower } from "./follower.js";
+import { Incidents } from "./incidents.js";
 import { RangePicker } from "./range-picker.js";
 import { TimeRange, between } from "./range.js";
 import { pointsTable } from "./table.js";
@@ -27,6 +28,7 @@ export function deviceScreen(id, signal) {
   const follower = new Follower(id, signal);
   const [banner, downloadBanner] = [new ErrorBanner(), new ErrorBanner()];
   const [picker, charts] = [new RangePicker(), new Charts(signal)];
+  const incidents = new Incidents(id, charts, signal);
   const pager = new Pager(ROWS_PER_PAGE, ["Newer", "Older"], watch);
   const filter = new SearchBox("Filter metrics", (text) => amend({ filter: text }));
   const about = h("div", { class: "about" });
@@ -98,13 +100,14 @@ export function deviceScreen(id, signal) {
 
   const heading = h("div", { class: "heading" }, h("h1", { tabindex: -1 }, h("bdi", {}, id)), about, actions);
   const banners = [banner.element, downloadBanner.element, remark];
-  const parts = [content, charts.element, pager.element, commandsView(id, signal)];
+  const parts = [content, charts.element, pager.element, incidents.element, commandsView(id, signal)];
   return {
     title: id,
     element: h("div", { class: "screen device" }, heading, toolbar, ...banners, ...parts),
     show(newParams) {
       [params, range] = [newParams, new TimeRange(newParams)];
       picker.show(range);
+      incidents.show(range);
       filter.show(params.get("filter") ?? "");
       fill(pause, range.fixed ? "Go live" : "Pause");
       [null, "table"].forEach((view, index) => {
