@@ -61,6 +61,7 @@ export function selectionText({ tag = [], prefix, device = [] }) {
 export function openDialog({ title, fields, action, run, other, isWide = false }, signal) {
   const problem = h("p", { class: "problem", role: "alert" });
   const button = h("button", { class: "primary" }, action);
+  /** @returns {void} */
   const close = () => dialog.close();
   /** @param {Action["run"]} work @returns {(event: Event) => Promise<void>} */
   const attempt = (work) => async (event) => {

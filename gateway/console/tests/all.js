@@ -2,6 +2,17 @@
 
 import { runFiles } from "./browser.js";
 
-const FILES = ["fleet.js", "device.js", "commands.js", "charts.js", "text.js", "rejects.js", "login.js", "boards.js", "wall.js", "alerts.js"];
+const FILES = [
+  "fleet.js",
+  "device.js",
+  "commands.js",
+  "charts.js",
+  "text.js",
+  "rejects.js",
+  "login.js",
+  "boards.js",
+  "wall.js",
+  "alerts.js",
+];
 
 await runFiles(process.argv.length > 2 ? process.argv.slice(2) : FILES);

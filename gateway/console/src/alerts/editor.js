@@ -28,7 +28,11 @@ export function editAlert(old, onSaved, signal) {
   const silent = textInput(old?.silent, { required: true, placeholder: "15m" });
   const webhook = textInput(old?.webhook, { type: "url", placeholder: "None" });
   const [format, topic] = [choice(FORMATS, old?.format), textInput(old?.topic, { placeholder: "None" })];
-  const condition = fieldRow(labelled("Condition", when), labelled("Has held for", held), labelled("Clears when", clear));
+  const condition = fieldRow(
+    labelled("Condition", when),
+    labelled("Has held for", held),
+    labelled("Clears when", clear),
+  );
   const silence = fieldRow(labelled("Silent for", silent));
   const fit = () => (silence.disabled = !(condition.disabled = kind.value === "silent"));
   kind.addEventListener("change", fit);
@@ -39,7 +43,9 @@ export function editAlert(old, onSaved, signal) {
   /** @returns {api.AlertDefinition} */
   const read = () => ({
     ...selection.read(),
-    ...(silence.disabled ? { when: text(when), for: text(held), clear: text(clear), hold: old?.hold } : { silent: text(silent) }),
+    ...(silence.disabled
+      ? { when: text(when), for: text(held), clear: text(clear), hold: old?.hold }
+      : { silent: text(silent) }),
     webhook: text(webhook),
     format: text(webhook) && format.value,
     topic: text(topic),
@@ -58,7 +64,11 @@ export function editAlert(old, onSaved, signal) {
     fieldRow(...selection.fields),
     fieldRow(labelled("Webhook", webhook), labelled("Webhook's format", format), labelled("MQTT topic", topic)),
   ];
-  const trial = trialView(fields, (query, turn) => api.tryAlert(name.validity.valid ? name.value : "new", read(), query, turn), signal);
+  const trial = trialView(
+    fields,
+    (query, turn) => api.tryAlert(name.validity.valid ? name.value : "new", read(), query, turn),
+    signal,
+  );
   const title = old ? "Edit the alert" : "New alert";
   openDialog({ title, fields: [...fields, trial], action: "Save", run, isWide: true }, signal);
 }

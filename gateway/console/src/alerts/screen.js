@@ -44,7 +44,11 @@ export function alertsScreen(signal) {
       api.alerts(turn),
       api.incidents({ ...filters, ...pager.query }, turn),
     ]);
-    const advice = h("p", {}, "An alert fires when a condition such as temp>-15 has held for a time, or a device falls silent.");
+    const advice = h(
+      "p",
+      {},
+      "An alert fires when a condition such as temp>-15 has held for a time, or a device falls silent.",
+    );
     refill(alertList, alerts.length ? alertsTable(alerts, alertActions) : emptyState("No alerts yet", advice));
     const table = incidentsTable(incidents, ["device", "state", "alert", "since", "length", "value"], acknowledgement);
     const isFiltered = Object.values(filters).some(Boolean);
@@ -67,7 +71,9 @@ export function alertsScreen(signal) {
   /** @param {api.Alert} alert @returns {import("../dom.js").Child[]} */
   function alertActions({ name, muted_until, configured }) {
     if (!isAdmin()) return [];
-    const mute = muted_until ? button("Unmute", () => api.unmute(name).then(watch)) : button("Mute", () => askToMute(name));
+    const mute = muted_until
+      ? button("Unmute", () => api.unmute(name).then(watch))
+      : button("Mute", () => askToMute(name));
     if (configured) return [h("span", { class: "muted" }, "set in the configuration"), mute];
     const edit = async () => editAlert(await api.alert(name), watch, signal);
     return [mute, button("Edit", edit), button("Delete", () => askToDelete(name))];
@@ -94,15 +100,31 @@ export function alertsScreen(signal) {
     openDialog({ title: "Delete this alert?", fields, action: "Delete", run }, signal);
   }
 
-  const create = h("button", { class: "primary", click: () => editAlert(null, watch, signal) }, icon("plus"), "New alert");
+  const create = h(
+    "button",
+    { class: "primary", click: () => editAlert(null, watch, signal) },
+    icon("plus"),
+    "New alert",
+  );
   const element = h(
     "div",
     { class: "screen alerts-screen" },
-    h("div", { class: "heading" }, h("h1", { tabindex: -1 }, "Alerts"), isAdmin() && h("div", { class: "actions" }, create)),
+    h(
+      "div",
+      { class: "heading" },
+      h("h1", { tabindex: -1 }, "Alerts"),
+      isAdmin() && h("div", { class: "actions" }, create),
+    ),
     banner.element,
     actionBanner.element,
     alertList,
-    h("div", { class: "toolbar" }, h("h2", {}, "Incidents"), chosen, h("nav", { class: "segments", "aria-label": "State" }, ...states)),
+    h(
+      "div",
+      { class: "toolbar" },
+      h("h2", {}, "Incidents"),
+      chosen,
+      h("nav", { class: "segments", "aria-label": "State" }, ...states),
+    ),
     incidentList,
     pager.element,
   );

@@ -17,7 +17,12 @@ export function alertsTable(alerts, actions) {
       { "data-name": alert.name },
       h("td", { class: "name" }, h("a", { href: linkWith({ alert: alert.name }) }, h("bdi", {}, alert.name))),
       h("td", { class: "state" }, ...state(alert)),
-      h("td", { class: "rule" }, ...rule(alert), alert.failure && h("bdi", { class: "failure" }, `Notices do not get through: ${alert.failure}`)),
+      h(
+        "td",
+        { class: "rule" },
+        ...rule(alert),
+        alert.failure && h("bdi", { class: "failure" }, `Notices do not get through: ${alert.failure}`),
+      ),
       h("td", { class: "selected" }, h("bdi", {}, selectionText(alert))),
       h("td", { class: "row-actions" }, ...actions(alert)),
     );

@@ -53,7 +53,9 @@ export class CompareChart {
     this.ruler = ruler(this.#rulerBox, span);
     this.element = h("div", { class: "compare" }, this.plot.element, this.#rulerBox, this.#legend, this.#note);
     for (const name of ["pointerover", "focusin"]) {
-      this.#legend.addEventListener(name, ({ target }) => this.#highlight(/** @type {Element} */ (target).closest("a")));
+      this.#legend.addEventListener(name, ({ target }) =>
+        this.#highlight(/** @type {Element} */ (target).closest("a")),
+      );
     }
     for (const name of ["pointerleave", "focusout"]) this.#legend.addEventListener(name, () => this.#highlight(null));
 
@@ -122,7 +124,8 @@ export class CompareChart {
     refill(
       this.#legend,
       ...this.#ids.map((id, index) => this.#entry(id, index, byId.get(id))),
-      threshold !== undefined && h("span", {}, h("i", { class: "threshold" }), "threshold", h("b", {}, ...withUnit(threshold, unit))),
+      threshold !== undefined &&
+        h("span", {}, h("i", { class: "threshold" }), "threshold", h("b", {}, ...withUnit(threshold, unit))),
     );
     const start = this.#cursor === null ? null : Math.floor(this.#cursor / lines.width) * lines.width;
     const notes = [

@@ -43,10 +43,21 @@ export function compareScreen(signal) {
     const names = [...new Set(plottable)].sort().slice(0, OFFERED_METRICS);
     const links = names.map((metric) => h("a", { class: "button", href: linkWith({ metric }) }, h("bdi", {}, metric)));
     fill(suggestions, ...names.map((value) => h("option", { value })));
-    fill(start, emptyState(names.length ? "Choose a metric" : "No selected device has a number", h("div", { class: "toolbar" }, ...links)));
+    fill(
+      start,
+      emptyState(
+        names.length ? "Choose a metric" : "No selected device has a number",
+        h("div", { class: "toolbar" }, ...links),
+      ),
+    );
   }
 
-  const actions = h("div", { class: "actions" }, copyButton("link", "Copy link", () => location.href), save);
+  const actions = h(
+    "div",
+    { class: "actions" },
+    copyButton("link", "Copy link", () => location.href),
+    save,
+  );
   const heading = h("div", { class: "heading" }, h("h1", { tabindex: -1 }, "Compare"), view.summary, actions);
   const parts = [controls, suggestions, toolbar, banner.element, remark, start, view.element];
   return {
@@ -97,6 +108,11 @@ function form(panel, list) {
     const { tag = [], prefix = "", device = [] } = selection.read();
     go({ metric: metric.value.trim(), tag, prefix, device, threshold: threshold.value, silent: silent.value });
   };
-  const fields = [labelled("Metric", metric), ...selection.fields, labelled("Threshold", threshold), labelled("Silent after", silent)];
+  const fields = [
+    labelled("Metric", metric),
+    ...selection.fields,
+    labelled("Threshold", threshold),
+    labelled("Silent after", silent),
+  ];
   return h("form", { class: "form", submit }, fieldRow(...fields, h("button", {}, "Show chart")));
 }

@@ -9,7 +9,11 @@ import { boardLink, changeBoard } from "./saved.js";
 
 /** @param {Partial<Panel>} panel @returns {HTMLInputElement} */
 export function silentInput({ silent }) {
-  return textInput(silent, { placeholder: DEFAULT_SILENT, pattern: "[1-9]\\d{0,4}[smhd]", title: "Such as 90s, 15m, 6h or 7d" });
+  return textInput(silent, {
+    placeholder: DEFAULT_SILENT,
+    pattern: "[1-9]\\d{0,4}[smhd]",
+    title: "Such as 90s, 15m, 6h or 7d",
+  });
 }
 
 /** @param {Partial<Panel>} panel @returns {{ fields: HTMLElement[], read: () => Panel }} */
@@ -61,11 +65,15 @@ export function addToBoard(title, { panel, last, names }, signal) {
     await changeBoard(name, ({ panels }) => panels.push(read()), { name, last, panels: [] });
     location.hash = boardLink(name);
   };
-  openDialog({ title, fields: [labelled("Board", input), known, ...fields], action: "Save", run, isWide: true }, signal);
+  openDialog(
+    { title, fields: [labelled("Board", input), known, ...fields], action: "Save", run, isWide: true },
+    signal,
+  );
 }
 
 /** @param {import("../api.js").Board} board @param {number} index @param {() => unknown} onSaved @param {AbortSignal} signal */
-export function editPanel({ name, panels: { [index]: panel } }, index, onSaved, signal) {
+export function editPanel(board, index, onSaved, signal) {
+  const [name, panel] = [board.name, board.panels[index]];
   const { fields, read } = panelFields(panel);
   /** @param {Panel[]} replacement */
   const replace = (...replacement) =>

@@ -6,7 +6,6 @@ import { SECOND } from "../time.js";
 import { emptyState, loadingState } from "../widgets.js";
 import { CompareChart } from "./chart.js";
 import { loadMembers } from "./members.js";
-import { Tiles } from "./tiles.js";
 import { Updates } from "./updates.js";
 
 /** @typedef {import("../api.js").Panel} Panel */
@@ -18,7 +17,7 @@ export class PanelCard {
   #problem = h("p", { class: "banner error", role: "alert" });
   #placeholder = h("div", {}, loadingState());
 
-  /** @param {Panel} panel @param {CompareChart | Tiles} body @param {import("../dom.js").Child} action */
+  /** @param {Panel} panel @param {CompareChart | import("./tiles.js").Tiles} body @param {import("../dom.js").Child} action */
   constructor(panel, body, action) {
     this.panel = panel;
     this.body = body;

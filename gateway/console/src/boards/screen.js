@@ -31,7 +31,8 @@ export function boardScreen(name, signal) {
     { class: "actions", hidden: true },
     wallButton(name, signal),
     isAdmin() && h("button", { click: askToDelete }, "Delete"),
-    isAdmin() && h("button", { class: "primary", click: () => addPanel(name, read, signal) }, icon("plus"), "Add panel"),
+    isAdmin() &&
+      h("button", { class: "primary", click: () => addPanel(name, read, signal) }, icon("plus"), "Add panel"),
   );
   const read = boardReader(name, signal, (changed) => {
     board = changed;
@@ -62,7 +63,9 @@ export function boardScreen(name, signal) {
   }
 
   function askToDelete() {
-    const fields = [h("p", {}, "Wall screens that show ", h("bdi", {}, name), " will say that it is gone. No point is deleted.")];
+    const fields = [
+      h("p", {}, "Wall screens that show ", h("bdi", {}, name), " will say that it is gone. No point is deleted."),
+    ];
     const run = () => api.deleteBoard(name).then(() => (location.hash = "#/boards"));
     openDialog({ title: "Delete this board?", fields, action: "Delete", run }, signal);
   }

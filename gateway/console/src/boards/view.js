@@ -74,7 +74,8 @@ export class BoardView {
     const members = cards.flatMap((card) => card.members?.all ?? []);
     const silent = new Set(members.filter(({ health }) => health === "silent").map(({ id }) => id)).size;
     /** @param {string} style @param {string} text */
-    const say = (style, text) => refill(this.summary, h("span", { class: style }, h("i", { class: `dot ${style}` }), text));
+    const say = (style, text) =>
+      refill(this.summary, h("span", { class: style }, h("i", { class: `dot ${style}` }), text));
     if (!cards.length) refill(this.summary);
     else if (isOutdated) say("firing", "Out of date");
     else if (cards.some((card) => !card.members)) say("", "Loading…");
@@ -95,6 +96,8 @@ function firingText(firing, hasMore) {
     return h("span", {}, h("strong", {}, h("bdi", {}, alert)), " on ", h("bdi", {}, device), rest);
   });
   const others = firing.length - named.length;
-  const more = hasMore ? `Over ${counted(FIRING_MAX, "incident")} are firing, and not all are marked` : others && `and ${others} more`;
+  const more = hasMore
+    ? `Over ${counted(FIRING_MAX, "incident")} are firing, and not all are marked`
+    : others && `and ${others} more`;
   return more ? [...named, h("span", {}, more)] : named;
 }

@@ -29,7 +29,11 @@ function askForToken(name, signal) {
     labelled("It may read ids that start with", prefix),
   ];
   const run = async () => {
-    const { token } = await api.createToken({ kind: "read", scope: prefix.value.trim(), name: `wall: ${name.slice(0, 60)}` });
+    const { token } = await api.createToken({
+      kind: "read",
+      scope: prefix.value.trim(),
+      name: `wall: ${name.slice(0, 60)}`,
+    });
     showLink(wallLink(name, token), signal);
   };
   openDialog({ title: "Wall screen", fields, action: "Make the link", run }, signal);

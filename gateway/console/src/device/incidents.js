@@ -15,7 +15,12 @@ const LISTED_MAX = 10;
 export class Incidents {
   #banner = new ErrorBanner();
   #list = h("div", { class: "card" });
-  element = h("section", { class: "device-incidents", "aria-label": "Incidents", hidden: true }, this.#banner.element, this.#list);
+  element = h(
+    "section",
+    { class: "device-incidents", "aria-label": "Incidents", hidden: true },
+    this.#banner.element,
+    this.#list,
+  );
 
   /** @param {string} id @param {import("./charts.js").Charts} charts @param {AbortSignal} signal */
   constructor(id, charts, signal) {
