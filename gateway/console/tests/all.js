@@ -13,6 +13,9 @@ const FILES = [
   "text.js",
   "rejects.js",
   "login.js",
+  "boards.js",
+  "wall.js",
+  "alerts.js",
 ];
 
 await runFiles(process.argv.length > 2 ? process.argv.slice(2) : FILES);

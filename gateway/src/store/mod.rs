@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod alerts;
+pub mod boards;
 pub mod broker;
 pub mod claims;
 pub mod commands;

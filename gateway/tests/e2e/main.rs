@@ -12,6 +12,7 @@ mod access;
 mod aggregates;
 mod alerts;
 mod arrivals;
+mod boards;
 mod broker;
 mod broker_quirks;
 mod cli;

@@ -7,8 +7,8 @@ use axum::middleware::from_fn_with_state;
 use utoipa_axum::router::UtoipaMethodRouter;
 use utoipa_axum::routes;
 
-use super::admin::{lifecycle, losses, rejects, tokens};
 use super::alerts::{definitions, incidents};
+use super::admin::{boards, lifecycle, losses, rejects, tokens};
 use super::middleware::auth::{self, Need};
 use super::middleware::limits::{self, OpenRequests};
 use super::middleware::measure;
@@ -22,6 +22,7 @@ use super::{console, openapi};
 use crate::net::broker::BrokerHealth;
 use crate::query::influxql::InfluxQl;
 use crate::store::access::Access;
+use crate::store::boards::Boards;
 
 pub fn router(
     writes: Writes,
@@ -37,6 +38,7 @@ pub fn router(
     let (ingest, engine, log) = (&writes.ingest, &monitor.engine, &monitor.rejects);
     let queries = influxql.queries.clone();
     let alerts = (writes.alerts.clone(), writes.receiving.clone());
+    let saved = Arc::new(Boards::new(engine.clone()));
     let in_slot = |(need, (schemas, paths, handler)): (Need, UtoipaMethodRouter)| {
         let slot = from_fn_with_state(queries.clone(), limits::count_query);
         (need, (schemas, paths, handler.route_layer(slot)))
@@ -93,6 +95,10 @@ pub fn router(
         ),
         route(Need::Admin, routes!(tokens::list), &access),
         route(Need::Admin, routes!(tokens::revoke), &access),
+        in_step(route(Need::Read, routes!(boards::list), &(saved.clone(), queries.clone()))),
+        route(Need::Read, routes!(boards::read), &(saved.clone(), queries.clone())),
+        route(Need::Admin, routes!(boards::save), &(saved.clone(), writes.receiving.clone())),
+        route(Need::Admin, routes!(boards::delete), &saved),
         route(Need::Nothing, routes!(influx_probes::ping), &()),
         route(Need::Nothing, routes!(influx_probes::health), engine),
         route(Need::Nothing, routes!(influx_probes::ready), &(engine.clone(), monitor.started)),
