@@ -115,7 +115,8 @@ fn try_everything(gateway: &Gateway) -> Vec<Value> {
                 let query = if needs_statement { query + "&q=SHOW+DATABASES" } else { query };
                 let answer = send(&format!("{target}?{query}"), &body);
                 // HBase has backups of its own, and this store has no such loss, incident or reject.
-                let is_unknown = ["/accept", "/acknowledge", "{reject}"].iter().any(|end| path.ends_with(end));
+                let is_unknown =
+                    ["/accept", "/acknowledge", "{reject}"].iter().any(|end| path.ends_with(end));
                 let refusal = if is_unknown { "404" } else { "501" };
                 assert!(
                     text(&answer["status"]).starts_with('2') || answer["status"] == refusal,

@@ -27,7 +27,8 @@ pub fn ingest(runner: &mut Runner) -> Result<()> {
     let config = runner.config;
     let workload = Workload::new(config.count(100_000, 200), config.pick(300, 20));
     let (without, with) = ("no alerts", "100 alerts");
-    let work = format!("Line protocol from {} devices, with and without alerts", count(workload.devices));
+    let work =
+        format!("Line protocol from {} devices, with and without alerts", count(workload.devices));
     let mut row = Row::new("alerts", work, "points/s");
     for _ in 0..config.runs(3) {
         for name in [without, with] {
@@ -63,7 +64,11 @@ fn start(config: &Config, workload: &Workload, has_alerts: bool) -> Result<Gatew
 fn alerts() -> Vec<Value> {
     let mut alerts = vec![json!({ "when": "temp>79.5", "for": "10s", "clear": "temp<79" })];
     for (metric, number) in METRICS.iter().cycle().zip(0..79) {
-        let when = if number < 40 { format!("{metric}>{}", 85 + number / 10) } else { format!("{metric}<{}", 18 + number / 10) };
+        let when = if number < 40 {
+            format!("{metric}>{}", 85 + number / 10)
+        } else {
+            format!("{metric}<{}", 18 + number / 10)
+        };
         alerts.push(json!({ "when": when, "for": "1m" }));
     }
     for site in 0..SITES {
@@ -75,7 +80,8 @@ fn alerts() -> Vec<Value> {
 }
 
 fn save(gateway: &Gateway, name: &str, alert: &Value) -> Result<()> {
-    http::put_json(&gateway.endpoint.url(&format!("/alerts/{name}"), &[]), &alert.to_string()).map(drop)
+    http::put_json(&gateway.endpoint.url(&format!("/alerts/{name}"), &[]), &alert.to_string())
+        .map(drop)
 }
 
 pub fn notices(runner: &mut Runner) -> Result<()> {
@@ -112,7 +118,9 @@ pub fn notices(runner: &mut Runner) -> Result<()> {
     })?;
 
     let devices = count(fleet.devices);
-    let work = format!("From a notice being due to its arrival, the slowest of {probes}, beside 100 alerts and {devices} devices at 1 Hz");
+    let work = format!(
+        "From a notice being due to its arrival, the slowest of {probes}, beside 100 alerts and {devices} devices at 1 Hz"
+    );
     let mut row = Row::new("alerts-notice", work, "ms");
     for (name, seconds, _) in kinds {
         let mut slowest = 0;

@@ -7,8 +7,8 @@ use axum::middleware::from_fn_with_state;
 use utoipa_axum::router::UtoipaMethodRouter;
 use utoipa_axum::routes;
 
-use super::alerts::{definitions, incidents};
 use super::admin::{boards, lifecycle, losses, rejects, tokens};
+use super::alerts::{definitions, incidents};
 use super::middleware::auth::{self, Need};
 use super::middleware::limits::{self, OpenRequests};
 use super::middleware::measure;

@@ -121,7 +121,12 @@ fn every_route_has_a_row_and_answers_each_token_as_its_row_says() {
             for (letter, token) in &callers {
                 let (status, answer) = call(&gateway, token, &request, &fill(body));
                 let expected: &[u16] = match letter {
-                    'a' if ["/accept", "/acknowledge", "{reject}"].iter().any(|end| route.ends_with(end)) => &[404],
+                    'a' if ["/accept", "/acknowledge", "{reject}"]
+                        .iter()
+                        .any(|end| route.ends_with(end)) =>
+                    {
+                        &[404]
+                    }
                     // HBase has backups of its own.
                     _ if allowed.contains(*letter) => &[200, 201, 202, 204, 501],
                     '-' | 'x' => &[401],
