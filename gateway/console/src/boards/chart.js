@@ -8,7 +8,7 @@ import { counted, rounded } from "../format.js";
 import { deviceLink, queryString } from "../route.js";
 import { repeat, turns } from "../tasks.js";
 import { theme } from "../theme.js";
-import { MINUTE, SECOND, duration, localTime } from "../time.js";
+import { MINUTE, SECOND, duration, spanText } from "../time.js";
 import { loadLines } from "./lines.js";
 import { leftOutNote, pick } from "./members.js";
 import { ageText, withUnit } from "./tiles.js";
@@ -85,7 +85,7 @@ export class CompareChart {
     const shown = pick(this.#members?.all ?? [], LINES_MAX);
     const ids = (this.#asked = shown.map(({ id }) => id));
     const connected = shown.filter(({ latest }) => latest).map(({ id }) => id);
-    const lines = await loadLines(this.panel, connected, this.range, turn);
+    const lines = await loadLines(this.panel.metric, connected, this.range, turn);
     turn.throwIfAborted();
     [this.#ids, this.#lines, this.span] = [ids, lines, this.range.span];
     this.updates.succeed();
@@ -131,7 +131,7 @@ export class CompareChart {
     const notes = [
       start === null
         ? `Lines are the mean of each ${duration(lines.width)}, figures the latest values.`
-        : `Figures are the mean of the ${duration(lines.width)} from ${localTime(start)}.`,
+        : `Figures are the mean of ${spanText({ from: start, to: start + lines.width })}.`,
       !lines.traces.size && "No numbers in this range.",
       lines.skipped > 0 && `${counted(lines.skipped, "text value")} not drawn.`,
       leftOutNote(members, this.#ids.length),

@@ -1,25 +1,25 @@
 // Reading one metric of several devices for a chart, in one request.
 
 import * as api from "../api.js";
-import { gapsAfter } from "../device/gaps.js";
+import { gapsAfterBuckets, isPaced } from "../device/gaps.js";
 import { bucketWidth, numberReading } from "../device/load.js";
-import { tracesOf } from "../device/traces.js";
-import { millis } from "../time.js";
-import { DEFAULT_SILENT } from "./members.js";
+import { extremesOf } from "../device/traces.js";
+import { millis, now } from "../time.js";
 
 /** @typedef {import("../device/traces.js").NumberTrace} NumberTrace */
+/** @typedef {import("../device/traces.js").Reading} Reading */
 /** @typedef {{ traces: Map<string, NumberTrace>, width: number, skipped: number }} Lines The traces are by device. */
 
 /**
- * @param {api.Panel} panel @param {string[]} ids @param {import("../device/range.js").TimeRange} range
+ * @param {string} metric @param {string[]} ids @param {import("../device/range.js").TimeRange} range
  * @param {AbortSignal} signal @returns {Promise<Lines>}
  */
-export async function loadLines({ metric, silent = DEFAULT_SILENT }, ids, range, signal) {
+export async function loadLines(metric, ids, range, signal) {
   /** @type {Lines} */
   const lines = { traces: new Map(), width: bucketWidth(range.span), skipped: 0 };
   if (!ids.length) return lines;
-  const buckets = { every: `${lines.width}ms`, timezone: "UTC", fn: "count,avg,min,max,time_avg", hold: silent };
-  const { series } = await api.aggregate({ ...range.query, ...buckets, device: ids, metric }, signal);
+  const grid = { every: `${lines.width}ms`, timezone: "UTC", fn: "count,avg,min,max,time_avg" };
+  const { series } = await api.aggregate({ ...range.query, ...grid, device: ids, metric }, signal);
   for (const { device, buckets, skipped } of series) {
     const trace = traceOf(buckets, lines.width);
     if (trace) lines.traces.set(device, trace);
@@ -29,24 +29,31 @@ export async function loadLines({ metric, silent = DEFAULT_SILENT }, ids, range,
 }
 
 /**
- * Readings at their usual pace are joined. Across a longer pause the value holds, until its device falls silent.
- * @param {api.Bucket[]} buckets @param {number} width @returns {NumberTrace | undefined}
+ * As on a device's own chart: readings at a steady pace are joined, and any others hold.
+ * @param {api.Bucket[]} buckets @param {number} width @returns {NumberTrace | null}
  */
 function traceOf(buckets, width) {
-  const pauses = gapsAfter(buckets.flatMap(({ ts, count }) => (count ? millis(ts) : [])));
-  /** @type {(import("../device/traces.js").Reading & { isInPause: boolean })[]} */
-  const readings = [];
-  let [read, isInPause] = [0, true];
-  for (const bucket of buckets) {
-    const { ts, count, time_avg: held = null } = bucket;
-    if (count) {
-      isInPause = pauses[read++] || read === pauses.length;
-      readings.push({ ...numberReading(bucket), isInPause });
-    } else if (isInPause && held !== null) {
-      readings.push({ ts, time: millis(ts), value: held, min: held, max: held, isInPause });
-    }
-  }
-  const [trace] = tracesOf({ width, readings: new Map([["", readings]]), notes: new Map() }).values();
-  const gaps = readings.map(({ time, isInPause }, index) => isInPause && readings[index + 1]?.time > time + width);
-  return trace.kind === "number" ? { ...trace, gaps } : undefined;
+  const filled = buckets.filter(({ count }) => count).map(numberReading);
+  const isHeld = !isPaced(filled, width);
+  const readings = isHeld ? buckets.flatMap(heldReading) : filled;
+  if (!readings.length) return null;
+  const steps = isHeld
+    ? readings.map((reading) => ({ from: reading.time, to: Math.min(reading.time + width, now()), reading }))
+    : undefined;
+  const gaps = gapsAfterBuckets(readings, width);
+  return { kind: "number", readings, width, note: "", ...extremesOf(readings), gaps, steps };
+}
+
+/** @param {api.Bucket} bucket @returns {Reading | []} */
+function heldReading(bucket) {
+  const { ts, count, min, max, time_avg: value = null } = bucket;
+  if (value === null) return count ? numberReading(bucket) : [];
+  // The mean takes in the value that held into the bucket, and the extremes do not.
+  return {
+    ts,
+    time: millis(ts),
+    value,
+    min: count && min < value ? min : value,
+    max: count && max > value ? max : value,
+  };
 }

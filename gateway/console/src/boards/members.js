@@ -3,7 +3,7 @@
 import { concerns } from "../alerts/incidents.js";
 import * as api from "../api.js";
 import { lengthOf } from "../device/range.js";
-import { counted, isNumeric } from "../format.js";
+import { compareNames, counted, isNumeric } from "../format.js";
 import { millis, now } from "../time.js";
 
 /**
@@ -16,7 +16,6 @@ import { millis, now } from "../time.js";
 
 export const DEFAULT_SILENT = "5m";
 const READ_MAX = 5000;
-const BY_NAME = new Intl.Collator("en", { numeric: true });
 
 /** @param {api.Panel} panel @param {api.Incident[]} firing @param {AbortSignal} signal @returns {Promise<Members>} */
 export async function loadMembers(panel, firing, signal) {
@@ -56,7 +55,7 @@ export function pick(all, most) {
     ...ranked.filter(({ health }) => health === "fresh"),
     ...ranked,
   ]);
-  return [...wanted].slice(0, most).sort((left, right) => BY_NAME.compare(left.id, right.id));
+  return [...wanted].slice(0, most).sort((left, right) => compareNames(left.id, right.id));
 }
 
 /** Says what `pick` has left out, if anything. @param {Members} members @param {number} shown @returns {string} */

@@ -56,14 +56,15 @@ export function gapsAfterBuckets(buckets, width) {
 
 /**
  * Whether a number is sampled by the clock, so that a long pause is an outage. If not, a pause means no change.
- * @param {import("./traces.js").Reading[]} readings @returns {boolean}
+ * @param {import("./traces.js").Reading[]} readings
+ * @param {number} width Of their buckets, which move each pause by up to so much. @returns {boolean}
  */
-export function isPaced(readings) {
+export function isPaced(readings, width = 0) {
   if (readings.length < PACE_READINGS) return false;
   const times = readings.map(({ time }) => time);
   const [pauses, isGap] = [pausesOf(times), gapsAfter(times)];
   /** @param {number} one @param {number} other @returns {boolean} */
-  const areAlike = (one, other) => Math.max(one, other) <= JITTER * Math.min(one, other);
+  const areAlike = (one, other) => Math.max(one, other) <= JITTER * Math.min(one, other) + width;
   const steady = pauses.filter((pause, at) => areAlike(pause, pauses[at - 1]) || areAlike(pause, pauses[at + 1]));
   if (2 * steady.length < pauses.length) return false;
 

@@ -68,8 +68,8 @@ async function summarise(request, data) {
       typeof latest.get(name)?.value === "boolean" && filled.every(({ min, max }) => min >= 0 && max <= 1);
     const readings = filled.map(isBoolean ? booleanReading : numberReading);
     history.readings.push(...readings.map((reading) => ({ ...reading, end: reading.time + width })));
-    const telling = sample.length < PACE_READINGS ? readings : sample;
-    history.isPaced = history.readings.slice(-1).every(isNumber) && isPaced(telling);
+    const isSteady = sample.length < PACE_READINGS ? isPaced(readings, width) : isPaced(sample);
+    history.isPaced = isSteady && history.readings.slice(-1).every(isNumber);
     if (skipped) history.note = leftOut(skipped);
   }
   for (const [name, history] of texts) await loadText(request, name, Math.floor(TEXTS_MAX / texts.size), history);

@@ -45,11 +45,17 @@ function traceOf(history, width, span) {
   const steps = isHeld ? stepsOf(history, span).filter(({ reading }) => isNumber(reading)) : undefined;
   const drawn = steps?.map(({ reading }) => reading) ?? readings;
   if (!drawn.length) return { kind: "state", readings: [], width, note: history.note, steps: [] };
-  const min = drawn.map(({ min, value }) => min ?? value).reduce((least, value) => (value < least ? value : least));
-  const max = drawn.map(({ max, value }) => max ?? value).reduce((most, value) => (value > most ? value : most));
   const gaps = width ? gapsAfterBuckets(readings, width) : gapsAfter(readings.map(({ time }) => time));
   const note = all.length > readings.length ? leftOut(all.length - readings.length) : history.note;
-  return { kind: "number", readings, width, note, min, max, gaps, steps };
+  return { kind: "number", readings, width, note, ...extremesOf(drawn), gaps, steps };
+}
+
+/** Not by `Math.min`, which takes no bigints. @param {Reading[]} readings At least one. @returns {{ min: Value, max: Value }} */
+export function extremesOf(readings) {
+  return {
+    min: readings.map(({ min, value }) => min ?? value).reduce((least, value) => (value < least ? value : least)),
+    max: readings.map(({ max, value }) => max ?? value).reduce((most, value) => (value > most ? value : most)),
+  };
 }
 
 /** @param {Reading} reading @returns {boolean} */
