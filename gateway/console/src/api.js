@@ -48,7 +48,8 @@ export { ApiError, apiUrl } from "./exchange.js";
  */
 /**
  * @typedef {{ id: string, alert: string, device: string, state: "firing" | "resolved", since: string, until: string | null,
- *   metric: string | null, value: Value | null, acknowledged: string | null }} Incident
+ *   ended: "cleared" | "lapsed" | "removed" | null, metric: string | null, value: Value | null,
+ *   acknowledged: string | null }} Incident
  */
 
 /**

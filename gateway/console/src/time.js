@@ -67,6 +67,11 @@ export function exactTime(ts, decimals = 0) {
   return localTime(time) + (digits && `.${digits}`) + offsetIfRepeated(time);
 }
 
+/** Like `exactTime`, to the second. @param {string} ts @returns {string} */
+export function roughTime(ts) {
+  return exactTime(`${ts.slice(0, 19)}Z`);
+}
+
 /** `2025-03-14 09:00 – 21:00`, as finely as its length asks for. @param {{ from: number, to: number }} span @returns {string} */
 export function spanText({ from, to }) {
   /** @param {number} unit @param {number} longest @returns {boolean} */

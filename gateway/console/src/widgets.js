@@ -46,6 +46,16 @@ export function tagLink(name, value, href) {
   return h("a", { class: "tag", href }, h("bdi", {}, name), " ", h("bdi", {}, value));
 }
 
+/** A filter that is in force. @param {string} text @param {string} href The screen without it. @returns {HTMLElement} */
+export function filterChip(text, href) {
+  return h(
+    "a",
+    { class: "button", href, "aria-label": `Remove the filter ${text}` },
+    h("bdi", {}, text),
+    icon("close"),
+  );
+}
+
 /** @param {"copy" | "link"} symbol @param {string} label @param {() => string} text @returns {HTMLElement} */
 export function copyButton(symbol, label, text) {
   const caption = h("span", { "aria-live": "polite" }, label);
@@ -61,30 +71,6 @@ export function copyButton(symbol, label, text) {
   };
   // Browsers offer the clipboard on localhost and HTTPS only.
   return h("button", { click: copy, hidden: !isSecureContext }, icon(symbol), caption);
-}
-
-/** Asks before something that cannot be undone. @param {string} question @param {string} warning @param {string} verb @returns {Promise<boolean>} */
-export function confirmed(question, warning, verb) {
-  const buttons = [
-    h("button", { click: () => dialog.close() }, "Cancel"),
-    h("button", { class: "primary", click: () => dialog.close(verb) }, verb),
-  ];
-  /** @type {HTMLDialogElement} */
-  const dialog = h(
-    "dialog",
-    { class: "confirm", "aria-label": question },
-    h("h2", {}, question),
-    h("p", {}, warning),
-    h("footer", {}, ...buttons),
-  );
-  document.querySelector("main")?.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue === verb);
-    });
-  });
 }
 
 /** A search box that `/` jumps to. */

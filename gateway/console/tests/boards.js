@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { MARKUP, browserTest, eventually, texts } from "./browser.js";
+import { MARKUP, browserTest, eventually, press, texts } from "./browser.js";
 import { startGateway } from "./gateway.js";
+import { MINUTE, series } from "./plots.js";
 
-const MINUTE = 60_000;
 const LEGEND = ".compare-legend > *";
 
 async function addDevice(gateway, id, tags, points) {
@@ -32,7 +32,7 @@ browserTest(
   async (page, t) => {
     const gateway = await startGateway(t);
     const start = Math.floor(Date.now() / MINUTE - 59) * MINUTE;
-    const minutes = Array.from({ length: 60 }, (_, minute) => minute);
+    const minutes = series(60, (minute) => minute);
     const point = (minute, metrics) => ({ ts: start + minute * MINUTE, ...metrics });
     const withOutage = minutes.filter((minute) => minute < 20 || minute > 45).map((at) => point(at, { temp: -20 }));
     // It reports on change, and is alive in between.
@@ -56,20 +56,19 @@ browserTest(
     await eventually(texts(page, LEGEND), ["a–", "b-9", "threshold-15"]);
 
     const dialog = page.getByRole("dialog");
-    const press = (name, within = page) => within.getByRole("button", { name, exact: true }).click();
-    await press("Add to a board");
+    await press(page, "Add to a board");
     await dialog.getByLabel("Board").fill(`cold/${MARKUP}`);
     await dialog.getByLabel("Unit").fill("°C");
-    await press("Save");
+    await press(page, "Save");
     await eventually(texts(page, "h1"), [`cold/${MARKUP}`]);
-    await press("Add panel");
+    await press(page, "Add panel");
     await dialog.getByLabel("Show").selectOption("tiles");
     await dialog.getByLabel("Metric").fill("temp");
     await dialog.getByLabel("Tags").fill("freezer");
-    await press("Add");
+    await press(page, "Add");
     await dialog.getByText("is not KEY:VALUE").waitFor();
     await dialog.getByLabel("Tags").fill("kind=freezer");
-    await press("Add");
+    await press(page, "Add");
     await eventually(texts(page, ".tile strong"), ["-20", "-9.5"]);
     await eventually(texts(page, ".summary"), ["Live"]);
 
@@ -78,14 +77,14 @@ browserTest(
     await eventually(texts(page, ".summary"), ["1 device silent"]);
 
     await page.getByRole("link", { name: "6h" }).click();
-    await press("Save this range");
+    await press(page, "Save this range");
     await page.getByRole("button", { name: "Save this range" }).waitFor({ state: "hidden" });
-    await press("Edit", page.locator(".tiles-panel"));
-    await press("Remove");
+    await press(page.locator(".tiles-panel"), "Edit");
+    await press(page, "Remove");
     const panels = [{ kind: "chart", metric: "temp", tag: ["kind:freezer"], unit: "°C", threshold: -15 }];
     await eventually(() => gateway.call("GET", "boards"), { boards: [{ name: `cold/${MARKUP}`, last: "6h", panels }] });
-    await press("Delete");
-    await press("Delete", dialog);
+    await press(page, "Delete");
+    await press(dialog, "Delete");
     await page.getByRole("heading", { name: "No boards yet" }).waitFor();
   },
 );
@@ -95,9 +94,7 @@ browserTest(
   async (page, t) => {
     const gateway = await startGateway(t);
     await gateway.call("PUT", "alerts/odd", { when: "temp=40" });
-    await Promise.all(
-      Array.from({ length: 81 }, (_, temp) => gateway.call("POST", `devices/d${temp}/points`, { temp })),
-    );
+    await Promise.all(series(81, (temp) => gateway.call("POST", `devices/d${temp}/points`, { temp })));
     await gateway.call("PUT", "boards/many", { panels: ["tiles", "chart"].map((kind) => ({ kind, metric: "temp" })) });
     await page.goto(`${gateway.url}/#/boards/many`);
     await eventually(texts(page, ".summary"), ["Alert firing"]);

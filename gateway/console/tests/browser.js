@@ -88,6 +88,8 @@ function serveFrom(folder, context) {
   });
 }
 
+export const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
+
 export async function signIn(page, token) {
   await page.getByLabel("Token").fill(token);
   await page.getByRole("button", { name: "Sign in" }).click();

@@ -59,7 +59,7 @@ browserTest("a wall is out of date while only its values are held up, and notice
   await page.goto(`${proxy.url}/#/wall/cold?token=${token}`);
   await eventually(state(page), ["Live", "-20"]);
   proxy.stall(/latest/);
-  await eventually(() => proxy.held().length, PANELS.length);
+  await eventually(proxy.held, PANELS.length);
   // In place of a wait.
   await page.evaluate("{ const now = performance.now.bind(performance); performance.now = () => now() + 15_000; }");
   await eventually(state(page), ["Out of date", "-20"]);

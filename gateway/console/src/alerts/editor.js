@@ -7,7 +7,13 @@ import { choice, fieldRow, labelled, openDialog, selectionFields, textInput } fr
 import { turns } from "../tasks.js";
 import { incidentsTable } from "./incidents.js";
 
-const FORMATS = { saltline: "Saltline's JSON", slack: "Slack", ntfy: "ntfy", alertmanager: "Alertmanager" };
+const FORMATS = {
+  "": "Chosen by its URL",
+  saltline: "Saltline's JSON",
+  slack: "Slack",
+  ntfy: "ntfy",
+  alertmanager: "Alertmanager",
+};
 const PERIODS = { "24h": "the last day", "7d": "the last week", "30d": "the last 30 days" };
 const NAME = {
   required: true,
@@ -47,7 +53,7 @@ export function editAlert(old, onSaved, signal) {
       ? { when: text(when), for: text(held), clear: text(clear), hold: old?.hold }
       : { silent: text(silent) }),
     webhook: text(webhook),
-    format: text(webhook) && format.value,
+    format: (text(webhook) && format.value) || undefined,
     topic: text(topic),
   });
 

@@ -3,11 +3,16 @@
 import { h } from "../dom.js";
 import { between } from "../device/range.js";
 import { deviceLink, queryString } from "../route.js";
-import { MINUTE, SECOND, duration, exactTime, millis, now } from "../time.js";
+import { HOUR, MINUTE, SECOND, duration, millis, now, roughTime } from "../time.js";
 import { valueView } from "../widgets.js";
 
 /** @typedef {import("../api.js").Incident} Incident */
 /** @typedef {"alert" | "device" | "state" | "since" | "length" | "value"} Column */
+
+const ENDINGS = new Map([
+  ["lapsed", "The device fell silent while the condition held"],
+  ["removed", "The alert, or the device's tag or points, were deleted"],
+]);
 
 /** @param {Incident} incident @returns {import("../device/range.js").Span} One that is firing has no end. */
 export function spanOf({ since, until }) {
@@ -23,8 +28,8 @@ export function concerns(incident, metric) {
 const COLUMNS = {
   device: ["Device", (incident) => [h("a", { href: chartLink(incident) }, h("bdi", {}, incident.device))]],
   alert: ["Alert", ({ alert }) => [h("bdi", {}, alert)]],
-  state: ["State", ({ state }) => [h("span", { class: state }, h("i", { class: `dot ${state}` }), state)]],
-  since: ["Since", ({ since }) => [h("time", { datetime: since }, exactTime(`${since.slice(0, 19)}Z`))]],
+  state: ["State", (incident) => [stateView(incident)]],
+  since: ["Since", ({ since }) => [h("time", { datetime: since }, roughTime(since))]],
   length: ["For", (incident) => [lengthText(incident)]],
   value: ["Value", ({ value }) => [value !== null && valueView(value)]],
 };
@@ -53,6 +58,12 @@ export function incidentsTable(incidents, columns, last = null) {
   );
 }
 
+/** One that has ended without a good reading must not pass for cured. @param {Incident} incident @returns {HTMLElement} */
+function stateView({ state, ended }) {
+  const word = ended && ended !== "cleared" ? ended : state;
+  return h("span", { class: word, title: ENDINGS.get(word) ?? null }, h("i", { class: `dot ${word}` }), word);
+}
+
 /** @param {Incident} incident @returns {string} */
 function lengthText(incident) {
   const { from, to } = spanOf(incident);
@@ -64,7 +75,7 @@ function chartLink(incident) {
   const { from, to } = spanOf(incident);
   const length = Math.min(to, now()) - from;
   const margin = Math.max(length / 2, 10 * MINUTE);
-  const last = `${Math.ceil((length + margin) / (60 * MINUTE))}h`;
+  const last = `${Math.ceil((length + margin) / HOUR)}h`;
   const range = incident.until ? between({ from: from - margin, to: to + margin }) : { last };
   return deviceLink(incident.device) + queryString(range);
 }

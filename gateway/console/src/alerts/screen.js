@@ -7,7 +7,7 @@ import { linkWith } from "../route.js";
 import { isAdmin } from "../session.js";
 import { repeat, turns } from "../tasks.js";
 import { SECOND } from "../time.js";
-import { ErrorBanner, Pager, emptyState, loadingState } from "../widgets.js";
+import { ErrorBanner, Pager, emptyState, filterChip, loadingState } from "../widgets.js";
 import { editAlert } from "./editor.js";
 import { incidentsTable } from "./incidents.js";
 import { alertsTable } from "./table.js";
@@ -44,6 +44,7 @@ export function alertsScreen(signal) {
       api.alerts(turn),
       api.incidents({ ...filters, ...pager.query }, turn),
     ]);
+    if (pager.leaveIfEmpty(incidents)) return;
     const advice = h(
       "p",
       {},
@@ -137,15 +138,12 @@ export function alertsScreen(signal) {
         states[index].href = linkWith({ state });
         states[index].ariaCurrent = filters.state === state ? "true" : null;
       });
-      refill(chosen, ...["alert", "device"].map((name) => chip(name, filters[name])));
-      pager.reset();
+      const chips = ["alert", "device"].map(
+        (name) => filters[name] && filterChip(filters[name], linkWith({ [name]: null })),
+      );
+      refill(chosen, ...chips);
+      pager.restore();
       watch();
     },
   };
-}
-
-/** @param {string} name @param {string | null} value @returns {HTMLElement | null} */
-function chip(name, value) {
-  const attributes = { class: "button", href: linkWith({ [name]: null }), "aria-label": `Remove the filter ${value}` };
-  return value ? h("a", attributes, h("bdi", {}, value), icon("close")) : null;
 }

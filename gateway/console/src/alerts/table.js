@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { selectionText } from "../forms.js";
 import { linkWith } from "../route.js";
-import { exactTime } from "../time.js";
+import { roughTime } from "../time.js";
 
 /** @typedef {import("../api.js").Alert} Alert */
 
@@ -40,7 +40,7 @@ function state({ firing, muted_until }) {
     firing
       ? h("span", { class: "firing" }, h("i", { class: "dot firing" }), `${firing.toLocaleString("en")} firing`)
       : h("span", {}, h("i", { class: "dot fresh" }), "not firing"),
-    muted_until && h("span", { class: "mute" }, `muted until ${exactTime(`${muted_until.slice(0, 19)}Z`)}`),
+    muted_until && h("span", { class: "mute" }, `muted until ${roughTime(muted_until)}`),
   ];
 }
 

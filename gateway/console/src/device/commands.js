@@ -3,7 +3,7 @@
 import * as api from "../api.js";
 import { h, refill } from "../dom.js";
 import { repeat } from "../tasks.js";
-import { SECOND, exactTime } from "../time.js";
+import { SECOND, roughTime } from "../time.js";
 import { ErrorBanner, ageView } from "../widgets.js";
 
 const SHOWN = 20;
@@ -49,6 +49,6 @@ function row({ id, state, created, expires, delivered, payload }) {
     h("td", { title: id }, h("code", {}, h("bdi", {}, text))),
     h("td", { class: `state ${state}` }, h("i", { class: state === "delivered" ? "dot fresh" : "dot" }), state),
     h("td", {}, ageView(created)),
-    h("td", {}, h("time", { datetime: end }, exactTime(`${end.slice(0, 19)}Z`))),
+    h("td", {}, h("time", { datetime: end }, roughTime(end))),
   );
 }

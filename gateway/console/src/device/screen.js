@@ -4,6 +4,7 @@ import { isConnected } from "../connection.js";
 import { fill, h, refill } from "../dom.js";
 import { counted } from "../format.js";
 import { amend, go, linkWith, queryString, tagFilter } from "../route.js";
+import { isAdmin } from "../session.js";
 import { repeat, turns } from "../tasks.js";
 import { HOUR, MINUTE, SECOND, exactTime, millis } from "../time.js";
 import { ErrorBanner, Pager, SearchBox, ageView, copyButton, emptyState, loadingState, tagLink } from "../widgets.js";
@@ -159,7 +160,7 @@ function emptiness({ device, names, latest }, isEmpty) {
     return emptyState(
       device ? "This device has no points" : "There is no such device",
       h("p", {}, advice),
-      h("a", { class: "button", href: "#/rejects" }, "Show the rejects"),
+      isAdmin() && h("a", { class: "button", href: "#/rejects" }, "Show the rejects"),
     );
   }
   if (!names.length) return emptyState("No metric matches the filter");

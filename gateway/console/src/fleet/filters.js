@@ -2,7 +2,7 @@
 
 import { h, icon, refill } from "../dom.js";
 import { amend, go, linkWith, tagFilter } from "../route.js";
-import { SearchBox } from "../widgets.js";
+import { SearchBox, filterChip } from "../widgets.js";
 import { typedTag } from "./selection.js";
 
 const SILENCES = [
@@ -63,15 +63,9 @@ export class Filters {
       this.#silence.append(h("option", { value: silent }, `Silent for ${silent}`));
     }
     this.#silence.value = silent;
-    const chips = this.#tags.map((tag) => {
-      const href = linkWith({ tag: this.#tags.filter((other) => other !== tag) });
-      return h(
-        "a",
-        { class: "button", href, "aria-label": `Remove the filter ${tag}` },
-        h("bdi", {}, tag),
-        icon("close"),
-      );
-    });
+    const chips = this.#tags.map((tag) =>
+      filterChip(tag, linkWith({ tag: this.#tags.filter((other) => other !== tag) })),
+    );
     refill(this.#chosen, ...chips);
   }
 

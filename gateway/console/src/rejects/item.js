@@ -2,7 +2,7 @@
 
 import { fill, h, icon } from "../dom.js";
 import { counted } from "../format.js";
-import { exactTime, localTime, millis } from "../time.js";
+import { exactTime, roughTime } from "../time.js";
 import { copyButton } from "../widgets.js";
 import { describe } from "./causes.js";
 
@@ -23,7 +23,7 @@ export function rejectItem(reject, onDismiss) {
       {},
       h("bdi", { class: "topic" }, reject.topic),
       h("span", { class: "cause" }, describe(reject.code).title),
-      h("time", {}, localTime(millis(reject.at))),
+      h("time", {}, roughTime(reject.at)),
       h("bdi", { class: "reason" }, reject.reason),
       h("code", {}, payloadText(reject, PREVIEW_LENGTH) || "(empty)"),
     ),

@@ -4,8 +4,9 @@ import * as api from "../api.js";
 import { isConnected, onConnectionChange } from "../connection.js";
 import { fill, h, icon } from "../dom.js";
 import { counted } from "../format.js";
+import { openDialog } from "../forms.js";
 import { turns } from "../tasks.js";
-import { ErrorBanner, Pager, confirmed, emptyState, loadingState } from "../widgets.js";
+import { ErrorBanner, Pager, emptyState, loadingState } from "../widgets.js";
 import { causeLinks, describe, ignoredByRule } from "./causes.js";
 import { rejectItem } from "./item.js";
 
@@ -79,14 +80,16 @@ export function rejectsScreen(signal) {
   function causeHeader({ code, count }) {
     const [{ title, advice }, before] = [describe(code), counts?.cursor ?? "0"];
     const dismissAll = async () => {
-      const warning = "They leave the log for good, and no replay can store them then.";
-      if (!(await confirmed(`Dismiss ${counted(count, "reject")}?`, warning, "Dismiss"))) return;
-      await change("Dismissing…", async () => {
-        const { dismissed } = await api.dismissRejects({ code, before });
-        return `Dismissed ${counted(dismissed, "reject")}.`;
-      });
+      const { dismissed } = await api.dismissRejects({ code, before });
+      return `Dismissed ${counted(dismissed, "reject")}.`;
     };
-    const button = h("button", { click: dismissAll }, `Dismiss all ${count.toLocaleString("en")}`);
+    const ask = () => {
+      const fields = [h("p", {}, "They leave the log for good, and no replay can store them then.")];
+      // The screen shows the progress, so the dialog closes at once.
+      const run = async () => void change("Dismissing…", dismissAll);
+      openDialog({ title: `Dismiss ${counted(count, "reject")}?`, fields, action: "Dismiss", run }, signal);
+    };
+    const button = h("button", { click: ask }, `Dismiss all ${count.toLocaleString("en")}`);
     return h("header", { class: "advice" }, h("h2", {}, title), button, h("p", {}, advice));
   }
 
