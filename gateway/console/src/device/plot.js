@@ -1,7 +1,7 @@
 // The uPlot beneath each chart, and the time ruler above them all.
 
 import { colour } from "../theme.js";
-import { DAY, MINUTE, SECOND, localTime, offsetIfRepeated } from "../time.js";
+import { DAY, HOUR, MINUTE, SECOND, localTime, offsetIfRepeated } from "../time.js";
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 
 /** @typedef {import("./range.js").Span} Span */
@@ -34,11 +34,17 @@ export function frame(span, timeAxis, valueAxis) {
     scales: { x: { range: () => [span().from, span().to] }, y: { range: () => [0, 1] } },
     series: [{}, {}],
     axes: [
-      { ...axis, space: 76, size: 0, values: () => [], ...timeAxis },
+      { ...axis, space: tickSpace, size: 0, values: () => [], ...timeAxis },
       { ...axis, space: 26, size: GUTTER, gap: 8, ...valueAxis },
     ],
   };
 }
+
+/** Closer on a phone, unless a time may need its offset. @type {uPlot.Axis.Space} */
+const tickSpace = (_plot, _axis, from, to, width) => {
+  const [before, after] = [from - HOUR, to + HOUR].map((time) => new Date(time).getTimezoneOffset());
+  return width < 400 && before === after ? 56 : 76;
+};
 
 /** For a chart without a scale of values. @type {Partial<uPlot.Axis>} */
 export const BLANK_AXIS = { splits: () => [] };
