@@ -6,13 +6,16 @@ import { SECOND, localTime, offsetIfRepeated, timesOf } from "../time.js";
 export class TimeField {
   /** What was shown, which may be finer than the field. */
   #shown = 0;
+  #offered = "";
+  /** @type {HTMLInputElement} */
   #input = h("input", {
     type: "datetime-local",
     step: 1,
     required: true,
     min: "1969-12-31T00:00",
     max: "2261-01-01T00:00",
-    input: () => this.#offer(),
+    // Firefox also fires it when the field loses the focus, which must not undo the choice.
+    input: () => this.#input.value === this.#offered || this.#offer(),
   });
   #choice;
 
@@ -36,7 +39,8 @@ export class TimeField {
   }
 
   #offer() {
-    const times = timesOf(this.#input.value);
+    this.#offered = this.#input.value;
+    const times = timesOf(this.#offered);
     const options = times.map((time, index) => {
       const selected = offsetIfRepeated(time) === offsetIfRepeated(this.#shown);
       return h("option", { selected }, `The ${index ? "second" : "first"} time, at UTC${offsetIfRepeated(time)}`);
