@@ -27,6 +27,7 @@ function find(...names) {
 function launch() {
   if (process.env.SALTLINE_TEST_BROWSER === "firefox") {
     // Playwright's profile turns telemetry and updates off. This channel drives a stock Firefox, over WebDriver BiDi.
+    // Playwright 1.65 and 1.66 send it `emulation.setMediaFeaturesOverride`, which Firefox ESR 153 does not know.
     return firefox.launch({ channel: "moz-firefox", executablePath: find("firefox-esr", "firefox") });
   }
   const [args, ignoreDefaultArgs] = [["--disable-gpu", "--disable-quic"], ["--disable-back-forward-cache"]];

@@ -81,6 +81,17 @@ browserTest("a page has a total, is kept through Back, and gives way when it emp
   await eventually(count(page), ["1 to 50 of 150 devices"]);
 });
 
+browserTest("a device that never connected is listed as such, also among the silent", async (page) => {
+  await tag("spare-1", { shelf: "top" });
+  await page.goto("/#/?search=spare&silent=24h");
+  await eventually(texts(page, ".seen"), ["Never seen"]);
+  await page.getByRole("link", { name: "spare-1" }).click();
+  await page.getByRole("heading", { name: "This device has no points" }).waitFor();
+  await write("spare-1", { n: 1 });
+  await eventually(texts(page, ".readout strong"), ["1"]);
+  await page.getByText("Last seen").waitFor();
+});
+
 browserTest("a search may have stray spaces, or be a tag in either spelling", async (page) => {
   for (const id of ["gate-1", "gate-2", "a4:cf:12"]) await write(id, { n: 1 });
   await tag("gate-1", { yard: "east" });
@@ -114,11 +125,18 @@ browserTest(
     await write(id, { [id]: 1.5, note: id });
     await tag(id, { [id]: id });
     await shared.publish(id, id);
+    const name = id.slice(0, 64);
+    const panels = ["tiles", "chart"].map((kind) => ({ kind, metric: id, device: [id] }));
+    await shared.call("PUT", `boards/${name}`, { panels });
+    await shared.call("PUT", `alerts/${name}`, { when: `${id}>1`, device: [id] });
     const screens = {
       [`/?search=ww&tag=${id}:${id}`]: ".values",
       [`/devices/${id}`]: ".chart",
       [`/devices/${id}?view=table`]: ".points",
       "/rejects": ".reject",
+      "/alerts": ".incidents",
+      [`/boards/${name}`]: ".compare-legend a",
+      "/boards": ".board-list",
     };
     for (const [address, content] of Object.entries(screens)) {
       await page.goto(`/#${address}`);

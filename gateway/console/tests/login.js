@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import path from "node:path";
 import { browserTest, eventually, signIn, texts } from "./browser.js";
 import { run, startGateway } from "./gateway.js";
+import { cutOff } from "./plots.js";
 
 const rejectsLinks = (page) => () => page.locator(".top nav a", { hasText: "Rejects" }).count();
 
@@ -39,17 +40,20 @@ browserTest("a token opens the console as far as its rights go, until it is revo
 });
 
 browserTest(
-  "the top bar fits the narrowest phone, and Back after a sign-out shows the login",
+  "the top bar fits down to the narrowest phone, and Back after a sign-out shows the login",
   async (page, t) => {
     const gateway = await startGateway(t, ["--auth", "required"]);
     await gateway.request("POST", "devices/d/points", "a secret");
+    await gateway.call("PUT", "alerts/any", { when: "n>0" });
+    await gateway.call("POST", "devices/d/points", { n: 1 });
     await page.goto(`${gateway.url}/#/rejects`);
     await signIn(page, gateway.adminToken);
     await page.locator(".reject").waitFor();
     await page.locator(".rate strong").waitFor();
-    const isCut = (part) => part.getBoundingClientRect().right > innerWidth || part.scrollWidth > part.clientWidth + 1;
-    for (const part of await page.locator(".top :is(a, button, .rate)").all()) {
-      assert.ok(!(await part.evaluate(isCut)), await part.textContent());
+    await page.locator("[data-firing]").waitFor();
+    for (const width of [861, 721, 681, 320]) {
+      await page.setViewportSize({ width, height: 600 });
+      assert.deepEqual(await cutOff(page, ".top :is(a, button, .rate)"), [], `at ${width} px`);
     }
 
     // Another document, so that the first goes into the browser's cache.
@@ -60,7 +64,6 @@ browserTest(
     const shown = () => page.evaluate(() => [location.hash, document.querySelector("h1")?.textContent]);
     await eventually(shown, ["#/rejects", "Sign in"]);
   },
-  { viewport: { width: 320, height: 600 } },
 );
 
 browserTest(

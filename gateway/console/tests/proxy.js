@@ -57,7 +57,7 @@ export async function startProxy(t, gateways) {
     /** Holds back the answers, open and new, whose address matches. */
     stall,
     release: () => stall(null),
-    held: () => [...answers].filter(({ isFlowing }) => !isFlowing).length,
+    isHolding: () => [...answers].some(({ isFlowing }) => !isFlowing),
     /** The gateway that is answering such an address. */
     serving: (pattern) => [...answers].find(({ request }) => pattern.test(request.url))?.gateway,
   };

@@ -59,7 +59,7 @@ browserTest("a wall is out of date while only its values are held up, and notice
   await page.goto(`${proxy.url}/#/wall/cold?token=${token}`);
   await eventually(state(page), ["Live", "-20"]);
   proxy.stall(/latest/);
-  await eventually(proxy.held, PANELS.length);
+  await eventually(proxy.isHolding, true);
   // In place of a wait.
   await page.evaluate("{ const now = performance.now.bind(performance); performance.now = () => now() + 15_000; }");
   await eventually(state(page), ["Out of date", "-20"]);
@@ -71,30 +71,45 @@ browserTest("a wall is out of date while only its values are held up, and notice
   await eventually(state(page), ["1 device silent", "-20"]);
 });
 
-browserTest("a wall keeps no elements or listeners from earlier updates and boards", async (page, t) => {
+browserTest("a wall piles up no elements or listeners over updates, boards and restarts", async (page, t) => {
   if (page.context().browser().browserType().name() !== "chromium") return t.skip("only Chromium counts them");
   const gateway = await gatewayWithBoard(t);
   const { token } = await gateway.call("POST", "tokens", { kind: "read" });
   await page.goto(`${gateway.url}/#/wall/cold?token=${token}`);
   const devtools = await page.context().newCDPSession(page);
 
-  async function countAfterRounds(rounds) {
+  // The event makes it ask at once. Unlike a locator, this leaves no handle that would keep an element.
+  const textOf = (selector) => () =>
+    page.evaluate((selector) => {
+      document.dispatchEvent(new Event("visibilitychange"));
+      return document.querySelector(selector)?.textContent;
+    }, selector);
+
+  async function liveThrough(rounds) {
+    await gateway.stop();
+    await eventually(textOf(".summary"), "Out of date");
+    await gateway.start();
     for (let temp = 0; temp < rounds; temp++) {
       await gateway.call("POST", "devices/f-1/points", { temp });
       await gateway.call("PUT", "boards/cold", { panels: PANELS.map((panel) => ({ ...panel, unit: `u${temp}` })) });
-      // That makes it ask at once. Unlike a locator, this leaves no handle that would keep an element.
-      const read = `document.dispatchEvent(new Event("visibilitychange")), document.querySelector(".compare-legend b")?.textContent`;
-      await eventually(() => page.evaluate(read), `${temp} u${temp}`);
+      await eventually(textOf(".compare-legend b"), `${temp} u${temp}`);
     }
-    return count();
   }
   async function count() {
     await devtools.send("HeapProfiler.collectGarbage");
-    const { nodes, jsEventListeners } = await devtools.send("Memory.getDOMCounters");
-    return nodes + jsEventListeners;
+    return devtools.send("Memory.getDOMCounters");
   }
-  const before = await countAfterRounds(2);
-  await countAfterRounds(20);
-  // Requests that are under way have listeners, which go with them.
-  await eventually(async () => Math.max((await count()) - before, 10), 10);
+  await eventually(textOf(".summary"), "Live");
+  await liveThrough(5);
+  const before = await count();
+  await liveThrough(25);
+  // The browser may keep one old board, of some 50 nodes and 10 listeners. Requests that are under way have listeners too.
+  await eventually(async () => {
+    const { nodes, jsEventListeners } = await count();
+    assert.ok(nodes < before.nodes + 75, `${before.nodes} nodes became ${nodes}`);
+    assert.ok(
+      jsEventListeners < before.jsEventListeners + 15,
+      `${before.jsEventListeners} listeners became ${jsEventListeners}`,
+    );
+  }, undefined);
 });
