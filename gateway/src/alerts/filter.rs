@@ -322,9 +322,12 @@ impl WriteListener for Filter {
         marks::put(write.arrival, &[points(write), tagged].concat())
     }
 
-    fn after_delete(&self, device: &str) -> Vec<CatalogChange> {
+    fn after_edit(&self, devices: &[&str]) -> Vec<CatalogChange> {
+        if self.rules().all.is_empty() {
+            return Vec::new();
+        }
         let now = time::now();
-        let mark = Mark::at(device.into(), Subject::Device, now);
-        if self.rules().all.is_empty() { Vec::new() } else { marks::put(now, &[mark]) }
+        let mark = |device: &&str| Mark::at((*device).into(), Subject::Device, now);
+        marks::put(now, &Vec::from_iter(devices.iter().map(mark)))
     }
 }

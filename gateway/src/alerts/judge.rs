@@ -22,6 +22,8 @@ pub struct Judge<'a> {
     floor: i64,
     /// The time of the last value.
     pub last: i64,
+    /// The time of the first value that was left unread, as it lies in the future.
+    pub ahead: Option<i64>,
     pub open: Option<Span>,
     /// Only those that have fired.
     pub ended: Vec<Span>,
@@ -29,7 +31,7 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(threshold: &'a Threshold, floor: i64) -> Self {
-        Self { threshold, floor, last: 0, open: None, ended: Vec::new() }
+        Self { threshold, floor, last: 0, ahead: None, open: None, ended: Vec::new() }
     }
 
     pub fn read(&mut self, time: i64, value: Cell<&str>) {
@@ -122,6 +124,7 @@ mod tests {
         assert_eq!(spans(lasting, "7 8 _ 0 6 7 8 9 10"), "0..3=8 4..=8");
         assert_eq!(spans(r#""when":"m>5""#, "6 5 6 4 6"), "0..1=6 2..3=6 4..=6");
         assert_eq!(spans(r#""when":"m>5","clear":"m<3""#, "6 5 6 error 2 4"), "0..4=6");
+        assert_eq!(spans(r#""when":"m>5""#, "6 error 4"), "0..2=6");
         assert_eq!(spans(r#""when":"m>5","clear":"m<8""#, "6 7 5"), "0..2=6");
         assert_eq!(spans(r#""when":"m>5","for":"2s","clear":"m<3""#, "6 4 6 4"), "");
         assert_eq!(spans(r#""when":"m=true""#, "false ON true 0"), r#"1..3="ON""#);

@@ -1,7 +1,7 @@
 //! Judging one alert for one device from what is stored. Doing it twice changes nothing.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use saltline_engine::{Catalog, Error};
@@ -57,6 +57,23 @@ pub struct Found {
     pub due: Option<i64>,
     /// Each incident that has changed, after what it was.
     pub changes: Vec<(Option<Incident>, Incident)>,
+}
+
+/// Spans that have ended and yet begin no incident.
+#[derive(Default)]
+struct Exemptions {
+    /// Those within these times were imported.
+    imported: Range<i64>,
+    /// The last time of a backlog that is still arriving. What seems to hold from there has only a gap behind it.
+    backlog_end: Option<i64>,
+}
+
+impl Exemptions {
+    fn covers(&self, span: &Span) -> bool {
+        let Some((until, _)) = span.end else { return false };
+        self.imported.contains(&span.since) && self.imported.contains(&until)
+            || self.backlog_end.is_some_and(|time| (span.since..until).contains(&time))
+    }
 }
 
 /// The least range that has both.
@@ -122,11 +139,22 @@ impl Look<'_> {
         Ok(import.filter(|import| import.arrival >= rule.saved && self.last_seen.is_some()))
     }
 
-    /// Whether the device's newest point may be an imported one, and whether that may still turn out wrong.
-    async fn is_imported(&self, rule: &Rule) -> Result<(bool, bool), Error> {
-        let Some(import) = self.import(rule).await? else { return Ok((false, false)) };
-        let is_running = self.now - import.arrival < IMPORT_LAG_MAX;
-        Ok((is_running || Some(import.newest) >= self.last_seen, is_running))
+    /// That import, if the device's newest point may be one of its own.
+    async fn newest_import(&self, rule: &Rule) -> Result<Option<Import>, Error> {
+        let import = self.import(rule).await?;
+        Ok(import.filter(|it| self.may_be_running(it) || Some(it.newest) >= self.last_seen))
+    }
+
+    fn may_be_running(&self, import: &Import) -> bool {
+        self.now - import.arrival < IMPORT_LAG_MAX
+    }
+
+    /// Whether the alert, a tag or a token names the device.
+    async fn is_expected(&self, rule: &Rule) -> Result<bool, Error> {
+        let device = &*self.values.device;
+        Ok(!rule.selection.ids.is_empty()
+            || !tags::of(self.catalog, device).await?.is_empty()
+            || !expected::with_tokens(self.catalog, &[device]).await?.is_empty())
     }
 
     async fn silence(
@@ -137,8 +165,12 @@ impl Look<'_> {
         heard: Option<i64>,
     ) -> Result<(), Error> {
         let (device, now) = (self.values.device.clone(), self.now);
-        let noticed = old.filter(|old| old.stage != Stage::Idle).map_or(now, |old| old.through);
-        let start = self.last_seen.unwrap_or(noticed);
+        let noticed = old.filter(|old| old.stage != Stage::Idle).map(|old| old.through);
+        let import = self.newest_import(rule).await?;
+        let start = match import {
+            Some(import) => noticed.unwrap_or(import.arrival),
+            None => self.last_seen.or(noticed).unwrap_or(now),
+        };
         let due = self.outages.due(start, length);
         self.found.watch = Watch { rule: rule.digest, through: start, ..Watch::default() };
         // A later sweep finds it in time.
@@ -146,19 +178,15 @@ impl Look<'_> {
         if is_far && old.is_none() {
             return Ok(());
         }
-        if self.last_seen.is_none()
-            && rule.selection.ids.is_empty()
-            && tags::of(self.catalog, &device).await?.is_empty()
-            && expected::with_tokens(self.catalog, &[&device]).await?.is_empty()
-        {
+        if self.last_seen.is_none() && !self.is_expected(rule).await? {
             return self.retire().await;
         }
         let (firing, mut before) = self.firing().await?;
-        let (is_imported, may_change) = self.is_imported(rule).await?;
+        let may_change = import.is_some_and(|import| self.may_be_running(&import));
         let again = now + if may_change { SECOND } else { FIRING_LOOK_EVERY };
         if let Some(incident) = firing {
             let is_later = |time: &i64| *time > incident.since;
-            let arrival = self.last_seen.filter(|_| !is_imported).filter(is_later);
+            let arrival = self.last_seen.filter(|_| import.is_none()).filter(is_later);
             let Some(heard) = heard.filter(is_later).or(arrival) else {
                 (self.found.watch.stage, self.found.due) = (Stage::Firing, Some(again));
                 return Ok(());
@@ -168,10 +196,12 @@ impl Look<'_> {
                 .changes
                 .push((Some(incident.clone()), incident.ended(heard, Ending::Cleared)));
         }
-        if is_far || is_imported && !may_change {
+        // A device that only old history names is not waited for.
+        let is_old = !may_change && import.is_some_and(|it| it.arrival - it.newest > length);
+        if is_far || is_old && !self.is_expected(rule).await? {
             return Ok(());
         }
-        if now < due || is_imported {
+        if now < due || may_change {
             self.found.watch.stage = Stage::Pending;
             self.found.due = Some(if now < due { due } else { again });
         } else {
@@ -192,7 +222,7 @@ impl Look<'_> {
         let mut ranges = Vec::from_iter(request.timely);
         if let Some(time) = request.selected
             && !is_watched
-            && !self.is_imported(rule).await?.0
+            && self.newest_import(rule).await?.is_none()
         {
             ranges.push([time, i64::MAX]);
         }
@@ -212,15 +242,31 @@ impl Look<'_> {
                 ranges.push([first, last]);
             }
         }
+        let mut exempt = Exemptions::default();
+        if is_watched && let Some(import) = self.import(rule).await? {
+            let marked =
+                [request.timely, request.late].into_iter().flatten().map(|[first, _]| first);
+            exempt.imported =
+                self.found.watch.through + 1..marked.fold(import.newest + 1, i64::min);
+        }
         let watch = &mut self.found.watch;
-        ranges.extend(watch.put_off.take_if(|it| it.until <= self.now).map(|it| it.times));
+        if let Some(PutOff { times, since, until }) =
+            watch.put_off.take_if(|it| it.until <= self.now)
+        {
+            ranges.push(times);
+            if until >= since + PUT_OFF_MAX {
+                let (since, until) = (self.now, self.now + self.patience);
+                watch.put_off = Some(PutOff { times: [times[1]; 2], since, until });
+                exempt.backlog_end = Some(times[1]);
+            }
+        }
         ranges.extend(is_watched.then_some([watch.through + 1, i64::MAX]));
         ranges.sort_unstable();
 
         let mut done = -1;
         for [first, last] in ranges {
             if last > done && done < i64::MAX {
-                done = self.judge(threshold, first.max(done + 1), last).await?;
+                done = self.judge(threshold, [first.max(done + 1), last], &exempt).await?;
             }
         }
         let watch = &mut self.found.watch;
@@ -234,8 +280,16 @@ impl Look<'_> {
     }
 
     /// Judges the values from `first` to `last`, and on while a span is open. Returns how far it got.
-    async fn judge(&mut self, threshold: &Threshold, first: i64, last: i64) -> Result<i64, Error> {
+    async fn judge(
+        &mut self,
+        threshold: &Threshold,
+        [first, last]: [i64; 2],
+        exempt: &Exemptions,
+    ) -> Result<i64, Error> {
         let (values, metric) = (&self.values, &threshold.metric);
+        // A value from a clock that is ahead waits for its time, or all before it would count as having held.
+        let horizon = self.now + LATE;
+        let first = first.min(horizon);
         let (mut stored, before) =
             history::from(self.catalog, &self.alert, &values.device, first).await?;
         // What an earlier rule has judged is not judged again.
@@ -274,14 +328,15 @@ impl Look<'_> {
             }
             ControlFlow::Continue(())
         };
-        let has_stopped = values.read_into(&mut judge, start..i64::MAX, after_each).await?;
+        let has_stopped = values.read_into(&mut judge, start..horizon, after_each).await?;
         let reached = if has_stopped { judge.last } else { i64::MAX };
         if !has_stopped {
             self.hold_until_now(&mut judge, first).await?;
+            self.found.due = self.found.due.into_iter().chain(judge.ahead).min();
         }
         stored.retain(|incident| incident.since <= reached);
         let spans = judge.into_spans().filter(|span| span.until() >= first);
-        self.reconcile(stored.into(), spans, metric);
+        self.reconcile(stored.into(), spans, metric, exempt);
         Ok(reached)
     }
 
@@ -329,6 +384,7 @@ impl Look<'_> {
         mut stored: VecDeque<Incident>,
         spans: impl Iterator<Item = Span>,
         metric: &str,
+        exempt: &Exemptions,
     ) {
         for span in spans {
             let begun =
@@ -337,8 +393,10 @@ impl Look<'_> {
             overlapping.retain(|it| it.until() > span.since || it.since == span.since);
             let is_only = overlapping.len() == 1;
             let Some(old) = overlapping.pop() else {
-                let new = span.incident(&self.alert, &self.values.device, metric);
-                self.found.changes.push((None, new));
+                if !exempt.covers(&span) {
+                    let new = span.incident(&self.alert, &self.values.device, metric);
+                    self.found.changes.push((None, new));
+                }
                 continue;
             };
             let since = if is_only { span.since } else { old.since };

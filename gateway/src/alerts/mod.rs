@@ -13,7 +13,7 @@ mod trial;
 mod uptime;
 mod values;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use self::filter::Filter;
 pub use self::rule::{Configured, Rule};
@@ -21,12 +21,19 @@ pub use self::service::{AlertError, Alerts, Options};
 pub use self::trial::try_on_history;
 
 impl Alerts {
-    /// Runs until it is dropped.
-    pub async fn maintain(self: std::sync::Arc<Self>) {
+    /// Runs until it is dropped. `lacks_broker` tells whether one that the gateway subscribes to is away.
+    pub async fn maintain(self: std::sync::Arc<Self>, lacks_broker: impl Fn() -> bool + Sync) {
         const TICK: Duration = Duration::from_millis(250);
+        /// Time for a broker's restart. After that, someone should hear that its devices are silent.
+        const BROKER_EXCUSED_FOR: Duration = Duration::from_secs(600);
         let tick = async {
+            let mut whole = Instant::now();
             loop {
-                self.filter.uptime.note(true);
+                let is_lacking = lacks_broker();
+                if !is_lacking {
+                    whole = Instant::now();
+                }
+                self.filter.uptime.note(!is_lacking || whole.elapsed() > BROKER_EXCUSED_FOR);
                 tokio::time::sleep(TICK).await;
             }
         };

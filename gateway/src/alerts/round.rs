@@ -68,11 +68,7 @@ impl Device {
 
 /// The larger the write, the likelier is a backlog behind it, and the longer the next takes to arrive.
 fn patience(points: u64) -> i64 {
-    match points {
-        0..2 => SECOND / 2,
-        2..100 => USUAL_PATIENCE,
-        _ => 5 * SECOND,
-    }
+    if points < 100 { USUAL_PATIENCE } else { 5 * SECOND }
 }
 
 /// Shows `visit` each device's place, and its latest values of `metrics`, which are sorted.

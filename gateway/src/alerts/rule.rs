@@ -117,9 +117,10 @@ impl Rule {
 }
 
 impl Threshold {
-    /// Whether `value` ends an incident. One that would start the next never does.
+    /// Whether `value` ends an incident. One that would start the next never does, nor an "error" in place of a number.
     pub fn clears(&self, value: Cell<&str>) -> bool {
-        !self.when.passes(value) && self.clear.as_ref().is_none_or(|clear| clear.passes(value))
+        let clears = |clear: &Condition| clear.passes(value);
+        !self.when.passes(value) && self.clear.as_ref().map_or(self.when.can_compare(value), clears)
     }
 
     /// An open interval of numbers, none of which starts an incident or, if one fires, ends it.
@@ -183,9 +184,8 @@ fn condition(key: &'static str, text: &Option<String>) -> Result<Option<Conditio
     check_metric_name(metric)
         .map_err(|error| InvalidAlert::new(key, format!("the metric's name {error}")))?;
     // `a>1 and b>2` reads as a condition on the metric `a>1 and b`, which would never fire.
-    let joins =
-        [" and ", " or ", "&&", "||"].iter().any(|word| metric.to_lowercase().contains(word));
-    let is_two = joins && metric.contains(['<', '>', '=']);
+    let mut outside_braces = metric.split(['{', '}']).step_by(2);
+    let is_two = outside_braces.any(|part| part.contains(['<', '>', '=']));
     require(!is_two, key, "it takes one condition; make an alert for each")?;
     Ok(Some(condition))
 }

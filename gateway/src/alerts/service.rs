@@ -17,8 +17,10 @@ use crate::base::limits::{ALERTS_MAX, INCIDENTS_MAX};
 use crate::base::metrics::AlertMetrics;
 use crate::base::time::{self, SECOND};
 use crate::query::Queries;
+use crate::store::alerts::Incident;
 use crate::store::alerts::definition::{self, Definition, Entry, Saved};
-use crate::store::alerts::history;
+use crate::store::alerts::history::{self, Newest};
+use crate::store::alerts::notices::{Channel, Queue};
 use crate::store::keys::AlertPart;
 use crate::store::retention::Retention;
 
@@ -96,7 +98,9 @@ impl Alerts {
         if let Some(name) = alerts.configured.iter().map(|it| &it.0.name).duplicates().next() {
             return Err(InvalidAlert::new("name", format!("two alerts are called {name:?}")).into());
         }
-        match alerts.change(|entries| alerts.configuration_changes(entries)).await {
+        let firing =
+            alerts.firing(&Vec::from_iter(alerts.configured.iter().map(|it| &it.0.name))).await?;
+        match alerts.change(|entries| alerts.configuration_changes(entries, &firing)).await {
             // Points must still be taken. The definitions are read again and again, with a warning.
             Err(AlertError::Engine(_)) if alerts.configured.is_empty() => Ok(alerts),
             outcome => outcome.map(|()| alerts),
@@ -106,13 +110,14 @@ impl Alerts {
     fn configuration_changes(
         &self,
         entries: &BTreeMap<String, Entry>,
+        firing: &[Incident],
     ) -> Result<Vec<CatalogChange>, AlertError> {
         if self.configured.len() > ALERTS_MAX {
             return Err(AlertError::TooMany);
         }
         let mut changes = Vec::new();
         for Configured(definition) in &self.configured {
-            changes.extend(self.saving(definition.clone(), true, entries)?);
+            changes.extend(self.saving(definition.clone(), true, entries, firing)?);
         }
         // Another gateway's file may still have it.
         if !self.engine.is_shared() {
@@ -130,6 +135,7 @@ impl Alerts {
         definition: Definition,
         configured: bool,
         entries: &BTreeMap<String, Entry>,
+        firing: &[Incident],
     ) -> Result<Vec<CatalogChange>, AlertError> {
         let digest = Rule::new(&definition, 0)?.digest;
         if definition.topic.is_some() && !self.can_publish {
@@ -145,7 +151,19 @@ impl Alerts {
             |old: &&Saved| Rule::new(&old.definition, 0).is_ok_and(|it| it.digest == digest);
         let time = old.filter(is_same).map_or_else(time::now, |old| old.time);
         let saved = Saved { definition, configured, time };
-        Ok(if old == Some(&saved) { Vec::new() } else { saved.put() })
+        let mut changes = if old == Some(&saved) { Vec::new() } else { saved.put() };
+        // A new address hears of what fires already.
+        for channel in Channel::ALL {
+            let (name, address) = (&saved.definition.name, saved.definition.address(channel));
+            if address.is_some()
+                && old.is_some_and(|old| old.definition.address(channel) != address)
+            {
+                let queue = Queue { alert: name.clone(), channel };
+                changes
+                    .extend(firing.iter().filter(|it| it.alert == *name).map(|it| queue.put(it)));
+            }
+        }
+        Ok(changes)
     }
 
     pub fn is_configured(&self, name: &str) -> bool {
@@ -159,7 +177,18 @@ impl Alerts {
     /// Every write that follows is judged by it.
     pub async fn save(&self, definition: Definition) -> Result<(), AlertError> {
         self.require_unconfigured(&definition.name)?;
-        self.change_everywhere(|entries| self.saving(definition, false, entries)).await
+        let firing = self.firing(&[&definition.name]).await?;
+        self.change_everywhere(|entries| self.saving(definition, false, entries, &firing)).await
+    }
+
+    async fn firing(&self, alerts: &[&String]) -> Result<Vec<Incident>, Error> {
+        let (mut pages, mut found) = (Newest::firing(&*self.engine), Vec::new());
+        while !alerts.is_empty()
+            && let Some(page) = pages.next().await?
+        {
+            found.extend(page.into_iter().filter(|incident| alerts.contains(&&incident.alert)));
+        }
+        Ok(found)
     }
 
     pub async fn delete(&self, name: &str) -> Result<(), AlertError> {

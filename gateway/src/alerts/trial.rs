@@ -7,11 +7,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use saltline_engine::{Error, Order};
 
+use super::filter::LATE;
 use super::judge::Judge;
 use super::rule::{Rule, Test, Threshold};
 use super::values::Values;
 use crate::base::time;
-use crate::query::{Queries, QueryError};
+use crate::query::{Queries, QueryError, Selection};
 use crate::store::alerts::{Ending, Incident};
 
 const DEVICES_IN_FLIGHT: usize = 4;
@@ -33,7 +34,9 @@ pub async fn try_on_history(
     limit: usize,
 ) -> Result<(Vec<Incident>, u64), QueryError> {
     let trial = Trial { queries, rule, times, limit, found: Mutex::default() };
-    let mut members = queries.members(rule.selection.clone(), None, usize::MAX).without_tags();
+    let selection =
+        Selection { includes_unseen: rule.threshold().is_none(), ..rule.selection.clone() };
+    let mut members = queries.members(selection, None, usize::MAX).without_tags();
     loop {
         let page = members.next().await?;
         if page.is_empty() {
@@ -86,7 +89,7 @@ impl Trial<'_> {
                 false => ControlFlow::Break(()),
             }
         };
-        if !values.read_into(&mut judge, start..i64::MAX, after_each).await? {
+        if !values.read_into(&mut judge, start..time::now() + LATE, after_each).await? {
             values.hold_until(&mut judge, time::now()).await?;
         }
         judge.into_spans().for_each(|span| self.add(span.incident(name, &values.device, metric)));
@@ -110,7 +113,9 @@ impl Trial<'_> {
             }
             tokio::task::yield_now().await;
         }
-        if let Some(since) = last.filter(|since| time::now() - since > length) {
+        // One that has never sent anything is silent throughout.
+        let since = last.unwrap_or(self.times.start);
+        if time::now() - since > length {
             self.add(silence(since));
         }
         Ok(())

@@ -61,6 +61,7 @@ impl Values<'_> {
     }
 
     /// Reads the values in `times`, and calls `after_each`. Returns whether that has stopped it.
+    /// Of later values it notes the first.
     pub async fn read_into(
         &self,
         judge: &mut Judge<'_>,
@@ -68,11 +69,16 @@ impl Values<'_> {
         mut after_each: impl FnMut(&mut Judge<'_>) -> ControlFlow<()> + Send,
     ) -> Result<bool, Error> {
         let Threshold { metric, hold, .. } = judge.threshold;
-        let mut chunks = self.points.scan(self.scan(Some(metric), times, Order::Ascending));
+        let mut chunks =
+            self.points.scan(self.scan(Some(metric), times.start..i64::MAX, Order::Ascending));
         while let Some(chunk) = chunks.try_next().await? {
             let Some(column) = chunk.column(metric) else { continue };
             for (row, value) in column.iter() {
                 let time = chunk.times[row];
+                if time >= times.end {
+                    judge.ahead = Some(time);
+                    return Ok(false);
+                }
                 if judge.open.is_some() && time - judge.last > *hold {
                     self.hold_until(judge, time).await?;
                 }

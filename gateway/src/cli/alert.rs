@@ -11,6 +11,7 @@ use super::connection::Connection;
 use super::output::{Format, plain, print_list, print_list_with, printable};
 use super::pages::Pages;
 use super::selection::{Period, device_id, tag};
+use super::unknown;
 use crate::alerts::Rule;
 use crate::base::limits::PAGE_MAX;
 use crate::store::alerts::State;
@@ -164,6 +165,13 @@ impl RuleArgs {
             ..Definition::default()
         }
     }
+
+    fn warn_of_unknown_metric(&self, client: &Client) {
+        let Definition { tag, prefix, device, when, .. } = self.definition("");
+        let selection =
+            Params::default().with("tag", tag).with("prefix", prefix).with("device", device);
+        unknown::warn(client, selection, &[], when.as_slice());
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -173,9 +181,13 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         Command::Set { name, rule, webhook, webhook_format, topic } => {
             let (webhook, format, topic) = (webhook.clone(), *webhook_format, topic.clone());
             let definition = Definition { webhook, format, topic, ..rule.definition(name) };
-            client
-                .request(Method::PUT, &["alerts", name], &none)
-                .body(serde_json::to_vec(&definition)?)
+            let request = client.request(Method::PUT, &["alerts", name], &none);
+            request.body(serde_json::to_vec(&definition)?).call()?;
+            if definition.webhook.is_none() && definition.topic.is_none() {
+                eprintln!("It has no --webhook or --topic, so its incidents are only listed.");
+            }
+            rule.warn_of_unknown_metric(&client);
+            return Ok(());
         }
         Command::Try { name, rule, period, limit } => {
             let body = if name.is_some() {
@@ -186,7 +198,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             let (path, params) =
                 (["alerts", name.as_deref().unwrap_or("new"), "try"], period.add_to(none));
             let request = client.request(Method::POST, &path, &params.with("limit", [limit]));
-            return print_trial(request.body(body).json()?, args.format);
+            let found = request.body(body).json()?;
+            rule.warn_of_unknown_metric(&client);
+            return print_trial(found, args.format);
         }
         Command::Incidents { name, device, state, period, limit } => {
             let state =

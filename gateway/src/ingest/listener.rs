@@ -28,8 +28,8 @@ pub trait WriteListener: Send + Sync {
         Vec::new()
     }
 
-    /// Catalog entries to store after an admin's delete, before that is acknowledged.
-    fn after_delete(&self, _device: &str) -> Vec<CatalogChange> {
+    /// Catalog entries to store once an admin has deleted or replayed points of these devices.
+    fn after_edit(&self, _devices: &[&str]) -> Vec<CatalogChange> {
         Vec::new()
     }
 

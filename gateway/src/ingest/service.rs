@@ -227,8 +227,8 @@ impl Ingest {
         entries
     }
 
-    pub(super) async fn follow_delete(&self, device: &str) -> Result<(), Error> {
-        let entries = Vec::from_iter(self.listeners.iter().flat_map(|it| it.after_delete(device)));
+    pub(super) async fn follow_edit(&self, devices: &[&str]) -> Result<(), Error> {
+        let entries = Vec::from_iter(self.listeners.iter().flat_map(|it| it.after_edit(devices)));
         if entries.is_empty() { Ok(()) } else { self.engine.catalog_write(entries).await }
     }
 

@@ -64,6 +64,11 @@ impl Condition {
         self.value.as_f64().or(level.map(|it| f64::from(u8::from(it != Number::default()))))
     }
 
+    /// False for a text where it asks about a number.
+    pub fn can_compare(&self, value: Cell<&str>) -> bool {
+        self.number().is_none() || level(value).is_some()
+    }
+
     /// Whether some value passes this condition and not `other`.
     pub fn can_pass_without(&self, other: &Self) -> bool {
         let beside = [self, other].into_iter().filter_map(Self::number);

@@ -180,7 +180,8 @@ pub async fn start(
     until_stopped(async move { upkeep.maintain(folder, min_free).await }.boxed());
     until_stopped(async move { hub.follow(follower).await }.boxed());
     until_stopped(mqtt::deliver_commands(commands.clone(), service.hub.clone()).boxed());
-    until_stopped(alerts.clone().maintain().boxed());
+    let health = brokers.clone();
+    until_stopped(alerts.clone().maintain(move || health.fault().is_some()).boxed());
     until_stopped(notices::deliver(alerts.clone(), service.hub.clone()).boxed());
     let mqtt_address = mqtt.as_ref().map(TcpListener::local_addr).transpose()?;
     let mqtts_address = mqtts.as_ref().map(TcpListener::local_addr).transpose()?;

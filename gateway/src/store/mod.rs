@@ -9,6 +9,7 @@ pub mod commands;
 pub mod expected;
 mod format;
 pub mod keys;
+mod pages;
 pub mod rejects;
 pub mod retention;
 pub mod series_news;
@@ -17,3 +18,4 @@ pub mod subscriptions;
 pub mod tags;
 
 pub use self::format::Format;
+pub use self::pages::Pages;

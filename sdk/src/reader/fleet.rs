@@ -68,7 +68,7 @@ impl Selection {
 pub struct Device {
     /// Its id.
     pub id: String,
-    /// When its last point arrived, or 1970 if it has only tags or a token.
+    /// When its last point arrived, or 1970 for a silent one that has only tags or a token.
     pub last_seen: Timestamp,
     /// Its tags, by key.
     pub tags: BTreeMap<String, String>,

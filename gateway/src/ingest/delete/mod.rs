@@ -65,7 +65,7 @@ impl Ingest {
         if whole.is_empty() {
             self.quotas.recount_device(&UnexpiredView(self.retention.clone()), device).await;
         }
-        self.follow_delete(device).await?;
+        self.follow_edit(&[device]).await?;
         self.announce().await?;
         tracing::info!(?device, ?times, rejects = purged.messages, "deleted points");
         Ok(Some(purged))

@@ -171,6 +171,9 @@ impl<'a> Step<'a> {
         commits.push(new_tags(ingest, &self.tags).await?.submit(engine, Write::default()).await);
         drop(pause);
         futures_util::future::try_join_all(commits).await?;
+        let live = self.messages.iter().filter(|message| !message.reject.history);
+        let live = live.flat_map(|it| it.draft.write.points.iter().map(|(device, _)| device));
+        ingest.follow_edit(&Vec::from_iter(HashSet::from_iter(live))).await?;
         ingest.announce().await?;
         Ok(all_placed)
     }

@@ -64,7 +64,7 @@ pub fn format_of(definition: &Definition) -> WebhookFormat {
     let url = definition.webhook.as_deref().and_then(|text| Url::parse(text).ok());
     let told = url.map(|url| match (url.host_str(), url.path()) {
         (Some("hooks.slack.com"), path) if path.starts_with("/services/") => WebhookFormat::Slack,
-        (Some("ntfy.sh"), _) => WebhookFormat::Ntfy,
+        (Some(host), _) if host.starts_with("ntfy.") => WebhookFormat::Ntfy,
         (_, path) if path.ends_with("/api/v2/alerts") => WebhookFormat::Alertmanager,
         _ => WebhookFormat::Saltline,
     });

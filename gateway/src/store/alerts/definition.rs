@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::notices::Channel;
 use crate::base::entries::one_or_many;
 use crate::store::keys::{self, AlertPart};
-use crate::store::{Format, broker::Pages};
+use crate::store::{Format, Pages};
 
 const FORMAT: Format = Format { version: 1, name: "an alert" };
 
@@ -105,6 +105,12 @@ pub fn change(name: &str, part: AlertPart, value: Option<&impl Serialize>) -> Ca
     }
 }
 
+impl Definition {
+    pub fn address(&self, channel: Channel) -> Option<&str> {
+        if channel == Channel::Webhook { &self.webhook } else { &self.topic }.as_deref()
+    }
+}
+
 impl Saved {
     pub fn put(&self) -> Vec<CatalogChange> {
         let name = &self.definition.name;
@@ -132,8 +138,7 @@ impl Entry {
     }
 
     pub fn address(&self, channel: Channel) -> Option<&str> {
-        let Definition { webhook, topic, .. } = self.definition()?;
-        if channel == Channel::Webhook { webhook } else { topic }.as_deref()
+        self.definition()?.address(channel)
     }
 }
 

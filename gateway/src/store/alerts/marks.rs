@@ -19,7 +19,7 @@ pub const ANY_VALUE: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 /// What has happened to a device.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
-    /// Its tags have changed, it has got a token, or points were deleted.
+    /// Its tags have changed, it has got a token, or points were deleted or replayed.
     Device,
     /// It has ended a silence.
     Silence,

@@ -3,8 +3,7 @@
 use saltline_engine::{Catalog, CatalogChange, Error};
 use serde::{Deserialize, Serialize};
 
-use crate::store::broker::Pages;
-use crate::store::{Format, keys};
+use crate::store::{Format, Pages, keys};
 
 const FORMAT: Format = Format { version: 1, name: "the state of an alert" };
 

@@ -3,7 +3,6 @@
 pub mod deletions;
 pub mod gateways;
 mod message;
-mod pages;
 pub mod progress;
 pub mod queue;
 pub mod retained;
@@ -12,5 +11,4 @@ mod stamp;
 pub mod value;
 
 pub use self::message::{Delivery, Message, QoS};
-pub use self::pages::Pages;
 pub use self::stamp::{Clock, Stamp};

@@ -7,7 +7,8 @@ use ring::digest::{SHA256, digest};
 use saltline_engine::{Catalog, CatalogChange, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Delivery, Message, Pages, QoS, Stamp};
+use super::{Delivery, Message, QoS, Stamp};
+use crate::store::Pages;
 use crate::store::access::Rights;
 use crate::store::{Format, keys};
 

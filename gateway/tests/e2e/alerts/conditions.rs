@@ -1,7 +1,5 @@
 //! Which points make which incidents.
 
-use std::time::{Duration, Instant};
-
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -89,11 +87,7 @@ fn a_spool_that_drains_late_gives_its_incident_once_with_the_true_times() {
     };
     gateway.write("live-first", r#"{"temp":-20}"#);
     for device in ["in-order", "live-first"] {
-        let began = Instant::now();
         (0..5).for_each(|number| gateway.write(device, &batch(number)));
-        if began.elapsed() > Duration::from_secs(4) {
-            return eprintln!("this machine is too busy to send a backlog without a pause");
-        }
     }
     for device in ["in-order", "live-first"] {
         wait_for_spans(&gateway, &format!("device={device}"), start, "1500..3600");
@@ -149,4 +143,40 @@ fn live_judging_and_a_try_on_history_find_what_a_model_finds_through_a_kill() {
     let second =
         gateway.json(&format!("/incidents?limit=5&cursor={}", first["next"].as_str().unwrap()));
     assert_eq!(second["incidents"][0], live["incidents"][5]);
+}
+
+#[test]
+fn a_value_from_the_future_waits_for_its_time() {
+    let (gateway, start) = (Gateway::start(), now());
+    save(&gateway, "warm", &json!({ "when": "temp>0", "for": "2m" }));
+    gateway.write("stays", &temperatures(start, [(-200, 1), (300, -1)]));
+    gateway.write("blip", &temperatures(start, [(-1, 1), (300, -1)]));
+    gateway.write("ahead", &temperatures(start, [(-200, 1), (9, -1)]));
+    wait_for_spans(&gateway, "device=ahead", start, "-200..9");
+    assert!(now() >= start + 4);
+    assert_eq!(spans(&incidents(&gateway, "device=stays"), start), "-200..");
+    assert_eq!(spans(&incidents(&gateway, "device=blip"), start), "");
+}
+
+#[test]
+fn an_import_can_end_an_incident_but_adds_none_and_a_replay_counts() {
+    let (mut gateway, start) = (Gateway::start(), now() - 1000);
+    save(&gateway, "warm", &json!({ "when": "temp>0" }));
+    gateway.write("a", &temperatures(start, [(0, 1)]));
+    wait_for_spans(&gateway, "device=a", start, "0..");
+    // Until the looks that follow a change of state are over. One could meet the import before its mark.
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    let spells = temperatures(start, [(10, -1), (20, 1), (30, -1), (40, 1), (50, -1)]);
+    assert_eq!(gateway.call(Method::POST, "/devices/a/points?history=true", &spells).0, 204);
+    gateway.write("a", &temperatures(start, [(60, 1)]));
+    wait_for_spans(&gateway, "device=a", start, "0..10 60..");
+
+    let local = jiff::Timestamp::from_second(start).unwrap().strftime("%FT%T");
+    gateway.call(Method::POST, "/devices/b/points", &format!(r#"{{"ts":"{local}","temp":1}}"#));
+    gateway.stop();
+    gateway.arguments.extend(["--timezone".into(), "UTC".into()]);
+    gateway.run();
+    assert_eq!(spans(&incidents(&gateway, "device=b"), start), "");
+    gateway.stdout(&["rejects", "replay"]);
+    wait_for_spans(&gateway, "device=b", start, "0..");
 }

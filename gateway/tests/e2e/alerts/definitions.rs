@@ -15,6 +15,7 @@ fn a_fault_is_refused_with_its_key_and_a_reader_sees_no_webhook_and_no_other_dev
         ("when", "{}"),
         ("when", r#"{"when":"temp"}"#),
         ("when", r#"{"when":"a>1 and b>2"}"#),
+        ("when", r#"{"when":"-25<temp<-15"}"#),
         ("when", r#"{"when":"a>1","silent":"1m"}"#),
         ("for", r#"{"when":"a>1","for":10}"#),
         ("for", r#"{"when":"a>1","for":"soon"}"#),
@@ -39,6 +40,7 @@ fn a_fault_is_refused_with_its_key_and_a_reader_sees_no_webhook_and_no_other_dev
 
     save(&gateway, "all", &json!({ "when": "v>1", "webhook": receiver.url("/secret") }));
     save(&gateway, "south", &json!({ "device": "south-1", "when": "v>1" }));
+    save(&gateway, "vault", &json!({ "tag": "customer:south", "when": "v>1" }));
     ["north-1", "south-1"].iter().for_each(|device| gateway.write(device, r#"{"v":5}"#));
     let ids = |found: Vec<Value>| Vec::from_iter(found.into_iter().map(|mut it| it["id"].take()));
     let before = ids(wait_for_count(&gateway, "state=firing", 3));
@@ -65,6 +67,10 @@ fn a_fault_is_refused_with_its_key_and_a_reader_sees_no_webhook_and_no_other_dev
     wait_for_count(&gateway, "alert=south&state=resolved", 1);
     assert_eq!(ids(incidents(&gateway, "")), before);
     assert_eq!(gateway.json("/alerts/all")["firing"], 2);
+
+    changed["webhook"] = receiver.url("/new").into();
+    save(&gateway, "all", &changed);
+    assert!(receiver.wait_for("/new", 2).iter().all(|notice| notice["state"] == "firing"));
 }
 
 #[test]

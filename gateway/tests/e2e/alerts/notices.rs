@@ -2,7 +2,6 @@
 
 use std::process::{Command, Stdio};
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::receiver::Receiver;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::receiver::Receiver;
 use super::{incidents, now, save, spans, tag, temperatures, time, wait_for_count};
-use crate::harness::Gateway;
+use crate::harness::{Gateway, Port};
 
 fn devices(incidents: &[Value]) -> Vec<&str> {
     let mut ids = Vec::from_iter(incidents.iter().map(|it| it["device"].as_str().unwrap()));
@@ -26,7 +26,7 @@ fn devices_that_never_connected_are_listed_and_fire_and_imported_ones_do_not() {
     gateway.write("other", r#"{"v":1}"#);
     let (mut listed, mut cursor) = (Vec::new(), Some(String::new()));
     while let Some(after) = cursor {
-        let page = gateway.json(&format!("/devices?limit=1&cursor={after}"));
+        let page = gateway.json(&format!("/devices?silent=1ms&limit=1&cursor={after}"));
         let each = page["devices"].as_array().unwrap().iter();
         listed.extend(
             each.map(|it| format!("{} {}", it["id"].as_str().unwrap(), it["last_seen"].is_null())),
@@ -85,5 +85,31 @@ fn a_try_on_history_finds_the_gaps() {
         )
     };
     assert_eq!(tried(""), "4600.. 1200..4000");
+    assert_eq!(tried(&format!("--device ghost --from {start}")), "0..");
     assert_eq!(tried(&format!("--from {} --to {}", start + 2000, start + 3000)), "1200..4000");
+}
+
+#[test]
+fn an_import_hides_no_silence() {
+    let (gateway, start) = (Gateway::start(), now());
+    save(&gateway, "quiet", &json!({ "silent": "4s" }));
+    tag(&gateway, "tagged", r#"{"site":"north"}"#);
+    gateway.write("live", r#"{"temp":1}"#);
+    for (device, second) in [("retired", -86_400), ("tagged", -86_400), ("live", 60)] {
+        let path = format!("/devices/{device}/points?history=true");
+        assert_eq!(gateway.call(Method::POST, &path, &temperatures(start, [(second, 1)])).0, 204);
+    }
+    assert_eq!(devices(&wait_for_count(&gateway, "state=firing", 2)), ["live", "tagged"]);
+}
+
+#[test]
+fn a_broker_that_is_away_is_no_silence() {
+    let broker = Port::reserve();
+    let mut gateway = Gateway::stopped(&["--subscribe", &format!("mqtt://{}", broker.address())]);
+    gateway.run_until("/healthz");
+    save(&gateway, "quiet", &json!({ "silent": "1s" }));
+    save(&gateway, "clock", &json!({ "when": "v>0", "for": "4s" }));
+    gateway.write("a", r#"{"v":1}"#);
+    wait_for_count(&gateway, "alert=clock", 1);
+    assert_eq!(incidents(&gateway, "alert=quiet").len(), 0);
 }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::alerts::{AlertError, Alerts};
+use crate::alerts::{AlertError, Alerts, Rule};
 use crate::base::limits::ALERT_BYTES_MAX;
 use crate::base::time;
 use crate::net::http::middleware::auth::Caller;
@@ -22,6 +22,7 @@ use crate::net::http::request::body::read_body;
 use crate::net::http::request::params::{Params, invalid, query_params};
 use crate::net::http::response::problem::Problem;
 use crate::net::receive::ReceiveBudget;
+use crate::query::{Queries, Selection};
 use crate::store::access::Rights;
 use crate::store::alerts::definition::{self, Definition};
 use crate::store::alerts::history::Newest;
@@ -115,6 +116,18 @@ pub fn visible(mut definition: Definition, rights: &Rights) -> Option<Definition
     (may_concern && names_devices != definition.device.is_empty()).then_some(definition)
 }
 
+/// An alert's name and tags can tell of devices that are not the reader's.
+async fn selects_any(
+    definition: &Definition,
+    rights: &Rights,
+    queries: &Queries,
+) -> Result<bool, Problem> {
+    let selection = Rule::new(definition, 0).ok().and_then(|rule| rule.selection.within(rights));
+    let Some(selection) = selection else { return Ok(false) };
+    let members = queries.members(Selection { includes_unseen: true, ..selection }, None, 1);
+    Ok(!members.without_tags().next().await?.is_empty())
+}
+
 async fn views(alerts: &Alerts, rights: &Rights) -> Result<Vec<AlertView>, Problem> {
     let (mut firing, mut pages) = (HashMap::<_, u64>::default(), Newest::firing(&*alerts.engine));
     while let Some(page) = pages.next().await? {
@@ -127,6 +140,9 @@ async fn views(alerts: &Alerts, rights: &Rights) -> Result<Vec<AlertView>, Probl
         let Some(definition) = entry.saved.and_then(|it| visible(it.definition, rights)) else {
             continue;
         };
+        if !rights.scope.is_empty() && !selects_any(&definition, rights, &alerts.queries).await? {
+            continue;
+        }
         let failure = match entry.failures.iter().flatten().join("; ") {
             causes if causes.is_empty() => None,
             causes if rights.is_admin() => Some(causes),

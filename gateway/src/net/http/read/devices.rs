@@ -52,7 +52,7 @@ pub struct DevicePage {
 #[derive(Serialize, ToSchema)]
 pub struct Device {
     id: String,
-    /// When its last point arrived. Null if it has only tags or a token.
+    /// When its last point arrived. With `silent`, null if it has only tags or a token.
     last_seen: Option<Time>,
     #[schema(value_type = BTreeMap<String, String>)]
     tags: Tags,
@@ -111,8 +111,9 @@ pub async fn list(
     caller: Caller,
     mut params: Params,
 ) -> Result<Response, Problem> {
+    let selection = params.take::<Devices>()?.within(&caller.rights)?;
     let selection =
-        Selection { includes_unseen: true, ..params.take::<Devices>()?.within(&caller.rights)? };
+        Selection { includes_unseen: selection.last_seen_before.is_some(), ..selection };
     let (Paging { limit, cursor }, Epoch { epoch }) = (params.take()?, params.take()?);
     let (limit, partial) = (limit.unwrap_or(DEFAULT_PAGE), Partiality::take(&mut params)?);
     let Total { total: is_counted } = params.take()?;
@@ -234,8 +235,9 @@ pub async fn list_latest(
     caller: Caller,
     mut params: Params,
 ) -> Result<Response, Problem> {
+    let selection = params.take::<Devices>()?.within(&caller.rights)?;
     let selection =
-        Selection { includes_unseen: true, ..params.take::<Devices>()?.within(&caller.rights)? };
+        Selection { includes_unseen: selection.last_seen_before.is_some(), ..selection };
     let (Thresholds { r#where }, Metrics { metric }) = (params.take()?, params.take()?);
     let partial = Partiality::take(&mut params)?;
     let query = LatestQuery { conditions: r#where, metrics: metric, partial };

@@ -11,7 +11,8 @@ use saltline_engine::Error;
 
 use super::session::Session;
 use super::state::Hub;
-use crate::store::broker::{Message, Pages, retained};
+use crate::store::Pages;
+use crate::store::broker::{Message, retained};
 use crate::store::keys;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);

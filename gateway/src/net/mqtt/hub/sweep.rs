@@ -12,11 +12,12 @@ use saltline_engine::{CatalogChange, CatalogEntry, Error, Write};
 use super::session::{SECOND, Session};
 use super::state::Hub;
 use crate::base::time;
+use crate::store::Pages;
 use crate::store::access::Tokens;
 use crate::store::broker::deletions::Deletions;
 use crate::store::broker::queue::Summary;
 use crate::store::broker::value::Value;
-use crate::store::broker::{Message, Pages, Stamp};
+use crate::store::broker::{Message, Stamp};
 use crate::store::keys::{self, Key, QueuePart};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
