@@ -30,6 +30,8 @@ const PAGE_ENTRIES: RangeInclusive<usize> = 2..=1024;
 const SCANS_BYTES_MAX: usize = 1 << 20;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
+type Reading<'a> = BoxFuture<'a, Result<(Page, Option<Held>), Error>>;
+
 pub struct Feed<'a> {
     hub: &'a Hub,
     session: Arc<Session>,
@@ -40,7 +42,7 @@ pub struct Feed<'a> {
     retained: VecDeque<Scan>,
     /// Messages that the gateway has made for this client alone.
     own: Vec<Delivery>,
-    reading: Option<BoxFuture<'a, Result<(Page, Option<Held>), Error>>>,
+    reading: Option<Reading<'a>>,
     /// For the page that is being read or sent.
     held: Held,
     /// In its place, for a page that has a large message.
