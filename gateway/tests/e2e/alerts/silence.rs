@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::receiver::Receiver;
 use super::{incidents, now, save, spans, tag, temperatures, time, wait_for_count};
-use crate::harness::{Gateway, Port};
+use crate::harness::{Gateway, Port, wait_until};
 
 fn devices(incidents: &[Value]) -> Vec<&str> {
     let mut ids = Vec::from_iter(incidents.iter().map(|it| it["device"].as_str().unwrap()));
@@ -110,6 +110,9 @@ fn a_broker_that_is_away_is_no_silence() {
     save(&gateway, "quiet", &json!({ "silent": "1s" }));
     save(&gateway, "clock", &json!({ "when": "v>0", "for": "4s" }));
     gateway.write("a", r#"{"v":1}"#);
-    wait_for_count(&gateway, "alert=clock", 1);
+    wait_until("four seconds have passed", || {
+        gateway.write("b", r#"{"v":1}"#);
+        !incidents(&gateway, "alert=clock").is_empty()
+    });
     assert_eq!(incidents(&gateway, "alert=quiet").len(), 0);
 }
