@@ -3,7 +3,7 @@
 import * as api from "./api.js";
 import { urlFlags } from "./command-line.js";
 import { h } from "./dom.js";
-import { switchToken } from "./token.js";
+import { signOut, switchToken } from "./token.js";
 import { ErrorBanner } from "./widgets.js";
 
 const REFUSALS = new Map([
@@ -56,5 +56,5 @@ export function loginForm() {
 
 /** @returns {HTMLElement} */
 export function signOutButton() {
-  return h("button", { class: "quiet", click: () => switchToken(null) }, "Sign out");
+  return h("button", { class: "quiet", click: signOut }, "Sign out");
 }

@@ -18,6 +18,7 @@ const [bar, nav, main] = [".top", ".top nav", "main"].map(
 );
 /** Aborts when the gateway turns out to ask for a token. */
 const admitted = new AbortController();
+const wasSignedIn = Boolean(savedToken());
 const nextTurn = turns(admitted.signal);
 const [rate, warnings] = [new IngestRate(), new Warnings(admitted.signal)];
 /** @type {{ path: string, screen: import("./route.js").Screen } | null} */
@@ -53,7 +54,7 @@ addEventListener("pagehide", ({ persisted }) => persisted && fill(main));
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 bar.append(rate.element, themeButton());
-if (savedToken()) bar.append(signOutButton());
+if (wasSignedIn) bar.append(signOutButton());
 bar.after(warnings.element);
 
 function start() {
@@ -76,7 +77,7 @@ watchStatus((status) => {
 
 unauthorized.then(() => {
   if (wallToken) return;
-  if (savedToken()) return switchToken(null);
+  if (wasSignedIn) return switchToken(null);
   admitted.abort();
   document.title = "Sign in · Saltline";
   rate.element.remove();

@@ -8,7 +8,7 @@ import { cutOff } from "./plots.js";
 
 const rejectsLinks = (page) => () => page.locator(".top nav a", { hasText: "Rejects" }).count();
 
-browserTest("a token opens the console as far as its rights go, until it is revoked", async (page, t) => {
+browserTest("a token opens the console as far as its rights go, until it is revoked or signed out", async (page, t) => {
   const gateway = await startGateway(t, ["--auth", "required"]);
   const create = (kind, scope) => gateway.call("POST", "tokens", { kind, scope });
   await gateway.call("POST", "devices/north-1/points", { temp: 1 });
@@ -33,9 +33,14 @@ browserTest("a token opens the console as far as its rights go, until it is revo
   await signIn(page, gateway.adminToken);
   await eventually(texts(page, ".values"), ["temp 1", "temp 2"]);
   await eventually(rejectsLinks(page), 1);
-  await page.getByRole("button", { name: "Sign out" }).click();
-  await page.getByRole("heading", { name: "Sign in" }).waitFor();
-  assert.equal(await page.evaluate("sessionStorage.length"), 0);
+  const other = await page.context().newPage();
+  await other.goto(gateway.url);
+  await signIn(other, gateway.adminToken);
+  await other.getByRole("button", { name: "Sign out" }).click();
+  for (const tab of [other, page]) {
+    await tab.getByRole("heading", { name: "Sign in" }).waitFor();
+    await eventually(() => tab.evaluate("sessionStorage.length"), 0);
+  }
   assert.ok(!addresses.join().includes("slt_"));
 });
 
