@@ -30,7 +30,7 @@ export function fieldRow(...fields) {
 
 /** @param {Selection} selection @returns {{ fields: HTMLElement[], read: () => Selection }} */
 export function selectionFields({ tag = [], prefix, device = [] }) {
-  const tags = textInput(tag.join(", "), { placeholder: "kind:freezer", title: "Several are parted by commas" });
+  const tags = textInput(tag.join(", "), { placeholder: "kind:freezer", title: "Separate several with commas" });
   const start = textInput(prefix, { placeholder: "Any" });
   const ids = textInput(device.join(", "), { placeholder: "Any" });
   /** An item may hold a comma, so an untouched list stays as it was. @param {HTMLInputElement} input @param {string[]} old */
