@@ -12,6 +12,8 @@ export const MARKUP = "<img src=x onerror=alert(1)>";
 /** Tests spend much of their time waiting for the console to ask again. */
 const FILES_AT_ONCE = 3;
 
+export const IS_FIREFOX = process.env.SALTLINE_TEST_BROWSER === "firefox";
+
 const endings = [];
 // The charts must not mind which zone the gateway has.
 export const shared = await startGateway({ after: (end) => endings.push(end) }, ["--timezone", "America/St_Johns"]);
@@ -25,7 +27,7 @@ function find(...names) {
 }
 
 function launch() {
-  if (process.env.SALTLINE_TEST_BROWSER === "firefox") {
+  if (IS_FIREFOX) {
     // Playwright's profile turns telemetry and updates off. This channel drives a stock Firefox, over WebDriver BiDi.
     // Playwright 1.65 and 1.66 send it `emulation.setMediaFeaturesOverride`, which Firefox ESR 153 does not know.
     return firefox.launch({ channel: "moz-firefox", executablePath: find("firefox-esr", "firefox") });
@@ -49,7 +51,7 @@ export async function runFiles(names) {
     endings.push(() => browser.close());
     await test("the console", { concurrency: FILES_AT_ONCE }, async (suite) => {
       const runFile = (tests) => async (file) => {
-        for (const [name, run] of tests) await file.test(name, run);
+        for (const one of tests) await file.test(...one);
       };
       await Promise.all(files.map(([name, tests]) => suite.test(name, runFile(tests))));
     });
@@ -58,17 +60,23 @@ export async function runFiles(names) {
   }
 }
 
-/** A test with a page of its own. It also fails on a script error, a dialog, a breach of the policy or an outside request. */
-export function browserTest(name, run, options = {}) {
+/**
+ * A test with a page of its own. It also fails on a script error, a dialog, a breach of the policy or an outside request.
+ * `chromiumFor` names what it needs that cannot be had in Firefox.
+ */
+export function browserTest(name, run, { chromiumFor, ...options } = {}) {
   if (!new RegExp(process.env.SALTLINE_TEST_ONLY ?? "").test(name)) return;
-  declared.push([name, (t) => withPage(options, (page) => run(page, t))]);
+  const skip = IS_FIREFOX && chromiumFor && `it needs Chromium for ${chromiumFor}`;
+  declared.push([name, { skip }, (t) => withPage(options, (page) => run(page, t))]);
 }
 
 async function withPage(options, run) {
   const context = await browser.newContext({ baseURL: GATEWAY, timezoneId: "Asia/Kolkata", ...options });
   context.setDefaultTimeout(TIMEOUT);
   const faults = [];
-  context.on("weberror", (error) => faults.push(error.error().stack));
+  // Firefox logs it when an answer is given up halfway, also if the script catches that.
+  const isNoise = ({ stack }) => stack.startsWith("Failed to read data from the ReadableStream");
+  context.on("weberror", (event) => isNoise(event.error()) || faults.push(event.error().stack));
   context.on("dialog", (dialog) => faults.push("a dialog") && dialog.dismiss());
   context.on("console", (line) => /Content.Security.Policy|Trusted/.test(line.text()) && faults.push(line.text()));
   context.on("request", (request) => request.url().includes("//127.0.0.1:") || faults.push(request.url()));
@@ -108,6 +116,9 @@ export async function eventually(read, expected) {
 }
 
 export const texts = (page, selector) => () => page.locator(selector).allTextContents();
+/** Not by `:focus`, which Firefox matches only in the window that is in front. */
+export const hasFocus = (page, selector) => () =>
+  page.evaluate((selector) => document.activeElement.matches(selector), selector);
 export const devicePage = (id, query = "") => `/#/devices/${encodeURIComponent(id)}${query && "?"}${query}`;
 export const deviceApi = (id, part) => `${GATEWAY}/api/v1/devices/${encodeURIComponent(id)}/${part}`;
 

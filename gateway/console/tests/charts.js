@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { browserTest, devicePage, eventually, texts, write } from "./browser.js";
+import { browserTest, devicePage, eventually, hasFocus, texts, write } from "./browser.js";
 import {
   DAY,
   HOUR,
@@ -156,7 +156,7 @@ browserTest("the keyboard keeps its place in an empty range", async (page) => {
   await page.goto(devicePage("keys", "last=15m"));
   await page.getByRole("link", { name: "Show its last hour" }).press("Enter");
   await chart(page, "n").waitFor();
-  assert.equal(await page.locator(".charts:focus").count(), 1);
+  await eventually(hasFocus(page, ".charts"), true);
 });
 
 browserTest("every state has a colour of its own in the legend, and its time does not crowd it out", async (page) => {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { browserTest, eventually, shared, tag, texts, write } from "./browser.js";
+import { browserTest, eventually, hasFocus, shared, tag, texts, write } from "./browser.js";
 import { run, startGateway } from "./gateway.js";
 
 const ids = (page) => texts(page, "tbody th");
@@ -56,7 +56,8 @@ browserTest("the keyboard leads from the fleet to a device, and keeps its place 
   await write("key-2", { n: 2 });
   await eventually(texts(page, ".values"), ["n 1", "n 2"]);
   await page.keyboard.press("Enter");
-  await eventually(texts(page, "h1:focus"), ["key-2"]);
+  await eventually(texts(page, "h1"), ["key-2"]);
+  await eventually(hasFocus(page, "h1"), true);
 });
 
 browserTest("a page has a total, is kept through Back, and gives way when it empties", async (page, t) => {
@@ -119,7 +120,7 @@ browserTest("a search may have stray spaces, or be a tag in either spelling", as
 });
 
 browserTest(
-  "every screen fits a phone, and the theme can be switched",
+  "every screen fits a phone, however long its names",
   async (page) => {
     const id = "w".repeat(200);
     await write(id, { [id]: 1.5, note: id });
@@ -143,6 +144,14 @@ browserTest(
       await page.locator(content).first().waitFor();
       assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), address);
     }
+  },
+  { viewport: { width: 320, height: 700 } },
+);
+
+browserTest(
+  "the theme is the system's until it is switched",
+  async (page) => {
+    await page.goto("/");
     const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
     await eventually(background, "rgb(14, 19, 22)");
     await page.getByLabel("Switch between light and dark").click();
@@ -152,7 +161,7 @@ browserTest(
     for (const colorScheme of ["light", "dark"]) await page.emulateMedia({ colorScheme });
     await eventually(background, "rgb(245, 247, 248)");
   },
-  { viewport: { width: 320, height: 700 }, colorScheme: "dark" },
+  { colorScheme: "dark", chromiumFor: "a dark system" },
 );
 
 browserTest("an open loss is shown on every screen until it is accepted", async (page) => {

@@ -4,6 +4,7 @@ import { MINUTE, ONE_HOUR, START, chart, cutOff, series } from "./plots.js";
 
 const PHONE = {
   viewport: { width: 320, height: 640 },
+  chromiumFor: "touches",
   hasTouch: true,
   isMobile: true,
   timezoneId: "America/Argentina/Buenos_Aires",

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { MARKUP, browserTest, eventually, texts } from "./browser.js";
+import { MARKUP, browserTest, eventually, hasFocus, texts } from "./browser.js";
 import { startGateway } from "./gateway.js";
 
 browserTest("rejects are grouped by cause, and a replay stores what now can be", async (page, t) => {
@@ -66,5 +66,5 @@ browserTest("counts match the list while more arrive, and only what was counted 
   await page.locator(".reject summary").click();
   await page.locator(".reject").getByRole("button", { name: "Dismiss" }).click();
   await eventually(causes, ["All causes 1", "No metrics 1"]);
-  await eventually(texts(page, "h1:focus"), ["Rejects"]);
+  await eventually(hasFocus(page, "h1"), true);
 });

@@ -29,35 +29,42 @@ browserTest("markup in a device, metric, tag, value, sender, topic or payload st
   await staysText("dd", "pre");
 });
 
-browserTest("a CSV download holds no formula, and imports back as the same device", async (page, t) => {
-  const formulas = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", '=HYPERLINK("x","y")'];
-  const start = Date.now() - 60_000;
-  await write(
-    "hall/formulas",
-    formulas.map((text, n) => ({ ts: start + n * 1001, metrics: { "=name": text, device: `d${n}`, number: -1 - n } })),
-  );
-  await page.goto(devicePage("hall/formulas"));
-  const [download] = await Promise.all([
-    page.waitForEvent("download"),
-    page.getByRole("button", { name: "CSV" }).click(),
-  ]);
-  const other = await startGateway(t);
-  const file = path.join(other.folder, download.suggestedFilename());
-  await download.saveAs(file);
-  const lines = readFileSync(file, "utf8").trim().split("\n");
-  assert.deepEqual(
-    lines.map((line) => line.split(",").slice(2).join()),
-    [
-      "'=name,'device,number",
-      "'=1+1,d0,-1",
-      "'+SUM(A1),d1,-2",
-      "'-2+3,d2,-3",
-      "'@cmd,d3,-4",
-      `"'=HYPERLINK(""x"",""y"")",d4,-5`,
-    ],
-  );
-  await run("saltline", ["import", file], { env: { SALTLINE_URL: other.url } });
-  const [sent, imported] = [shared, other].map((gateway) => gateway.call("GET", "devices/hall%2Fformulas/points"));
-  assert.deepEqual(await imported, await sent);
-  assert.equal((await other.call("GET", "devices")).devices.length, 1);
-});
+browserTest(
+  "a CSV download holds no formula, and imports back as the same device",
+  async (page, t) => {
+    const formulas = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", '=HYPERLINK("x","y")'];
+    const start = Date.now() - 60_000;
+    await write(
+      "hall/formulas",
+      formulas.map((text, n) => ({
+        ts: start + n * 1001,
+        metrics: { "=name": text, device: `d${n}`, number: -1 - n },
+      })),
+    );
+    await page.goto(devicePage("hall/formulas"));
+    const [download] = await Promise.all([
+      page.waitForEvent("download"),
+      page.getByRole("button", { name: "CSV" }).click(),
+    ]);
+    const other = await startGateway(t);
+    const file = path.join(other.folder, download.suggestedFilename());
+    await download.saveAs(file);
+    const lines = readFileSync(file, "utf8").trim().split("\n");
+    assert.deepEqual(
+      lines.map((line) => line.split(",").slice(2).join()),
+      [
+        "'=name,'device,number",
+        "'=1+1,d0,-1",
+        "'+SUM(A1),d1,-2",
+        "'-2+3,d2,-3",
+        "'@cmd,d3,-4",
+        `"'=HYPERLINK(""x"",""y"")",d4,-5`,
+      ],
+    );
+    await run("saltline", ["import", file], { env: { SALTLINE_URL: other.url } });
+    const [sent, imported] = [shared, other].map((gateway) => gateway.call("GET", "devices/hall%2Fformulas/points"));
+    assert.deepEqual(await imported, await sent);
+    assert.equal((await other.call("GET", "devices")).devices.length, 1);
+  },
+  { chromiumFor: "word of a download" },
+);

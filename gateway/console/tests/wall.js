@@ -71,45 +71,48 @@ browserTest("a wall is out of date while only its values are held up, and notice
   await eventually(state(page), ["1 device silent", "-20"]);
 });
 
-browserTest("a wall piles up no elements or listeners over updates, boards and restarts", async (page, t) => {
-  if (page.context().browser().browserType().name() !== "chromium") return t.skip("only Chromium counts them");
-  const gateway = await gatewayWithBoard(t);
-  const { token } = await gateway.call("POST", "tokens", { kind: "read" });
-  await page.goto(`${gateway.url}/#/wall/cold?token=${token}`);
-  const devtools = await page.context().newCDPSession(page);
+browserTest(
+  "a wall piles up no elements or listeners over updates, boards and restarts",
+  async (page, t) => {
+    const gateway = await gatewayWithBoard(t);
+    const { token } = await gateway.call("POST", "tokens", { kind: "read" });
+    await page.goto(`${gateway.url}/#/wall/cold?token=${token}`);
+    const devtools = await page.context().newCDPSession(page);
 
-  // The event makes it ask at once. Unlike a locator, this leaves no handle that would keep an element.
-  const textOf = (selector) => () =>
-    page.evaluate((selector) => {
-      document.dispatchEvent(new Event("visibilitychange"));
-      return document.querySelector(selector)?.textContent;
-    }, selector);
+    // The event makes it ask at once. Unlike a locator, this leaves no handle that would keep an element.
+    const textOf = (selector) => () =>
+      page.evaluate((selector) => {
+        document.dispatchEvent(new Event("visibilitychange"));
+        return document.querySelector(selector)?.textContent;
+      }, selector);
 
-  async function liveThrough(rounds) {
-    await gateway.stop();
-    await eventually(textOf(".summary"), "Out of date");
-    await gateway.start();
-    for (let temp = 0; temp < rounds; temp++) {
-      await gateway.call("POST", "devices/f-1/points", { temp });
-      await gateway.call("PUT", "boards/cold", { panels: PANELS.map((panel) => ({ ...panel, unit: `u${temp}` })) });
-      await eventually(textOf(".compare-legend b"), `${temp} u${temp}`);
+    async function liveThrough(rounds) {
+      await gateway.stop();
+      await eventually(textOf(".summary"), "Out of date");
+      await gateway.start();
+      for (let temp = 0; temp < rounds; temp++) {
+        await gateway.call("POST", "devices/f-1/points", { temp });
+        await gateway.call("PUT", "boards/cold", { panels: PANELS.map((panel) => ({ ...panel, unit: `u${temp}` })) });
+        await eventually(textOf(".compare-legend b"), `${temp} u${temp}`);
+      }
     }
-  }
-  async function count() {
-    await devtools.send("HeapProfiler.collectGarbage");
-    return devtools.send("Memory.getDOMCounters");
-  }
-  await eventually(textOf(".summary"), "Live");
-  await liveThrough(5);
-  const before = await count();
-  await liveThrough(25);
-  // The browser may keep one old board, of some 50 nodes and 10 listeners. Requests that are under way have listeners too.
-  await eventually(async () => {
-    const { nodes, jsEventListeners } = await count();
-    assert.ok(nodes < before.nodes + 75, `${before.nodes} nodes became ${nodes}`);
-    assert.ok(
-      jsEventListeners < before.jsEventListeners + 15,
-      `${before.jsEventListeners} listeners became ${jsEventListeners}`,
-    );
-  }, undefined);
-});
+    async function count() {
+      await devtools.send("HeapProfiler.collectGarbage");
+      return devtools.send("Memory.getDOMCounters");
+    }
+    await eventually(textOf(".summary"), "Live");
+    await liveThrough(5);
+    const before = await count();
+    await liveThrough(25);
+    // The browser may keep one old board, of some 50 nodes and 10 listeners. Requests that are under way have listeners too.
+    await eventually(async () => {
+      const { nodes, jsEventListeners } = await count();
+      assert.ok(nodes < before.nodes + 75, `${before.nodes} nodes became ${nodes}`);
+      assert.ok(
+        jsEventListeners < before.jsEventListeners + 15,
+        `${before.jsEventListeners} listeners became ${jsEventListeners}`,
+      );
+    }, undefined);
+  },
+  { chromiumFor: "counting them" },
+);
