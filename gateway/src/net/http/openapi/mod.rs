@@ -9,7 +9,7 @@ use axum::{Extension, Router};
 use utoipa::OpenApi;
 use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Ref, RefOr, Response};
+use utoipa::openapi::{Content, Ref, RefOr, Response, Schema};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
 use super::middleware::auth::{Need, Needs};
@@ -41,7 +41,12 @@ pub fn router(routes: impl IntoIterator<Item = (Need, UtoipaMethodRouter)>) -> (
         description.paths.paths.insert(path.replace("{*", "{"), item);
     }
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    description.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let components = description.components.get_or_insert_default();
+    components.add_security_scheme("token", bearer);
+    // An alert is its definition and more, which a closed schema would forbid.
+    if let Some(RefOr::T(Schema::Object(schema))) = components.schemas.get_mut("AlertDefinition") {
+        schema.additional_properties = None;
+    }
     (router.layer(Extension(Description(description.to_json().unwrap_or_default().into()))), needs)
 }
 
