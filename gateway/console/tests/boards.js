@@ -104,3 +104,13 @@ browserTest(
     assert.match((await texts(page, ".remark")()).join(), /^48 of 81 devices.* 20 of 81 devices/);
   },
 );
+
+browserTest("a panel that names a device which never connected still shows the others", async (page, t) => {
+  const gateway = await startGateway(t);
+  await addDevice(gateway, "a", { kind: "freezer" }, { temp: -20 });
+  await addDevice(gateway, "b", { kind: "freezer" });
+  const panels = [["a", "b"], ["b"]].map((device) => ({ kind: "tiles", metric: "temp", device }));
+  await gateway.call("PUT", "boards/named", { panels });
+  await page.goto(`${gateway.url}/#/boards/named`);
+  await eventually(texts(page, ".summary, .tile strong"), ["1 device silent", "-20", "–", "–"]);
+});

@@ -11,7 +11,7 @@ browserTest("a device's commands show with their states, even before its first p
   await send("valve/1", '{"open":true}');
   await run("mosquitto_sub", `-h 127.0.0.1 -p ${shared.ports.mqtt} -q 1 -C 1 -t devices/valve/1/commands`.split(" "));
   await page.goto(devicePage("valve/1"));
-  await page.getByRole("heading", { name: "There is no such device" }).waitFor();
+  await page.getByRole("heading", { name: "This device has no points" }).waitFor();
   await eventually(texts(page, ".commands .state"), ["delivered"]);
 
   await send("valve/1", JSON.stringify(MARKUP), "?expires=1s");

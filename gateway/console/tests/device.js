@@ -4,7 +4,7 @@ import { HOUR, MINUTE, SECOND, cutOff, rangeOf, series } from "./plots.js";
 
 browserTest("a device appears with its first point, and follows points, corrections and new metrics", async (page) => {
   await page.goto(devicePage("line/1"));
-  await page.getByRole("heading", { name: "There is no such device" }).waitFor();
+  await page.getByRole("heading", { name: "This device has no points" }).waitFor();
   const ts = Date.now() - 60_000;
   await write("line/1", { ts, temp: 20 });
   await eventually(texts(page, ".readout strong"), ["20"]);
@@ -67,7 +67,7 @@ browserTest("the table pages, and follows points, corrections and deletes", asyn
   await shared.call("DELETE", `devices/rows/points?${rangeOf(start, start + 101 * SECOND)}`);
   await eventually(texts(page, ".extremes"), ["min 101 max 102"]);
   await shared.call("DELETE", "devices/rows/points?from=0");
-  await page.getByRole("heading", { name: "There is no such device" }).waitFor();
+  await page.getByRole("heading", { name: "This device has no points" }).waitFor();
 });
 
 browserTest(

@@ -82,9 +82,9 @@ browserTest("a page has a total, is kept through Back, and gives way when it emp
   await eventually(count(page), ["1 to 50 of 150 devices"]);
 });
 
-browserTest("a device that never connected is listed as such, also among the silent", async (page) => {
+browserTest("a device that never connected is listed as such among the silent", async (page) => {
   await tag("spare-1", { shelf: "top" });
-  await page.goto("/#/?search=spare&silent=24h");
+  await page.goto("/#/?search=shelf=top&silent=24h");
   await eventually(texts(page, ".seen"), ["Never seen"]);
   await page.getByRole("link", { name: "spare-1" }).click();
   await page.getByRole("heading", { name: "This device has no points" }).waitFor();

@@ -23,14 +23,18 @@ export async function loadMembers(panel, firing, signal) {
   const selection = { tag, prefix, device, limit: String(READ_MAX) };
   // Without a selection, nothing says that a device which never connected would have this metric.
   const quiet = tag.length || prefix || device.length ? await api.devices({ ...selection, silent }, signal) : null;
-  const { devices, next } = await api.fleet({ ...selection, metric }, signal);
+  const unseen = new Set(quiet?.devices.flatMap(({ id, last_seen }) => (last_seen ? [] : id)));
+  // To name one of those is an error there.
+  const named = device.filter((id) => !unseen.has(id));
+  const { devices, next } =
+    device.length && !named.length
+      ? { devices: [], next: null }
+      : await api.fleet({ ...selection, device: named, metric }, signal);
   const alerts = new Map(firing.filter((one) => concerns(one, metric)).map((one) => [one.device, one.alert]));
   const earliest = now() - lengthOf(silent);
   /** @type {Map<string, Member>} */
   const members = new Map();
-  for (const { id, last_seen } of quiet?.devices ?? []) {
-    if (!last_seen) members.set(id, { id, alert: alerts.get(id), health: "silent" });
-  }
+  for (const id of unseen) members.set(id, { id, alert: alerts.get(id), health: "silent" });
   for (const { id, last_seen: lastSeen, metrics } of devices) {
     const latest = metrics[metric];
     if (!lastSeen || !latest) continue;

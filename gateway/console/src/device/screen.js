@@ -154,11 +154,12 @@ function otherMetrics(matches, shown) {
 }
 
 /** Why there is nothing to show, if that is so. @param {Feed} feed @param {boolean} isEmpty @returns {HTMLElement | null} */
-function emptiness({ device, names, latest }, isEmpty) {
+function emptiness({ names, latest }, isEmpty) {
   if (!latest.size) {
-    const advice = "It appears here with its first point. If it has sent one, that may have been rejected.";
+    const advice =
+      "Its first point will appear here. If it has sent one, check the id, or whether the point was rejected.";
     return emptyState(
-      device ? "This device has no points" : "There is no such device",
+      "This device has no points",
       h("p", {}, advice),
       isAdmin() && h("a", { class: "button", href: "#/rejects" }, "Show the rejects"),
     );

@@ -37,12 +37,10 @@ export function fleetScreen(signal) {
     const page = await api.fleet({ ...query, limit, cursor }, turn);
     const { devices, next } = page;
     if (pager.leaveIfEmpty(devices)) return;
-    // The first of the steps makes a token, which lists its device before the others have been run.
-    const isWhole = !cursor && !next && !Object.values(query).flat().some(Boolean);
-    const isNew = isWhole && !devices.some(({ last_seen }) => last_seen);
+    const isNew = !devices.length && !Object.values(query).flat().some(Boolean);
     if (isNew && firstSteps.hidden) fill(firstSteps, welcome(await api.status(turn)));
     firstSteps.hidden = !isNew;
-    filters.element.hidden = content.hidden = isNew && !devices.length;
+    filters.element.hidden = content.hidden = isNew;
     refill(content, devices.length ? fleetTable(devices, (tag) => filters.linkTo(tag)) : !isNew && noMatch());
     filters.suggest(devices);
     pager.show(next);

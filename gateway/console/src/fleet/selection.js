@@ -16,13 +16,13 @@ export function typedTag(text) {
 export async function selectionOf(params, signal) {
   const search = params.get("search")?.trim() ?? "";
   const [tag, tags, silent] = [typedTag(search), params.getAll("tag"), params.get("silent")];
-  return tag && (await isInUse(tag, signal))
+  return tag && (await isInUse({ tag, silent }, signal))
     ? { query: { tag: [...tags, tag], silent }, searchedTag: tag }
     : { query: { tag: tags, silent, search }, searchedTag: null };
 }
 
-/** @param {string} tag @param {AbortSignal} signal @returns {Promise<boolean>} */
-async function isInUse(tag, signal) {
-  const { devices } = await api.fleet({ tag, limit: "1" }, signal);
+/** Only `silent` selects a device that never connected. @param {api.Query} query @param {AbortSignal} signal @returns {Promise<boolean>} */
+async function isInUse(query, signal) {
+  const { devices } = await api.fleet({ ...query, limit: "1" }, signal);
   return devices.length > 0;
 }
