@@ -9,10 +9,9 @@ import { chromium, firefox } from "playwright-core";
 import { TIMEOUT, startGateway } from "./gateway.js";
 
 export const MARKUP = "<img src=x onerror=alert(1)>";
-/** Tests spend much of their time waiting for the console to ask again. */
-const FILES_AT_ONCE = 3;
-
-export const IS_FIREFOX = process.env.SALTLINE_TEST_BROWSER === "firefox";
+const IS_FIREFOX = process.env.SALTLINE_TEST_BROWSER === "firefox";
+/** Tests spend much of their time waiting for the console to ask again. Firefox's windows take the focus from each other. */
+const FILES_AT_ONCE = IS_FIREFOX ? 1 : 3;
 
 const endings = [];
 // The charts must not mind which zone the gateway has.
