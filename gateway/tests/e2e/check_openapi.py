@@ -17,6 +17,14 @@ def closed(schema):
         return [closed(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
+    if "allOf" in schema:
+        named = description["components"]["schemas"]
+        parts = [named[part["$ref"].rsplit("/", 1)[1]] if "$ref" in part else part for part in schema["allOf"]]
+        schema = {
+            "type": "object",
+            "properties": {name: value for part in parts for name, value in part["properties"].items()},
+            "required": [name for part in parts for name in part.get("required", [])],
+        }
     extra = {"additionalProperties": False} if "properties" in schema else {}
     return extra | {key: closed(value) for key, value in schema.items()}
 

@@ -58,6 +58,13 @@ fn every_screen_works_in_a_browser() {
 }
 
 #[test]
+#[ignore = "needs node, firefox-esr, mosquitto-clients, openssl, and `npm ci` in gateway/console"]
+fn the_main_screens_work_in_firefox() {
+    let files = ["device.js", "charts.js", "login.js", "boards.js"];
+    in_a_browser(&files, &[("SALTLINE_TEST_BROWSER", "firefox")]);
+}
+
+#[test]
 #[ignore = "needs HBase, node, chromium, and `npm ci` in gateway/console"]
 fn on_hbase_two_gateways_serve_one_console() {
     let table = fresh_hbase_table().expect("SALTLINE_TEST_HBASE");

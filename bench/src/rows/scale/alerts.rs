@@ -19,7 +19,7 @@ use crate::report::Row;
 use crate::rows::Runner;
 use crate::servers::database::{Database, fill};
 use crate::servers::gateway::Gateway;
-use crate::workload::{METRICS, SECOND, Workload};
+use crate::workload::{MEASUREMENT, METRICS, SECOND, Workload};
 
 const SITES: u32 = 10;
 
@@ -35,7 +35,7 @@ pub fn ingest(runner: &mut Runner) -> Result<()> {
             let gateway = start(config, &workload, name == with)?;
             gateway.record_rate(&workload, || fill(&gateway, &workload), name, &mut row)?;
             let query = [("limit", "10000")];
-            let incidents = http::get_json(&gateway.endpoint.url("/incidents", &query))?;
+            let incidents = http::get_json(&gateway.endpoint.url("incidents", &query))?;
             let incidents = http::items(&incidents["incidents"]).count();
             ensure!((incidents > 0) == (name == with), "{incidents} incidents with {name}");
             row.entry(name).note(format!("{} incidents", count(incidents as u32)));
@@ -62,25 +62,29 @@ fn start(config: &Config, workload: &Workload, has_alerts: bool) -> Result<Gatew
 
 /// Walks start evenly between 30 and 80, and move by about half a unit.
 fn alerts() -> Vec<Value> {
-    let mut alerts = vec![json!({ "when": "temp>79.5", "for": "10s", "clear": "temp<79" })];
+    let mut alerts = vec![
+        json!({ "when": format!("{MEASUREMENT}.temp>79.5"), "for": "10s", "clear": format!("{MEASUREMENT}.temp<79") }),
+    ];
     for (metric, number) in METRICS.iter().cycle().zip(0..79) {
         let when = if number < 40 {
-            format!("{metric}>{}", 85 + number / 10)
+            format!("{MEASUREMENT}.{metric}>{}", 85 + number / 10)
         } else {
-            format!("{metric}<{}", 18 + number / 10)
+            format!("{MEASUREMENT}.{metric}<{}", 18 + number / 10)
         };
         alerts.push(json!({ "when": when, "for": "1m" }));
     }
     for site in 0..SITES {
         // Every other device passes this condition too.
-        alerts.push(json!({ "tag": [format!("site:{site}")], "when": "hum>20" }));
+        alerts.push(
+            json!({ "tag": [format!("site:{site}")], "when": format!("{MEASUREMENT}.hum>20") }),
+        );
         alerts.push(json!({ "silent": format!("{}m", 15 + site) }));
     }
     alerts
 }
 
 fn save(gateway: &Gateway, name: &str, alert: &Value) -> Result<()> {
-    http::put_json(&gateway.endpoint.url(&format!("/alerts/{name}"), &[]), &alert.to_string())
+    http::put_json(&gateway.endpoint.url(&format!("alerts/{name}"), &[]), &alert.to_string())
         .map(drop)
 }
 
@@ -104,7 +108,7 @@ pub fn notices(runner: &mut Runner) -> Result<()> {
     let schedule = Schedule { rate: Some(fleet.devices.into()), limit: None };
     let probe = |number: usize| {
         sleep(Duration::from_millis(107));
-        let url = gateway.endpoint.url(&format!("/devices/probe-{number}/points"), &[]);
+        let url = gateway.endpoint.url(&format!("devices/probe-{number}/points"), &[]);
         http::post(&url, br#"{"probe":1}"#).map(drop)
     };
     let received = scope(|threads| {
