@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use itertools::izip;
 use parking_lot::RwLock;
 use saltline_engine::{CatalogChange, Cell, Shape, Write};
 use xxhash_rust::xxh3::xxh3_64;
@@ -228,14 +229,19 @@ impl Known {
         let mut marked = HashMap::<&[u8], Vec<Mark>>::default();
         // For each metric of a shape, its place in the rules' metrics.
         let mut shapes = HashMap::<*const Shape, Vec<Option<usize>>>::default();
-        for (device, row) in write.points.iter_bytes() {
+        // In a large fleet each look-up misses the cache, and only in a short loop do those waits overlap.
+        let digests = Vec::from_iter(write.points.iter_bytes().map(|(device, _)| xxh3_64(device)));
+        let coverage = |digest| self.covered.get(digest).map_or(&self.everything, Arc::as_ref);
+        let coverages = Vec::from_iter(digests.iter().map(coverage));
+        for ((device, row), &digest, coverage) in
+            izip!(write.points.iter_bytes(), &digests, coverages)
+        {
             let places = shapes.entry(Arc::as_ptr(row.shape)).or_insert_with(|| {
                 let names = row.shape.names().iter();
                 let mut places = Vec::from_iter(names.map(|it| self.rules.places.get(it).copied()));
                 while places.pop_if(|place| place.is_none()).is_some() {}
                 places
             });
-            let digest = xxh3_64(device);
             let watches = self.watches.get(&digest).map_or(&[][..], Vec::as_slice);
             let elsewhere = self.watched_elsewhere.as_ref();
             let is_watched_elsewhere = elsewhere.is_some_and(|all| all.contains(&(digest as u32)));
@@ -256,7 +262,6 @@ impl Known {
             if self.rules.has_silence && (is_watched_elsewhere || watches.iter().any(is_silent)) {
                 mark(Subject::Silence, write.arrival, ANY_VALUE);
             }
-            let coverage = self.covered.get(&digest).map_or(&self.everything, Arc::as_ref);
             let is_unwatched = watches.is_empty() && !is_watched_elsewhere;
             row.for_each_cell(places, |place, value| {
                 let Some(place) = *place else { return };
