@@ -146,7 +146,8 @@ impl DeviceTask {
         }
         self.behind.clear();
         let _turn = shared.reads.acquire().await;
-        let pending = shared.commands.pending(&device).await?;
+        // An earlier step may have delivered a new one, of which those who watch still need their copy.
+        let pending = shared.commands.pending(&device, new).await?;
         self.offered.retain(|id, _| pending.binary_search_by_key(id, |it| it.id).is_ok());
 
         // Found once, or one who subscribes meanwhile would get a later command first.
@@ -154,7 +155,9 @@ impl DeviceTask {
         let (mut room, mut wanted) = (WINDOW, Vec::new());
         for command in pending {
             let (had, open) = self.offered.get(&command.id).map(|it| (&it.0, it.1)).unzip();
-            let lacks = |taker: &u64| had.is_none_or(|had| !had.contains(taker));
+            let lacks = |taker: &u64| {
+                command.delivered.is_none() && had.is_none_or(|had| !had.contains(taker))
+            };
             let lacking = Vec::from_iter(takers.keys().copied().filter(|it| room > 0 && lacks(it)));
             // One that all have declined, such as for its size, holds up no others.
             room = room.saturating_sub(usize::from(!lacking.is_empty() || open > Some(0)));

@@ -120,10 +120,10 @@ impl Commands {
         Ok((page, all.get(start).filter(|_| start > 0).map(|oldest| oldest.id)))
     }
 
-    /// Oldest first.
-    pub async fn pending(&self, device: &str) -> Result<Vec<Command>, Error> {
+    /// Oldest first, with those of `new` that are delivered already.
+    pub async fn pending(&self, device: &str, new: &[Id]) -> Result<Vec<Command>, Error> {
         let (mut all, now) = (self.read(device).await?.1, time::now());
-        all.retain(|command| command.is_pending(now));
+        all.retain(|it| it.is_pending(now) || it.delivered.is_some() && new.contains(&it.id));
         Ok(all)
     }
 
