@@ -33,7 +33,8 @@ browserTest(
     await eventually(texts(chart(page, "n"), ".extremes"), ["min 15 max 30"]);
 
     assert.deepEqual(await cutOff(page, ".toolbar :is(a, button)"), []);
-    await page.locator(".custom-range").tap();
+    // A tap so soon after a drag may only stop its fling.
+    await page.locator(".custom-range").click();
     await page.getByRole("button", { name: "Show" }).waitFor();
     assert.deepEqual(await cutOff(page, "dialog, dialog :is(input, button, span)"), []);
   },
