@@ -206,7 +206,11 @@ fn assert_complete(report: &Report, experiments: &[Experiment]) {
     for row in &report.rows {
         assert!(row.entries.iter().all(|entry| entry.median.is_some()), "{row:?}");
         assert!(!row.targets.is_empty(), "{row:?}");
-        assert!(row.targets.iter().all(|target| target.verdict() == "not judged"), "{row:?}");
+        // Tiny work can take less than a tick of the CPU clock, and then there is no ratio.
+        let has_zero = row.entries.iter().any(|entry| entry.median == Some(0.0));
+        for target in row.targets.iter().filter(|target| target.peer.is_none() || !has_zero) {
+            assert_eq!(target.verdict(), "not judged", "{row:?}");
+        }
     }
 }
 
