@@ -141,15 +141,19 @@ impl Site<'_> {
             read => read.map(Ok),
         });
         let read = read.flatten().context("an acknowledged message did not arrive");
+        let is_damaged = self.has_damaged_messages();
         match self.messages.verdict().and(read) {
-            Err(fault) if self.has_damaged_messages() => {
+            Err(fault) if is_damaged => {
                 self.stats.note(format!("excused: {fault:#}"));
                 self.stats.flips_among_messages += 1;
-                self.messages.add_counts(&mut self.stats);
-                let name = format!("relay{}", self.stats.checks);
-                self.messages = Messages::new(&name, self.random.fork());
             }
             outcome => outcome?,
+        }
+        // Also if nothing is missing yet: a lost subscription or packet id would show only later.
+        if is_damaged {
+            self.messages.add_counts(&mut self.stats);
+            let name = format!("relay{}", self.stats.checks);
+            self.messages = Messages::new(&name, self.random.fork());
         }
         self.reported_before_messages = self.damage_report().len();
         Ok(())

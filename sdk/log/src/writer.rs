@@ -122,6 +122,12 @@ impl SegmentWriter {
         Ok(())
     }
 
+    /// Cuts off, durably, all that followed the last sync, so that no recovery finds a record whose write has failed.
+    pub fn discard_unsynced(&self) -> Result<(), Error> {
+        let cut = self.file.set_len(self.synced_size).and_then(|()| (self.syncer.0)(&self.file));
+        cut.map_err(Error::at(&self.path))
+    }
+
     fn attempt(&mut self, operation: impl FnOnce(&Self) -> io::Result<()>) -> Result<(), Error> {
         let outcome = if self.failed {
             Err(io::Error::other("an earlier write or sync failed"))

@@ -242,6 +242,25 @@ async fn a_thread_that_dies_fails_ready() {
 }
 
 #[tokio::test]
+async fn a_write_that_has_failed_does_not_come_back_at_a_restart() {
+    let will_fail = Arc::new(AtomicBool::new(false));
+    let syncer = Syncer::new({
+        let will_fail = will_fail.clone();
+        move |file| match will_fail.swap(false, Ordering::Relaxed) {
+            true => Err(std::io::Error::other("the disk failed")),
+            false => file.sync_data(),
+        }
+    });
+    let mut local = Local::with(Options { syncer, ..calm() }).await;
+    local.engine.write(noise(0..1, 0..3)).await.unwrap();
+    will_fail.store(true, Ordering::Relaxed);
+    local.engine.write(noise(0..1, 3..5)).await.unwrap_err();
+    eventually(async || local.engine.write(noise(0..1, 5..6)).await.is_ok()).await;
+    local.stop_and_open(false, |_| ()).await;
+    assert_eq!(local.count(&id(0)).await, 4);
+}
+
+#[tokio::test]
 async fn a_purge_that_fails_is_counted_and_tried_again() {
     let fails = Arc::new(AtomicBool::new(true));
     let (failing, folder) = (fails.clone(), tempfile::tempdir().unwrap());

@@ -38,6 +38,11 @@ impl Wal {
         Ok(self.records.size() - before)
     }
 
+    /// For a log that has failed. Later writes count on the failed ones being absent, also after a restart.
+    pub fn discard_unsynced(&self) -> Result<(), Error> {
+        Ok(self.records.discard_unsynced()?)
+    }
+
     /// Shows that the last group was synced, as otherwise only the next would. The mark needs no sync of its own.
     pub fn mark_synced(&mut self) -> Result<(), Error> {
         if !self.is_marked && self.records.size() > saltline_log::HEADER_BYTES {

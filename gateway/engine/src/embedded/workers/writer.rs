@@ -44,6 +44,8 @@ pub struct Writer {
     store: Arc<Store>,
     /// `None` if it has failed, or could not be made.
     log: Option<Wal>,
+    /// One whose failed writes are still to be cut off, before the next is made.
+    failed_log: Option<Wal>,
     next_log: u64,
     failed_at: Instant,
     jobs: Sender<Vec<Task>>,
@@ -67,6 +69,7 @@ impl Writer {
         let mut writer = Self {
             store,
             log: None,
+            failed_log: None,
             next_log,
             failed_at: Instant::now(),
             jobs,
@@ -184,7 +187,7 @@ impl Writer {
             let fault = self.store.health.log_fault.lock().clone();
             return Err(fault.unwrap_or_else(|| Error::unavailable("there is no log")));
         };
-        // A file whose sync failed is never synced again: that could succeed without the lost pages.
+        // A file whose sync failed takes no more writes: the next sync could succeed without the lost pages.
         let bytes = log.append_and_sync(group).inspect_err(|error| self.fail(error))?;
         self.store.state.write().active.logged_bytes += bytes;
         self.grace_bytes = self.grace_bytes.saturating_sub(bytes);
@@ -204,10 +207,15 @@ impl Writer {
         if self.store.health.log_fault.lock().replace(error.clone()).is_none() {
             tracing::error!("nothing is acknowledged until the log works again: {error}");
         }
-        (self.log, self.failed_at) = (None, Instant::now());
+        self.failed_log = self.log.take().or(self.failed_log.take());
+        self.failed_at = Instant::now();
     }
 
     fn start_next_log(&mut self) {
+        if let Some(Err(error)) = self.failed_log.as_ref().map(Wal::discard_unsynced) {
+            return self.fail(&error);
+        }
+        self.failed_log = None;
         match self.store.create_log(self.next_log) {
             Ok(log) => {
                 (self.log, self.next_log) = (Some(log), self.next_log + 1);

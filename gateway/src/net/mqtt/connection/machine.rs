@@ -46,6 +46,8 @@ struct Answers {
     has_messages: bool,
     /// Whether they hold a step of QoS 2 that a restart must not forget.
     need_saving: bool,
+    /// Whether the write changes saved deliveries. The next save builds on it, and so must know that it is stored.
+    is_save: bool,
     /// The pings that came behind them.
     pings: usize,
 }
@@ -75,6 +77,8 @@ pub struct Connection<W> {
     /// When to save what the outbox has finished.
     next_save: Option<Instant>,
     is_save_due: bool,
+    /// Whether the store may lack what the outbox believes it has saved.
+    is_save_in_doubt: bool,
     last_input: Instant,
     /// When to answer the pings that wait.
     pings_due: Option<Instant>,
@@ -105,6 +109,7 @@ impl<W> Connection<W> {
             timer: Timer::new(now, connect.keep_alive),
             next_save: None,
             is_save_due: false,
+            is_save_in_doubt: false,
             last_input: now,
             pings_due: None,
             will: connect.will,
@@ -189,7 +194,12 @@ impl<W> Connection<W> {
 
     /// Whether another write may begin.
     fn has_room(&self) -> bool {
-        self.open.is_none() && self.in_flight.len() < WRITES_IN_FLIGHT_MAX
+        self.open.is_none() && self.in_flight.len() < WRITES_IN_FLIGHT_MAX && !self.is_saving()
+    }
+
+    fn is_saving(&self) -> bool {
+        let last = self.open.as_ref().or(self.in_flight.back().map(|(_, answers)| answers));
+        last.is_some_and(|answers| answers.is_save)
     }
 
     fn is_behind(&self) -> bool {
@@ -324,6 +334,7 @@ impl<W> Connection<W> {
         let is_due = std::mem::take(&mut self.is_save_due) || open.need_saving;
         let mut progress =
             if is_due { self.outbox.save(open.need_saving) } else { Progress::default() };
+        open.is_save = !progress.saved.is_empty() || !progress.finished.is_empty();
         if self.outbox.is_persistent {
             progress.received = std::mem::take(&mut self.inbox.changes);
         }
@@ -351,15 +362,14 @@ impl<W> Connection<W> {
 
     /// The oldest write has failed. Nothing after it is acknowledged either, so the client sends it all again, in order.
     pub fn handle_failed(&mut self, reason: String) {
+        self.is_save_in_doubt = self.is_saving();
         (self.open, self.in_flight) = (None, VecDeque::new());
         self.end = Some(End::ByServer(Reason::ServerBusy, reason));
-        // The store lacks what the outbox believes it has saved, so nothing may be built on that.
-        self.outbox.is_persistent = false;
     }
 
     /// What a persistent session needs to go on where this connection stops.
     pub fn last_progress(&mut self) -> Progress {
-        self.outbox.save(true)
+        if self.is_save_in_doubt { Progress::default() } else { self.outbox.save(true) }
     }
 }
 

@@ -10,9 +10,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::mailbox::{Live, Mailbox};
 use super::seat::Seat;
-use super::session::{SECOND, Session, State, record_bytes};
+use super::session::{Session, State, record_bytes};
 use super::state::Hub;
-use crate::base::time;
+use crate::base::time::{self, SECOND};
 use crate::store::access::Principal;
 use crate::store::broker::gateways::News;
 use crate::store::broker::progress::{self, Progress, Unfinished};

@@ -11,9 +11,8 @@ use tokio::time::sleep;
 
 use super::lifecycle::Stored;
 use super::seat::Seat;
-use super::session::SECOND;
 use super::state::Hub;
-use crate::base::time;
+use crate::base::time::{self, SECOND};
 use crate::store::broker::Stamp;
 use crate::store::broker::gateways::{Gateway, News};
 use crate::store::broker::sessions::{Name, Record};

@@ -7,13 +7,12 @@ use parking_lot::Mutex;
 
 use super::mailbox::Mailbox;
 use crate::base::budget::Held;
+use crate::base::time::SECOND;
 use crate::net::mqtt::subscriptions::split_share;
 use crate::store::access::Principal;
 use crate::store::broker::Stamp;
 use crate::store::broker::sessions::Scan;
 use crate::store::broker::sessions::{FOREVER, Name, Options, Record};
-
-pub const SECOND: i64 = 1_000_000_000;
 
 pub struct Session {
     pub id: Stamp,

@@ -9,9 +9,9 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use saltline_engine::{CatalogChange, CatalogEntry, Error, Write};
 
-use super::session::{SECOND, Session};
+use super::session::Session;
 use super::state::Hub;
-use crate::base::time;
+use crate::base::time::{self, SECOND};
 use crate::store::Pages;
 use crate::store::access::Tokens;
 use crate::store::broker::deletions::Deletions;

@@ -1,5 +1,5 @@
-//! A persistent subscriber whose connections break and whose gateway crashes, at any moment: it gets each message
-//! at QoS 1, each at QoS 2 exactly once, all in order, and in the end nothing is left in the store.
+//! A persistent subscriber whose connections break, whose writes fail and whose gateway crashes, at any moment: it gets
+//! each message at QoS 1, each at QoS 2 exactly once, all in order, and in the end nothing is left in the store.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -106,7 +106,7 @@ impl Subscriber {
     }
 }
 
-/// Runs one connection for `steps`, and then breaks it or crashes.
+/// Runs one connection for `steps`, and then breaks it, fails its oldest write, or crashes.
 fn run(store: &mut Store, subscriber: &mut Subscriber, random: &mut Rng, steps: usize) {
     let mut now = Instant::now();
     let (mut connection, mut unread) = (store.connect(now), store.entries.clone());
@@ -138,6 +138,11 @@ fn run(store: &mut Store, subscriber: &mut Subscriber, random: &mut Rng, steps: 
         }
         assert!(!connection.has_ended() && subscriber.answers.len() <= WINDOW);
     }
+    if random.u8(..3) == 0 && connection.writes().next().is_some() {
+        // The disk may have room again for those behind it.
+        connection.writes().skip(1).for_each(|progress| store.apply(std::mem::take(progress)));
+        connection.handle_failed("the disk is full".into());
+    }
     let is_crash = random.bool();
     for _ in 0..if is_crash { random.usize(..3) } else { usize::MAX } {
         let Some(progress) = connection.handle_stored() else { break };
@@ -149,7 +154,7 @@ fn run(store: &mut Store, subscriber: &mut Subscriber, random: &mut Rng, steps: 
 }
 
 #[test]
-fn breaks_and_crashes_lose_nothing_and_repeat_nothing_at_qos_2() {
+fn breaks_failures_and_crashes_lose_nothing_and_repeat_nothing_at_qos_2() {
     for seed in 0..100 {
         let (mut store, mut subscriber, mut random) =
             (Store::filled(), Subscriber::default(), Rng::with_seed(seed));
