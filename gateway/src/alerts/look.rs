@@ -12,9 +12,9 @@ use super::rule::{Rule, Test, Threshold};
 use super::uptime::Outages;
 use super::values::Values;
 use crate::base::time::SECOND;
+use crate::query::Queries;
 use crate::store::alerts::imports::Import;
 use crate::store::alerts::{Ending, Incident, PutOff, Stage, Watch, history};
-use crate::store::{expected, tags};
 
 /// How long points that land behind newer ones can put off their judgement.
 const PUT_OFF_MAX: i64 = 60 * SECOND;
@@ -40,6 +40,7 @@ pub struct Request {
 
 pub struct Look<'a> {
     pub catalog: &'a dyn Catalog,
+    pub queries: &'a Queries,
     pub values: Values<'a>,
     pub outages: &'a Outages,
     pub alert: Arc<str>,
@@ -150,11 +151,8 @@ impl Look<'_> {
     }
 
     /// Whether the alert, a tag or a token names the device.
-    async fn is_expected(&self, rule: &Rule) -> Result<bool, Error> {
-        let device = &*self.values.device;
-        Ok(!rule.selection.ids.is_empty()
-            || !tags::of(self.catalog, device).await?.is_empty()
-            || !expected::with_tokens(self.catalog, &[device]).await?.is_empty())
+    async fn is_named(&self, rule: &Rule) -> Result<bool, Error> {
+        Ok(!rule.selection.ids.is_empty() || self.queries.is_expected(&self.values.device).await?)
     }
 
     async fn silence(
@@ -178,7 +176,7 @@ impl Look<'_> {
         if is_far && old.is_none() {
             return Ok(());
         }
-        if self.last_seen.is_none() && !self.is_expected(rule).await? {
+        if self.last_seen.is_none() && !self.is_named(rule).await? {
             return self.retire().await;
         }
         let (firing, mut before) = self.firing().await?;
@@ -198,7 +196,7 @@ impl Look<'_> {
         }
         // A device that only old history names is not waited for.
         let is_old = !may_change && import.is_some_and(|it| it.arrival - it.newest > length);
-        if is_far || is_old && !self.is_expected(rule).await? {
+        if is_far || is_old && !self.is_named(rule).await? {
             return Ok(());
         }
         if now < due || may_change {

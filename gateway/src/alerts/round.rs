@@ -122,6 +122,7 @@ pub async fn judge(
         let (id, watches) = (&devices[place].id, &devices[place].watches);
         let (points, partial) = (&*alerts.queries.points, Some(Partial::default()));
         let look = Look {
+            queries: &alerts.queries,
             catalog: &*alerts.engine,
             values: Values { points, device: id.clone(), partial },
             outages: &outages,

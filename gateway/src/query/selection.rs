@@ -123,8 +123,14 @@ impl Queries {
         }
     }
 
+    /// Whether `selection` has a device that `rights` may read.
+    pub async fn selects_any(&self, selection: Selection, rights: &Rights) -> Result<bool, Error> {
+        let Some(selection) = selection.within(rights) else { return Ok(false) };
+        Ok(!self.members(selection, None, 1).without_tags().next().await?.is_empty())
+    }
+
     /// Whether tags or a token name it.
-    async fn is_expected(&self, id: &str) -> Result<bool, Error> {
+    pub async fn is_expected(&self, id: &str) -> Result<bool, Error> {
         Ok(saltline_sdk::check_device_id(id).is_ok()
             && !(tags::of(&*self.catalog, id).await?.is_empty()
                 && expected::with_tokens(&*self.catalog, &[id]).await?.is_empty()))

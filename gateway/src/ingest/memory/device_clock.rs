@@ -1,8 +1,8 @@
 //! What a device's messages have shown of its clock, and the placing of its local times by that.
 
+use crate::base::time::SECOND;
 use crate::decode::time::{InZone, LocalTime};
 
-const SECOND: i64 = 1_000_000_000;
 const MINUTE: i64 = 60 * SECOND;
 const HOUR: i64 = 60 * MINUTE;
 

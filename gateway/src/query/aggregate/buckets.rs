@@ -7,9 +7,8 @@ use jiff::Span;
 use jiff::civil::{Date, date};
 use jiff::tz::TimeZone;
 
-use crate::base::time::{self, instant};
+use crate::base::time::{self, SECOND, instant};
 
-const SECOND: i64 = 1_000_000_000;
 const DAY: i64 = 86_400 * SECOND;
 /// In days since 1970 began, on a Thursday.
 const FIRST_MONDAY: i64 = 4;

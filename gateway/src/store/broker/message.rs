@@ -7,10 +7,8 @@ use saltline_engine::encoding::{Malformed, Put, Reader};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::base::time;
+use crate::base::time::{self, SECOND};
 use crate::store::access::Visibility;
-
-const SECOND: i64 = 1_000_000_000;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,

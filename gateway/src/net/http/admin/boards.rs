@@ -129,18 +129,12 @@ async fn readable(
         let is_kept = if names_devices {
             !panel.device.is_empty()
         } else {
-            selects_any(&panel, rights, queries).await?
+            let (prefix, tags) = (panel.prefix.clone(), panel.tags()?);
+            queries.selects_any(Selection { prefix, tags, ..Selection::default() }, rights).await?
         };
         board.panels.extend(is_kept.then_some(panel));
     }
     Ok(Some(board).filter(|board| !board.panels.is_empty()))
-}
-
-async fn selects_any(panel: &Panel, rights: &Rights, queries: &Queries) -> Result<bool, Problem> {
-    let selection =
-        Selection { prefix: panel.prefix.clone(), tags: panel.tags()?, ..Selection::default() };
-    let Some(selection) = selection.within(rights) else { return Ok(false) };
-    Ok(!queries.select(selection, None, 1).await?.without_tags().next().await?.is_empty())
 }
 
 fn decoded(name: Name) -> Result<String, Problem> {

@@ -116,18 +116,6 @@ pub fn visible(mut definition: Definition, rights: &Rights) -> Option<Definition
     (may_concern && names_devices != definition.device.is_empty()).then_some(definition)
 }
 
-/// An alert's name and tags can tell of devices that are not the reader's.
-async fn selects_any(
-    definition: &Definition,
-    rights: &Rights,
-    queries: &Queries,
-) -> Result<bool, Problem> {
-    let selection = Rule::new(definition, 0).ok().and_then(|rule| rule.selection.within(rights));
-    let Some(selection) = selection else { return Ok(false) };
-    let members = queries.members(Selection { includes_unseen: true, ..selection }, None, 1);
-    Ok(!members.without_tags().next().await?.is_empty())
-}
-
 async fn views(alerts: &Alerts, rights: &Rights) -> Result<Vec<AlertView>, Problem> {
     let (mut firing, mut pages) = (HashMap::<_, u64>::default(), Newest::firing(&*alerts.engine));
     while let Some(page) = pages.next().await? {
@@ -140,8 +128,13 @@ async fn views(alerts: &Alerts, rights: &Rights) -> Result<Vec<AlertView>, Probl
         let Some(definition) = entry.saved.and_then(|it| visible(it.definition, rights)) else {
             continue;
         };
-        if !rights.scope.is_empty() && !selects_any(&definition, rights, &alerts.queries).await? {
-            continue;
+        // An alert's name and tags can tell of devices that are not the reader's.
+        if !rights.scope.is_empty() {
+            let Ok(rule) = Rule::new(&definition, 0) else { continue };
+            let selection = Selection { includes_unseen: true, ..rule.selection };
+            if !alerts.queries.selects_any(selection, rights).await? {
+                continue;
+            }
         }
         let failure = match entry.failures.iter().flatten().join("; ") {
             causes if causes.is_empty() => None,

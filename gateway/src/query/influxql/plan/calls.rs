@@ -10,10 +10,10 @@ use super::schema::Schema;
 use super::term::{MATH, Term};
 use super::times::{Grid, NO_START};
 use crate::base::limits::FILLED_BUCKETS_MAX;
+use crate::base::time::SECOND;
 use crate::query::influxql::error::{Error, Result, invalid};
 use crate::query::influxql::syntax::{Cast, Expr, Operator};
 
-const SECOND: i64 = 1_000_000_000;
 /// With buckets, each of these reads one more before the range.
 const LOOKING_BACK: [&str; 6] = [
     "derivative",

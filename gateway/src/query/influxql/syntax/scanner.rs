@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use crate::base::limits::INFLUXQL_NAME_BYTES_MAX;
+use crate::base::time::SECOND;
 use crate::query::influxql::value::Value;
 
 /// Words that are no name without quotes. InfluxDB has more, which nothing here needs.
@@ -10,7 +11,6 @@ const RESERVED: [&str; 19] = [
     "and", "as", "asc", "by", "desc", "from", "group", "in", "into", "limit", "offset", "on", "or",
     "order", "select", "slimit", "soffset", "where", "with",
 ];
-const SECOND: i64 = 1_000_000_000;
 /// Longer ones come first. InfluxDB has no years, but Grafana sends them.
 const UNITS: [(&str, i64); 11] = [
     ("ns", 1),
