@@ -63,7 +63,7 @@ pub struct Alerts {
     /// For each alert, a number that grows when notices may have been queued.
     pub queued: watch::Sender<HashMap<String, u64>>,
     pub(super) filter: Arc<Filter>,
-    configured: Vec<Configured>,
+    configured: Mutex<Vec<Configured>>,
     can_publish: bool,
     retention: Arc<Retention>,
     /// The one of `entries`. `None` while the store has never had an alert.
@@ -86,7 +86,7 @@ impl Alerts {
             queries,
             metrics,
             filter,
-            configured,
+            configured: Mutex::default(),
             can_publish,
             retention,
             entries: watch::Sender::default(),
@@ -95,33 +95,44 @@ impl Alerts {
             changing: tokio::sync::Mutex::default(),
             lease: watch::Sender::default(),
         };
-        if let Some(name) = alerts.configured.iter().map(|it| &it.0.name).duplicates().next() {
-            return Err(InvalidAlert::new("name", format!("two alerts are called {name:?}")).into());
-        }
-        let firing =
-            alerts.firing(&Vec::from_iter(alerts.configured.iter().map(|it| &it.0.name))).await?;
-        match alerts.change(|entries| alerts.configuration_changes(entries, &firing)).await {
+        let has_none = configured.is_empty();
+        match alerts.configure(configured).await {
             // Points must still be taken. The definitions are read again and again, with a warning.
-            Err(AlertError::Engine(_)) if alerts.configured.is_empty() => Ok(alerts),
+            Err(AlertError::Engine(_)) if has_none => Ok(alerts),
             outcome => outcome.map(|()| alerts),
         }
     }
 
+    /// Puts these in place of the configuration's alerts, or on an error changes none.
+    pub async fn configure(&self, configured: Vec<Configured>) -> Result<(), AlertError> {
+        let names = Vec::from_iter(configured.iter().map(|it| &it.0.name));
+        if let Some(name) = names.iter().duplicates().next() {
+            return Err(InvalidAlert::new("name", format!("two alerts are called {name:?}")).into());
+        }
+        let firing = self.firing(&names).await?;
+        self.change(|entries| self.configuration_changes(&configured, entries, &firing)).await?;
+        *self.configured.lock() = configured;
+        Ok(())
+    }
+
     fn configuration_changes(
         &self,
+        configured: &[Configured],
         entries: &BTreeMap<String, Entry>,
         firing: &[Incident],
     ) -> Result<Vec<CatalogChange>, AlertError> {
-        if self.configured.len() > ALERTS_MAX {
+        if configured.len() > ALERTS_MAX {
             return Err(AlertError::TooMany);
         }
         let mut changes = Vec::new();
-        for Configured(definition) in &self.configured {
+        for Configured(definition) in configured {
             changes.extend(self.saving(definition.clone(), true, entries, firing)?);
         }
         // Another gateway's file may still have it.
         if !self.engine.is_shared() {
-            for (name, entry) in entries.iter().filter(|(name, _)| !self.is_configured(name)) {
+            for (name, entry) in
+                entries.iter().filter(|(name, _)| configured.iter().all(|it| it.0.name != **name))
+            {
                 if entry.saved.as_ref().is_some_and(|saved| saved.configured) {
                     changes.extend(removal(entries, name)?);
                 }
@@ -167,7 +178,7 @@ impl Alerts {
     }
 
     pub fn is_configured(&self, name: &str) -> bool {
-        self.configured.iter().any(|Configured(definition)| definition.name == name)
+        self.configured.lock().iter().any(|Configured(definition)| definition.name == name)
     }
 
     fn require_unconfigured(&self, name: &str) -> Result<(), AlertError> {
@@ -321,7 +332,7 @@ impl Alerts {
     pub(super) async fn tidy(&self) -> Result<(), Error> {
         loop {
             let now = time::now();
-            let oldest = self.retention.erased_before();
+            let oldest = self.retention.policy().longest().oldest(self.retention.erased_at());
             self.metrics.dropped.inc_by(history::trim(&*self.engine, INCIDENTS_MAX, oldest).await?);
             let left = |entries: &BTreeMap<String, Entry>| {
                 let deleted = entries.values().filter_map(|entry| entry.deleted.as_ref());

@@ -72,6 +72,12 @@ pub const LIVE_BACKLOG_BYTES_MAX: usize = 4 << 20;
 
 /// Tags that one request sets, selects by or groups by.
 pub const TAGS_MAX: usize = 100;
+/// The earlier values that one tag of a device keeps.
+pub const TAG_CHANGES_MAX: usize = 1000;
+/// The devices of one aggregate whose tags have changed since its start.
+pub const RETAGGED_DEVICES_MAX: usize = 100_000;
+/// In one request.
+pub const ENROLLED_DEVICES_MAX: usize = 1000;
 pub const TAGS_BODY_BYTES_MAX: usize = 256 << 10;
 
 pub const BOARDS_MAX: usize = 100;

@@ -63,6 +63,7 @@ pub struct Metrics {
     pub evictions: Counter,
     pub refused_logins: RefusalCounts,
     pub broker_warnings: ByCause,
+    pub reload_failed: Gauge,
     pub damage: Gauge,
     pub open_losses: Gauge,
     pub segments: Gauge,
@@ -106,6 +107,8 @@ impl Default for Metrics {
             broker: BrokerMetrics::new(&mut all),
             alerts: AlertMetrics::new(&mut all),
             live_readers: all.add("live_readers", "Open live streams"),
+            reload_failed: all
+                .add("reload_failed", "Whether the last reload of the configuration was refused"),
             damage: all.add(
                 "damage_found",
                 "Damaged or missing files found, until their report is cleared",

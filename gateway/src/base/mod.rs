@@ -6,6 +6,7 @@ pub mod csv_text;
 pub mod entries;
 pub mod limits;
 pub mod metrics;
+pub mod scale;
 pub mod secret;
 pub mod shards;
 pub mod tag;

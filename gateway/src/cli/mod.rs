@@ -4,11 +4,13 @@ mod aggregate;
 mod alert;
 mod backup;
 mod board;
+mod certificate;
 mod chart;
 mod chunks;
 mod connection;
 mod delete;
 mod demo;
+mod enroll;
 mod export;
 mod follow;
 mod hbase;
@@ -72,6 +74,10 @@ enum Command {
     Alert(alert::Args),
     /// Make, list or revoke access tokens
     Token(token::Args),
+    /// Give the devices of a CSV file their tags and tokens
+    Enroll(enroll::Args),
+    /// Make a small certificate authority, and a TLS certificate for the gateway
+    Certificate(certificate::Args),
     /// Store the rows of a file
     Import(import::command::Args),
     /// List the messages that could not be stored, and why; replay or dismiss them
@@ -123,6 +129,8 @@ pub fn main() -> ExitCode {
         Command::Commands(args) => send::list(&args),
         Command::Alert(args) => alert::run(&args),
         Command::Token(args) => token::run(args),
+        Command::Enroll(args) => enroll::run(args),
+        Command::Certificate(args) => certificate::run(args),
         Command::Import(args) => import::command::run(&args),
         Command::Rejects(args) => rejects::run(&args),
         Command::Migrate(args) => hbase::migrate(&args),

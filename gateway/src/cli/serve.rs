@@ -84,6 +84,7 @@ pub fn run_until(
     demo_data: Option<PathBuf>,
     task: impl AsyncFnOnce(&Server) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
+    let config = args.config.clone();
     let settings =
         args.into_settings(demo_data.map_or_else(Settings::default, Settings::for_demo))?;
     // Each connection takes a descriptor, and the usual soft limit is 1,024.
@@ -92,6 +93,7 @@ pub fn run_until(
     tokio::runtime::Runtime::new()?.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut hangup = signal(SignalKind::hangup())?;
         let mut stop_signal =
             async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
         let server = tokio::select! {
@@ -104,7 +106,16 @@ pub fn run_until(
             .filter_map(|&(scheme, address)| Some(format!("{scheme}://{} and ", address?)))
             .collect();
         tracing::info!("ready on {others}http://{}", server.http);
+        let reload = async {
+            while hangup.recv().await.is_some() {
+                let read =
+                    |path: &PathBuf| Ok(tokio::task::block_in_place(|| Settings::read(path))?);
+                let no_file = || Err(anyhow!("the gateway was started without --config"));
+                server.reload(config.as_ref().map_or_else(no_file, read)).await;
+            }
+        };
         let outcome = tokio::select! {
+            () = reload => Ok(()),
             outcome = task(&server) => outcome,
             () = stop_signal() => Ok(()),
         };

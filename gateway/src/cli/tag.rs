@@ -17,10 +17,33 @@ pub struct Args {
     /// Remove this tag; can be repeated
     #[arg(long, value_name = "KEY")]
     remove: Vec<String>,
+    #[command(flatten)]
+    dating: Dating,
+    /// Print every value that the tags have had, with its times
+    #[arg(long, conflicts_with_all = ["set", "remove"])]
+    history: bool,
     #[arg(long, default_value = "table")]
     format: Format,
     #[command(flatten)]
     connection: Connection,
+}
+
+#[derive(clap::Args)]
+pub struct Dating {
+    /// From when the tags hold; 0 is always [default: now, and always for a tag's first value]
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// Agree to this shorter retention, if the tags bring it
+    #[arg(long, value_name = "DURATION")]
+    confirm_retention: Option<String>,
+}
+
+impl Dating {
+    pub fn params(&self) -> Params {
+        Params::default()
+            .with("from", &self.from)
+            .with("confirm_retention", &self.confirm_retention)
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -31,7 +54,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let changes: Map<_, _> = removed.chain(set).collect();
     if !changes.is_empty() {
         client
-            .request(Method::PATCH, &path, &none)
+            .request(Method::PATCH, &path, &args.dating.params())
             .body(Value::from(changes).to_string())
             .call()?;
         let listed = client.get(&["devices"], &none.with("device", [&args.device])).json::<Value>();
@@ -39,6 +62,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             eprintln!("Stored. {:?} has not sent a point yet.", args.device);
         }
         return Ok(());
+    }
+    if args.history {
+        let answer: Value = client.get(&[&path[..], &["history"]].concat(), &none).json()?;
+        let rows = answer["history"].as_array().into_iter().flatten().cloned().map(Ok);
+        return print_list(args.format, "history", &["key", "value", "from", "to"], rows);
     }
     if args.format == Format::Json {
         return pass_through(client.get(&path, &none).call()?);

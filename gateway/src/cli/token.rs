@@ -21,6 +21,13 @@ const ADMIN_FILE_ANSWER_BYTES_MAX: u64 = 64 << 10;
 pub struct Args {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    admin: Admin,
+}
+
+/// How to reach a gateway as its admin.
+#[derive(clap::Args)]
+pub struct Admin {
     /// Without --token, use the admin-token file of this data folder [default: the one that the gateway names]
     #[arg(long, env = "SALTLINE_DATA", value_name = "FOLDER", global = true)]
     data: Option<PathBuf>,
@@ -76,7 +83,18 @@ struct Create {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { command, data, mut connection } = args;
+    as_admin(args.admin, |client| match args.command {
+        Command::Create(new) => create(client, new),
+        Command::List { format } => list(client, format),
+        Command::Revoke { revoked } => revoke(client, revoked.trim()),
+    })
+}
+
+/// Runs `work` with the token that was given, or else with the gateway's `admin-token`.
+pub fn as_admin(
+    Admin { data, mut connection }: Admin,
+    work: impl FnOnce(&Client) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let mut not_found = None;
     if connection.token.is_none() {
         let challenge =
@@ -90,12 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             Err(cause) => not_found = Some(cause),
         }
     }
-    let client = connection.client()?;
-    let outcome = match command {
-        Command::Create(new) => create(&client, new),
-        Command::List { format } => list(&client, format),
-        Command::Revoke { revoked } => revoke(&client, revoked.trim()),
-    };
+    let outcome = work(&connection.client()?);
     let is_unauthorized = |error: &http::Error| error.has_status(StatusCode::UNAUTHORIZED);
     // An open gateway lists and revokes without one.
     match (outcome, not_found) {

@@ -5,6 +5,7 @@ use saltline_sdk::NAME_BYTES_MAX;
 
 use super::cause::{Cause, Code, quoted};
 use super::json::{Document, Kind, Node, is_no_reading};
+use crate::base::scale::Scale;
 
 /// How a rule or an import wants values read. Its lists of names take `*` for any text.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +20,8 @@ pub struct ValueOptions {
     pub booleans: Vec<String>,
     /// Values that mean "no reading".
     pub missing: Vec<String>,
+    /// The first whose name matches counts.
+    pub scales: Vec<(String, Scale)>,
 }
 
 impl ValueOptions {
@@ -26,7 +29,7 @@ impl ValueOptions {
     #[inline(always)]
     pub fn read<'a>(&self, name: &str, node: Node<'a>) -> Result<Option<Cell<&'a str>>, Cause> {
         let Some(text) = node.scalar() else { return Ok(None) };
-        Ok(match node.kind() {
+        let cell = match node.kind() {
             _ if !self.missing.is_empty() && self.is_missing(text.trim()) => None,
             _ if is_among(name, &self.text) => Some(Cell::Text(text)),
             Kind::Number => Some(
@@ -35,13 +38,25 @@ impl ValueOptions {
             ),
             Kind::Bool => Some(Cell::Bool(text == "true")),
             _ => self.read_text(name, text),
-        })
+        };
+        let Some((cell, (_, scale))) =
+            cell.zip(self.scales.iter().find(|(glob, _)| glob_matches(glob, name)))
+        else {
+            return Ok(cell);
+        };
+        let overflow = || {
+            Cause::new(
+                Code::InvalidValue,
+                format!("{} is too large once scaled", quoted(name.as_bytes())),
+            )
+        };
+        scale.apply(cell).map(Some).ok_or_else(overflow)
     }
 
     /// Whether every number is read as that number.
     #[inline]
     pub fn keeps_numbers(&self) -> bool {
-        self.missing.is_empty() && self.text.is_empty()
+        self.missing.is_empty() && self.text.is_empty() && self.scales.is_empty()
     }
 
     #[inline]

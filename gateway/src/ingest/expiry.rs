@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use saltline_engine::{CatalogChange, Error};
+use itertools::Itertools;
+use saltline_engine::{CatalogChange, Deletion, Error};
 
 use super::Ingest;
 use super::delete::has_reading_within;
 use crate::base::time;
 use crate::decode::Code;
 use crate::store::rejects::Reject;
-use crate::store::tags::kept;
+use crate::store::retention::Policy;
+use crate::store::tags::{Timeline, kept};
 
 /// So few that the writes behind their removal hardly wait.
 const DEVICES_PER_STEP: usize = 500;
@@ -27,12 +29,55 @@ impl Ingest {
     pub(super) async fn enforce_retention(&self) {
         let mut schedule = self.retention.schedule();
         loop {
-            let kept = schedule.next().await;
-            let erased = self.erase_devices(kept.start).await.and(self.erase_rejects(kept).await);
+            let (policy, now) = schedule.next().await;
+            let mut erased = self.erase_by_rules(&policy, now.start).await;
+            // A reject may hold the readings of any device, so only the longest period lets it go.
+            if let before @ 1.. = policy.longest().oldest(now.start) {
+                erased = erased.and(self.erase_devices(before).await);
+                erased = erased.and(self.erase_rejects(before..now.end).await);
+            }
             if let Err(error) = erased {
                 tracing::warn!("expired points stay hidden, and are erased later: {error}");
             }
         }
+    }
+
+    /// Erases, device by device, what is kept for less than the longest period.
+    async fn erase_by_rules(&self, policy: &Policy, now: i64) -> Result<(), Error> {
+        let (engine, mut after) = (&*self.engine, None::<Arc<str>>);
+        let is_full = !engine.is_shared() && engine.ready().await.is_err();
+        while policy.shortest() < policy.longest() {
+            let devices = engine.devices("", after.as_deref(), DEVICES_PER_STEP).await?;
+            let Some(last) = devices.last() else { break };
+            after = Some(last.id.clone());
+            // Or a tag that has just been acknowledged could come too late for its device.
+            let no_tagging = self.tagging.write().await;
+            let ids = Vec::from_iter(devices.iter().map(|device| &*device.id));
+            let periods = policy.keep_of_each(engine, &ids).await?;
+            let shorter = devices.iter().zip(periods).filter(|(_, keep)| *keep < policy.longest());
+            let looks = Vec::from_iter(shorter.map(|(device, keep)| async move {
+                // Each delete has files written again, so it waits until it frees a tenth.
+                let (before, slack) = (keep.oldest(now), if is_full { 0 } else { keep.0 / 10 });
+                let first = self.first_time(&device.id, 0..(before - slack).max(0)).await?;
+                Ok::<_, Error>(
+                    first.map(|_| Deletion { device: device.id.clone(), times: 0..before }),
+                )
+            }));
+            let due: Vec<_> = stream::iter(looks).buffered(READS_IN_FLIGHT).try_collect().await?;
+            let due = Vec::from_iter(due.into_iter().flatten());
+            if due.is_empty() {
+                continue;
+            }
+            // Before their tags go, without which the points could count as kept again.
+            engine.delete_each(due.clone()).await?;
+            drop(no_tagging);
+            for (before, ids) in
+                due.into_iter().map(|it| (it.times.end, it.device)).into_group_map()
+            {
+                self.forget_expired(&ids, before).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn erase_devices(&self, before: i64) -> Result<(), Error> {
@@ -92,8 +137,9 @@ impl Ingest {
     pub(super) async fn note_to_keep_tags(
         &self,
         device: &str,
+        tags: &Timeline,
     ) -> Result<Option<CatalogChange>, Error> {
-        let oldest_kept = self.retention.oldest_kept(time::now());
+        let oldest_kept = self.retention.policy().keep_of(device, tags).oldest(time::now());
         let is_needed = oldest_kept > 0
             && self.engine.latest_times(device).await?.iter().all(|(_, time)| *time < oldest_kept);
         Ok(is_needed.then(|| kept::note(device, oldest_kept)))

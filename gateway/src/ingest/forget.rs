@@ -4,13 +4,14 @@ use saltline_engine::{CatalogChange, Error, Write};
 
 use super::Ingest;
 use crate::base::time;
-use crate::store::tags::{self, StagedTags};
+use crate::store::tags::{StagedTags, Timeline, timeline};
 use crate::store::{keys, sparkplug};
 
 /// The removal of what the catalog has of some devices.
 pub(super) struct Records<'a> {
     devices: &'a [&'a str],
     tags: StagedTags,
+    past_tags: Vec<CatalogChange>,
     pub(super) changes: Vec<CatalogChange>,
     /// Those of the devices that have claimed names.
     claimants: Vec<&'a str>,
@@ -19,11 +20,12 @@ pub(super) struct Records<'a> {
 impl Records<'_> {
     pub(super) fn but_tags(mut self) -> Self {
         self.tags.truncate(0);
+        self.past_tags.clear();
         self
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.tags.is_empty() && self.changes.is_empty()
+        self.tags.is_empty() && self.past_tags.is_empty() && self.changes.is_empty()
     }
 }
 
@@ -33,7 +35,8 @@ impl Ingest {
         devices: &'a [&'a str],
     ) -> Result<Records<'a>, Error> {
         let (engine, tags) = (&*self.engine, StagedTags::new(&self.tags, time::now()));
-        let mut records = Records { devices, tags, changes: Vec::new(), claimants: Vec::new() };
+        let (past_tags, changes, claimants) = Default::default();
+        let mut records = Records { devices, tags, past_tags, changes, claimants };
         if devices.is_empty() {
             return Ok(records);
         }
@@ -47,10 +50,10 @@ impl Ingest {
         let others = engine.catalog_scan_each(devices.iter().flat_map(ranges).collect());
         let births = sparkplug::removal(engine, devices);
         let (tags, others, births) =
-            tokio::try_join!(tags::of_each(engine, devices), others, births)?;
+            tokio::try_join!(timeline::of_each(engine, devices), others, births)?;
         records.changes = births;
         for ((device, tags), others) in devices.iter().zip(tags).zip(others.chunks(3)) {
-            tags.iter().for_each(|(key, old)| records.tags.force(device, key, Some(old), None));
+            records.past_tags.extend(records.tags.replace(device, &tags, &Timeline::default()));
             records.claimants.extend((!others[0].is_empty()).then_some(device));
             let keys = others.iter().flatten().map(|entry| &*entry.key);
             records.changes.extend(keys.map(CatalogChange::remove));
@@ -61,11 +64,12 @@ impl Ingest {
     /// Submits the removal, and then runs `next`, whose writes can share a sync with it.
     pub(super) async fn forget(
         &self,
-        Records { devices, tags, changes, claimants }: Records<'_>,
+        Records { devices, tags, past_tags, changes, claimants }: Records<'_>,
         next: impl Future<Output = Result<(), Error>>,
     ) -> Result<(), Error> {
         let _no_claiming = self.memory.owners.forget(&claimants).await;
-        let commit = tags.submit(&*self.engine, Write::to_catalog(changes)).await;
+        let commit =
+            tags.submit(&*self.engine, Write::to_catalog([changes, past_tags].concat())).await;
         let (removed, next) = tokio::join!(commit, next);
         devices.iter().for_each(|device| self.memory.clocks.forget(device));
         devices.iter().for_each(|device| self.memory.nodes.forget(device));

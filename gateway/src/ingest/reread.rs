@@ -25,7 +25,8 @@ pub async fn decode_again<'a>(
     reject: &Reject,
     hours: Option<Arc<RepeatedHours>>,
 ) -> Result<Option<Decoded<'a>>, Error> {
-    let (Reject { topic, payload, .. }, decoder) = (reject, &ingest.decoder);
+    let (Reject { topic, payload, .. }, decoder) = (reject, &ingest.decoder());
+    let decoder = &**decoder;
     let mut known = reject.sparkplug.clone();
     if let Some(known) = known.as_mut().filter(|known| known.is_doubtful)
         && let Some(topic) = sparkplug::Topic::parse(topic)

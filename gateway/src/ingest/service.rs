@@ -1,11 +1,10 @@
 //! What all writes share.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use saltline_engine::{CatalogChange, Commit, Engine, Error, Observer, Write};
-use tokio::sync::{Mutex, RwLock};
+use tokio::sync::{Mutex, Notify, RwLock};
 use tokio_util::sync::CancellationToken;
 
 use super::admission::Draft;
@@ -22,7 +21,7 @@ use crate::store::access::Rights;
 use crate::store::rejects::RejectLog;
 use crate::store::retention::{Retention, UnexpiredView};
 use crate::store::series_news::SeriesNews;
-use crate::store::tags::{self, KnownTags, StagedTags};
+use crate::store::tags::{KnownTags, StagedTags};
 
 /// How long a start waits for the store to be read. With a large one that goes on behind it.
 const START_WAIT_MAX: Duration = Duration::from_millis(200);
@@ -44,7 +43,8 @@ pub struct Options {
 
 /// The one way to change points: [`begin`](Self::begin), [`replay`](Self::replay) and [`delete`](Self::delete).
 pub struct Ingest {
-    pub decoder: Decoder,
+    decoder: parking_lot::RwLock<Arc<Decoder>>,
+    rules_changed: Notify,
     pub decoding: DecodeBudget,
     pub(super) engine: Arc<dyn Engine>,
     pub(super) retention: Arc<Retention>,
@@ -84,7 +84,8 @@ impl Ingest {
         let tagged = move |device: &str| listeners.iter().for_each(|one| one.tagged(device));
         Self {
             databases: Databases::new(engine.clone(), options.decoder.line.databases.clone()),
-            decoder: options.decoder,
+            decoder: Arc::new(options.decoder).into(),
+            rules_changed: Notify::new(),
             decoding: DecodeBudget::new(options.pool),
             clock: ArrivalClock::default(),
             arrivals: (!engine.is_shared()).then(ArrivalTimes::default),
@@ -104,6 +105,22 @@ impl Ingest {
             rejects,
             metrics,
         }
+    }
+
+    /// Today's rules.
+    #[inline]
+    pub fn decoder(&self) -> Arc<Decoder> {
+        self.decoder.read().clone()
+    }
+
+    /// Has later messages read by the rules of `new`. Its other settings take a restart.
+    pub async fn replace_rules(&self, new: Decoder) {
+        let mut decoder = Decoder::clone(&self.decoder());
+        (decoder.rules, decoder.line.rules) = (new.rules, new.line.rules);
+        let _no_rewriting = self.rewriting.write().await;
+        *self.decoder.write() = decoder.into();
+        self.rejects.forget_listing();
+        self.rules_changed.notify_one();
     }
 
     /// Follows the store with the quotas, enforces the retention and tidies the reject log, until it is dropped.
@@ -131,7 +148,7 @@ impl Ingest {
             if let Err(error) = listed.and(self.rejects.drop_needless_notes().await) {
                 tracing::warn!("the reject log could not be tidied: {error}");
             }
-            tokio::time::sleep(TIDY_EVERY).await;
+            let _ = tokio::time::timeout(TIDY_EVERY, self.rules_changed.notified()).await;
         }
     }
 
@@ -144,27 +161,6 @@ impl Ingest {
         let _ = tokio::time::timeout(START_WAIT_MAX, both).await;
     }
 
-    /// Sets checked tags, and removes those without a value. With `replace`, it removes all others too.
-    pub async fn change_tags(
-        &self,
-        device: &str,
-        mut changes: BTreeMap<String, Option<String>>,
-        replace: bool,
-    ) -> Result<(), Error> {
-        let _no_erasing = self.tagging.read().await;
-        let old = tags::of(&*self.engine, device).await?;
-        for key in old.keys().filter(|_| replace) {
-            changes.entry(key.clone()).or_default();
-        }
-        let mut write = Write::to_catalog(Vec::from_iter(self.note_to_keep_tags(device).await?));
-        let mut staged = StagedTags::new(&self.tags, write.arrival);
-        for (key, value) in &changes {
-            staged.force(device, key, old.get(key).map(String::as_str), value.as_deref());
-        }
-        let later = self.tell_submitting(&mut write, &staged);
-        self.announced(staged.submit(&*self.engine, write).await, later).await
-    }
-
     #[inline]
     pub(super) fn draft(&self, arrival: i64, now: i64) -> Draft<'_> {
         Draft::new(&self.memory, Some(&*self.engine), StagedTags::new(&self.tags, now), arrival)
@@ -174,7 +170,8 @@ impl Ingest {
     #[inline]
     pub(super) fn context(&self, arrival: i64, now: i64) -> MessageContext<'_> {
         MessageContext {
-            oldest_kept: self.retention.oldest_kept(now),
+            kept_by_all: self.retention.kept_by_all(now),
+            retention: Some(&*self.retention),
             quotas: Some(&self.quotas),
             ..MessageContext::new(arrival, self.max_future)
         }

@@ -3,7 +3,9 @@
 use itertools::Itertools;
 use saltline_engine::Gap;
 
-use crate::base::limits::{AGGREGATES_MAX, FILLED_BUCKETS_MAX, LIVE_READERS_MAX};
+use crate::base::limits::{
+    AGGREGATES_MAX, FILLED_BUCKETS_MAX, LIVE_READERS_MAX, RETAGGED_DEVICES_MAX,
+};
 use crate::base::time::rfc3339;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +34,11 @@ pub enum QueryError {
          about 400,000, or half that in a group; ask for shorter buckets or fewer devices"
     )]
     TooManyValues(String),
+    #[error(
+        "over {RETAGGED_DEVICES_MAX} of the devices have changed these tags since the range began; \
+     narrow them down with a prefix, or begin later"
+    )]
+    TooManyRetagged,
     #[error("a sum of {0:?} is beyond the range of a 64-bit float")]
     Overflow(String),
     #[error(transparent)]

@@ -9,7 +9,8 @@ use super::{Queries, QueryError};
 use crate::base::limits::PAGE_BYTES_MAX;
 use crate::base::tag::{Tag, Tags};
 use crate::store::access::Rights;
-use crate::store::{expected, tags};
+use crate::store::expected;
+use crate::store::tags::{self, Timeline};
 
 /// Steps grow to this size while they find too little.
 const STEP_DEVICES_MAX: usize = 4096;
@@ -46,7 +47,7 @@ impl Member {
     }
 
     /// Without its tags.
-    fn of(Device { id, last_seen }: Device) -> Self {
+    pub(super) fn of(Device { id, last_seen }: Device) -> Self {
         Self { last_seen: Some(last_seen), ..Self::unseen(id) }
     }
 
@@ -77,7 +78,7 @@ impl Selection {
             && self.search.as_ref().is_none_or(|part| id.to_lowercase().contains(part))
     }
 
-    fn admits(&self, device: &Member) -> bool {
+    pub(super) fn admits(&self, device: &Member) -> bool {
         self.admits_id(&device.id)
             && self.last_seen_before.is_none_or(|time| device.last_seen < Some(time))
     }
@@ -194,6 +195,11 @@ impl Queries {
             self.require_device(device).await?;
         }
         Ok(tags)
+    }
+
+    pub async fn tag_timeline(&self, device: &str) -> Result<Timeline, QueryError> {
+        self.tags(device).await?;
+        Ok(tags::timeline::of(&*self.catalog, device).await?)
     }
 }
 

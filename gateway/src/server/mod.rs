@@ -32,6 +32,7 @@ pub struct Server {
     /// The folder with its admin token, if it asks for tokens.
     pub(crate) admin_token_folder: Option<PathBuf>,
     engine: Arc<dyn Engine>,
+    parts: wiring::Parts,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -53,18 +54,38 @@ impl Server {
         let address = |listener: &Option<TcpListener>| {
             listener.as_ref().map(TcpListener::local_addr).transpose()
         };
-        let server = Self {
-            mqtt: address(&listeners.mqtt)?,
-            http: listeners.http.local_addr()?,
-            mqtts: address(&listeners.mqtts)?,
-            https: address(&listeners.https)?,
-            admin_token_folder: (listeners.mode == Mode::Tokens).then(|| settings.data.clone()),
-            engine: engine.clone(),
-            stopping: CancellationToken::new(),
-            tasks: TaskTracker::new(),
+        let (mqtt, http) = (address(&listeners.mqtt)?, listeners.http.local_addr()?);
+        let (mqtts, https) = (address(&listeners.mqtts)?, address(&listeners.https)?);
+        let admin_token_folder = (listeners.mode == Mode::Tokens).then(|| settings.data.clone());
+        let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
+        let parts = wiring::start(&settings, listeners, engine.clone(), &tasks, &stopping).await?;
+        Ok(Self { mqtt, http, mqtts, https, admin_token_folder, engine, parts, stopping, tasks })
+    }
+
+    /// Takes the rules and alerts of `settings`. If those could not be read, or are refused, the old ones stay.
+    pub async fn reload(&self, settings: anyhow::Result<Settings>) {
+        let reload = async {
+            let settings = settings?;
+            self.parts.alerts.configure(settings.alert.clone()).await?;
+            self.parts.ingest.replace_rules(settings.decoder()).await;
+            anyhow::Ok((
+                settings.rule.len() + settings.line_protocol.rules.len(),
+                settings.alert.len(),
+            ))
         };
-        wiring::start(&settings, listeners, engine, &server.tasks, &server.stopping).await?;
-        Ok(server)
+        let outcome = reload.await;
+        self.parts.metrics.reload_failed.set(outcome.is_err().into());
+        match outcome {
+            Ok((rules, alerts)) => tracing::info!(
+                rules,
+                alerts,
+                "reloaded the rules and alerts; other settings take a restart"
+            ),
+            Err(error) => tracing::error!(
+                "the old rules and alerts stay: {}",
+                crate::base::secret::mask(&format!("{error:#}"))
+            ),
+        }
     }
 
     /// Stops accepting, stores and acknowledges what has arrived, and closes the engine.

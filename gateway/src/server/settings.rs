@@ -20,7 +20,7 @@ use crate::decode::rules::Rule;
 use crate::decode::sparkplug::HostId;
 use crate::net::broker::Broker;
 use crate::store::access::Auth;
-use crate::store::retention::Keep;
+use crate::store::retention::{Keep, RetentionRule};
 
 const USUAL_MQTT: &str = "127.0.0.1:1883";
 pub const USUAL_HTTP: &str = "127.0.0.1:8183";
@@ -127,9 +127,18 @@ pub struct Settings {
     #[arg(long, env = "SALTLINE_RETENTION", value_name = "DURATION")]
     pub retention: Option<Keep>,
     /// Agree to shortening the retention to this, which erases older points
-    #[arg(long, env = "SALTLINE_CONFIRM_RETENTION", value_name = "DURATION")]
+    #[arg(
+        long,
+        env = "SALTLINE_CONFIRM_RETENTION",
+        value_name = "DURATION,...",
+        value_delimiter = ','
+    )]
     #[serde(skip)]
-    pub confirm_retention: Option<Keep>,
+    pub confirm_retention: Vec<Keep>,
+    /// `None` leaves the stored ones.
+    #[arg(skip)]
+    #[serde(deserialize_with = "given_entries")]
+    pub retention_rule: Option<Vec<RetentionRule>>,
     /// Stop acknowledging below this much free disk [default: 1GiB, or a tenth of a smaller disk]
     #[arg(long, env = "SALTLINE_MIN_FREE", value_name = "SIZE")]
     pub min_free: Option<ByteSize>,
@@ -240,6 +249,12 @@ impl Settings {
 pub fn read_decoder(file: Option<&Path>) -> Result<(Decoder, Duration), SettingsError> {
     let settings = file.map_or(Ok(Settings::default()), Settings::read)?;
     Ok((settings.decoder(), settings.max_future))
+}
+
+fn given_entries<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<RetentionRule>>, D::Error> {
+    entries::entries(deserializer).map(Some)
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -34,6 +34,13 @@ use crate::store::rejects::RejectLog;
 use crate::store::retention::Retention;
 use crate::store::series_news::SeriesNews;
 
+/// What a running gateway is still told things through.
+pub struct Parts {
+    pub ingest: Arc<Ingest>,
+    pub alerts: Arc<Alerts>,
+    pub metrics: Arc<Metrics>,
+}
+
 pub fn listener_options(settings: &Settings) -> listeners::Options<'_> {
     let Settings { tls_cert, tls_key, tls_client_ca, tls_client_crl, .. } = settings.clone();
     listeners::Options {
@@ -53,15 +60,16 @@ pub async fn start(
     engine: Arc<dyn Engine>,
     tasks: &TaskTracker,
     stopping: &CancellationToken,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Parts> {
     let Listeners { mqtt, http, mqtts, https, certificates, mode } = listeners;
     let until_stopped = |task| drop(tasks.spawn(stopping.clone().run_until_cancelled_owned(task)));
     let max_message_bytes = settings.max_message_bytes();
     let pools = Pools::split(settings.max_buffers.as_u64().try_into().unwrap_or(usize::MAX));
     let metrics = Arc::<Metrics>::default();
 
+    let (own, rules) = (settings.retention, settings.retention_rule.clone());
     let retention =
-        Retention::open(engine.clone(), settings.retention, settings.confirm_retention).await?;
+        Retention::open(engine.clone(), own, rules, &settings.confirm_retention).await?;
 
     let rejects = Arc::new(RejectLog::new(engine.clone(), settings.max_rejects.as_u64()));
     let access = Arc::new(Access::new(mode, engine.clone(), metrics.refused_logins.clone()));
@@ -199,6 +207,7 @@ pub async fn start(
 
     let commanding =
         Arc::new(http::Commanding { commands, receiving: receiving.clone(), can_deliver });
+    let parts = Parts { ingest: ingest.clone(), alerts: alerts.clone(), metrics: metrics.clone() };
     let writes = http::Writes { ingest, receiving, commanding, alerts, max_message_bytes };
     let origins = http::Origins {
         mode,
@@ -228,7 +237,7 @@ pub async fn start(
     if let Some(certificates) = certificates {
         until_stopped(certificates.watch().boxed());
     }
-    Ok(())
+    Ok(parts)
 }
 
 pub async fn open_engine(settings: &Settings) -> anyhow::Result<Arc<dyn Engine>> {

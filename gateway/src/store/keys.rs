@@ -160,6 +160,15 @@ pub fn tag(device: &str, key: &str) -> Key {
     [TAG, device.as_bytes(), &[0], key.as_bytes()].concat()
 }
 
+pub fn past_tag(device: &str, key: &str) -> Key {
+    [b"tag-past/", device.as_bytes(), &[0], key.as_bytes()].concat()
+}
+
+/// The index of changes to the tags with one key. A time and a device follow.
+pub fn tag_changes(key: &str) -> Key {
+    [b"tag-change/", key.as_bytes(), &[0]].concat()
+}
+
 pub fn kept_tags(device: &str) -> Key {
     [KEPT_TAGS, device.as_bytes()].concat()
 }

@@ -72,7 +72,7 @@ fn an_expired_device_leaves_nothing_and_one_that_never_wrote_keeps_its_tags() {
     gateway.stdout(&["tag", "planned", "site=north"]);
     assert_eq!(delete(&gateway, "old1"), 204);
     let before = kinds(&keys(&mut gateway), "old").into_iter().dedup().collect_vec();
-    assert_eq!(before, ["clock", "deleted", "origin", "tag", "tagged"]);
+    assert_eq!(before, ["clock", "deleted", "origin", "tag-change", "tag-past", "tag", "tagged"]);
 
     gateway.arguments.extend(["--retention", "1s", "--confirm-retention", "1s"].map(Into::into));
     gateway.run();
@@ -128,7 +128,7 @@ fn tags_that_are_set_once_a_device_has_expired_outlast_its_points() {
         std::thread::sleep(Duration::from_secs(3 * kinds(&left, "kept-tags/").len() as u64));
         kinds(&left, "kept-tags/").is_empty()
     });
-    assert_eq!(kinds(&left, "retagged"), ["tag", "tagged"]);
+    assert_eq!(kinds(&left, "retagged"), ["tag-change", "tag-past", "tag", "tagged"]);
     assert_eq!(kinds(&left, "untouched"), [""; 0]);
 }
 
@@ -166,7 +166,7 @@ fn after_a_restart_tags_are_not_written_again_and_a_change_leaves_no_stale_entry
         !String::from_utf8_lossy(&logs).contains("north")
     });
     assert_eq!(lines(&gateway, line("south")), 204);
-    assert_eq!(kinds(&keys(&mut gateway), "tag"), ["tag", "tagged"]);
+    assert_eq!(kinds(&keys(&mut gateway), "tag"), ["tag-change", "tag-past", "tag", "tagged"]);
 }
 
 #[test]

@@ -103,6 +103,7 @@ pub struct Gateway {
     pub engine: String,
     /// Further arguments of `serve`.
     pub arguments: Vec<String>,
+    pub variables: Vec<(&'static str, String)>,
     client: Client,
 }
 
@@ -126,6 +127,7 @@ impl Gateway {
             folder: tempfile::tempdir().unwrap(),
             engine: fresh_hbase_table().unwrap_or_else(|| "embedded".into()),
             arguments: arguments.iter().map(ToString::to_string).collect(),
+            variables: Vec::new(),
             client: http_client(),
         }
     }
@@ -137,19 +139,7 @@ impl Gateway {
 
     pub fn run_until(&mut self, probe: &str) {
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
-        let mut command = saltline();
-        command
-            .args([
-                "serve",
-                "--mqtt",
-                &self.mqtt.address(),
-                "--http",
-                &self.http.address(),
-                "--data",
-            ])
-            .arg(self.data())
-            .args(["--engine", &self.engine]);
-        let mut process = Process(command.args(&self.arguments).stderr(log).spawn().unwrap());
+        let mut process = Process(self.serve().stderr(log).spawn().unwrap());
         wait_until("the gateway is ready", || {
             assert_eq!(process.0.try_wait().unwrap(), None, "the gateway ended");
             self.request(Method::GET, probe)
@@ -157,6 +147,18 @@ impl Gateway {
                 .is_ok_and(|response| response.status().is_success())
         });
         self.process = Some(process);
+    }
+
+    fn serve(&self) -> Command {
+        let mut command = saltline();
+        command.args(["serve", "--mqtt", &self.mqtt.address(), "--http", &self.http.address()]);
+        command
+            .arg("--data")
+            .arg(self.data())
+            .args(["--engine", &self.engine])
+            .args(&self.arguments);
+        command.envs(self.variables.iter().cloned());
+        command
     }
 
     /// Gives the next run a configuration file.
@@ -272,6 +274,29 @@ impl Gateway {
     /// Runs a client command against this gateway.
     pub fn command(&self, arguments: &[&str]) -> Output {
         saltline().env("SALTLINE_URL", self.url()).args(arguments).output().unwrap()
+    }
+
+    /// The standard error of a client command that must fail.
+    pub fn refusal(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments);
+        assert!(!output.status.success(), "{arguments:?} succeeded");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    /// The log of a start that must fail.
+    pub fn refused_start(&self) -> String {
+        let output = self.serve().output().unwrap();
+        assert!(!output.status.success());
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    /// One line of `/metrics`, without `saltline_`.
+    pub fn metric(&self, name: &str) -> f64 {
+        let request = self
+            .request(Method::GET, "/metrics")
+            .bearer_auth(self.admin_token().unwrap_or_default());
+        let (text, start) = (request.send().unwrap().text().unwrap(), format!("saltline_{name} "));
+        text.lines().find_map(|line| line.strip_prefix(&start)?.parse().ok()).unwrap()
     }
 
     /// The standard output of a client command that must succeed.

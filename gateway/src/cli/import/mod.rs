@@ -7,7 +7,7 @@ mod overwrites;
 mod preview;
 mod report;
 mod sorted_runs;
-mod source;
+pub(super) mod source;
 #[cfg(test)]
 mod tests;
 mod upload;

@@ -6,6 +6,7 @@
 mod column;
 mod conventions;
 mod date_order;
+pub mod fleet;
 pub mod influx;
 pub mod json;
 mod labels;
@@ -24,5 +25,5 @@ mod values;
 pub mod zones;
 
 use self::options::GivenDevice;
-pub use self::options::{Input, Options};
+pub use self::options::{Input, Options, encoding};
 pub use self::reader::{Entry, Rows, Sample, Sink, Text, shown};

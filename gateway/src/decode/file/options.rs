@@ -170,7 +170,7 @@ fn device_id(text: &str) -> Result<String, saltline_sdk::InvalidName> {
     saltline_sdk::check_device_id(text).map(|()| text.into())
 }
 
-fn encoding(label: &str) -> anyhow::Result<&'static Encoding> {
+pub fn encoding(label: &str) -> anyhow::Result<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes())
         .context("expected an encoding such as windows-1252, shift_jis, gbk or utf-16le")
 }

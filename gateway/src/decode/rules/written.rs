@@ -1,17 +1,20 @@
 //! A `[[rule]]` as the configuration spells it, and its checks.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use toml::Value;
 
 use super::rule::{Format, Records, Rule, Step};
 use crate::base::entries::{Entry, Texts};
+use crate::base::scale::Scale;
 use crate::base::time::Unit;
 use crate::decode::patterns::{Names, Pattern, RuleError, Template, path};
 use crate::decode::time::TimeFormat;
-use crate::decode::value::ValueOptions;
+use crate::decode::value::{ValueOptions, glob_matches};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,6 +44,8 @@ pub struct Written {
     text: Texts,
     booleans: Texts,
     missing: Texts,
+    scale: BTreeMap<String, f64>,
+    offset: BTreeMap<String, f64>,
     tags: BTreeMap<String, String>,
 }
 
@@ -114,6 +119,7 @@ impl Written {
         };
         fault.map(RuleError::Invalid).map_or(Ok(()), Err)?;
 
+        let scales = self.scales()?;
         let paths = |texts: &[String]| texts.iter().map(|text| path(text)).collect();
         Ok(Rule {
             streams: !reads_json
@@ -149,8 +155,31 @@ impl Written {
                 text: paths(&self.text.0),
                 booleans: paths(&self.booleans.0),
                 missing: self.missing.0,
+                scales,
             },
             tags,
+        })
+    }
+
+    /// The most exact name first. Each also takes the factor or offset of a wider name that covers it.
+    fn scales(&self) -> Result<Vec<(String, Scale)>, RuleError> {
+        let vagueness = |name: &&String| (name.contains('*'), Reverse(name.len()));
+        let names = self.scale.keys().chain(self.offset.keys()).unique().sorted_by_key(vagueness);
+        each(names, |name| {
+            let number = |table: &BTreeMap<String, f64>| {
+                table
+                    .keys()
+                    .filter(|glob| glob_matches(glob, name))
+                    .min_by_key(vagueness)
+                    .map(|key| table[key])
+            };
+            let scale =
+                Scale::new(number(&self.scale).unwrap_or(1.0), number(&self.offset).unwrap_or(0.0));
+            Ok((
+                path(name),
+                scale
+                    .ok_or(RuleError::Invalid("scale and offset must be finite, and no scale 0"))?,
+            ))
         })
     }
 
@@ -181,6 +210,8 @@ impl Written {
             ("numbers", !self.numbers.0.is_empty(), VALUES),
             ("booleans", !self.booleans.0.is_empty(), VALUES),
             ("missing", !self.missing.0.is_empty(), VALUES),
+            ("scale", !self.scale.is_empty(), VALUES),
+            ("offset", !self.offset.is_empty(), VALUES),
         ]
         .into_iter()
         .find_map(|(key, is_given, formats)| {

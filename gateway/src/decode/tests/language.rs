@@ -97,8 +97,10 @@ fn json_paths() {
 fn an_expired_time_does_not_become_arrival_time() {
     let settings: Settings =
         toml::from_str("rule = [{ topic = '{device}', exclude = 'debug' }]").unwrap();
-    let (memory, context) =
-        (DeviceMemory::new(false), MessageContext { oldest_kept: ARRIVAL, ..context(ARRIVAL) });
+    let (memory, context) = (
+        DeviceMemory::new(false),
+        MessageContext { kept_by_all: ARRIVAL, retention: Some(&(ARRIVAL, 0)), ..context(ARRIVAL) },
+    );
     let payload = br#"{"time":1748772000,"a":1}"#;
     let (dry_run, _) = DryRun::of_message(&settings.decoder(), &memory, &context, "m", payload);
     assert_eq!(outcome(&dry_run, ARRIVAL), "!expired");

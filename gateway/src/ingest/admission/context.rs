@@ -2,11 +2,35 @@
 
 use std::time::Duration;
 
+use crate::base::time;
 use crate::decode::births::Known;
 use crate::ingest::Delivery;
 use crate::ingest::memory::Link;
 use crate::ingest::quota::Quotas;
 use crate::store::access::{Kind, Rights};
+use crate::store::retention::Retention;
+
+/// What admission asks of the retention.
+pub trait Expiry: Sync {
+    /// The device's points before the first time have expired, and before the second beyond doubt.
+    fn bounds(&self, device: &str) -> (i64, i64);
+}
+
+/// Tags cannot be looked up here, and the same message may bring them. So they count as the best.
+impl Expiry for Retention {
+    fn bounds(&self, device: &str) -> (i64, i64) {
+        let keep = self.policy().longest_of(device);
+        (keep.oldest(time::now()), keep.oldest(self.erased_at()))
+    }
+}
+
+/// The same for every device.
+#[cfg(test)]
+impl Expiry for (i64, i64) {
+    fn bounds(&self, _: &str) -> (i64, i64) {
+        *self
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct MessageContext<'a> {
@@ -27,10 +51,9 @@ pub struct MessageContext<'a> {
     /// Whether the sender vouches for times before 2000.
     pub backfill: bool,
     pub max_future: Duration,
-    /// Earlier points are past the retention.
-    pub oldest_kept: i64,
-    /// Earlier points are past it beyond doubt.
-    pub erased_before: i64,
+    /// Earlier points may be past their device's retention.
+    pub kept_by_all: i64,
+    pub retention: Option<&'a dyn Expiry>,
     /// Without them, any device and metric is admitted.
     pub quotas: Option<&'a Quotas>,
 }
@@ -50,8 +73,8 @@ impl<'a> MessageContext<'a> {
             known: None,
             backfill: false,
             max_future,
-            oldest_kept: 0,
-            erased_before: 0,
+            kept_by_all: 0,
+            retention: None,
             quotas: None,
         }
     }

@@ -201,7 +201,7 @@ impl<'a, 'd> Admission<'a, 'd> {
             + (self.outcome.admitted + self.outcome.failed + self.empty) as i64;
         let (time, keep_both) = match point.time {
             PointTime::Arrival => (arrival, false),
-            PointTime::At(time) => (self.check_time(time)?, point.duplicates.keep_both),
+            PointTime::At(time) => (self.check_time(device, time)?, point.duplicates.keep_both),
             PointTime::Local(local) => {
                 let Draft { clocks, memory, .. } = self.draft;
                 let row = Row::new(0, shape, cells);
@@ -214,7 +214,7 @@ impl<'a, 'd> Admission<'a, 'd> {
                     Arrival { at: arrival, delivery, connection },
                 )?;
                 // Should the evidence mislead, the twin still stays.
-                (self.check_time(time)?, point.duplicates.keep_both || local.occurs_twice())
+                (self.check_time(device, time)?, point.duplicates.keep_both || local.occurs_twice())
             }
         };
         // Last, so that a point which fails for another cause takes none.
@@ -312,7 +312,7 @@ impl<'a, 'd> Admission<'a, 'd> {
     }
 
     #[inline]
-    fn check_time(&self, time: i64) -> Result<i64, Cause> {
+    fn check_time(&self, device: &str, time: i64) -> Result<i64, Cause> {
         if !Timestamp::from_nanos(time).is_storable() {
             return Err(Cause::bad_time(time.to_string().as_bytes(), TimeError::Range));
         }
@@ -321,12 +321,16 @@ impl<'a, 'd> Admission<'a, 'd> {
             (Code::TimeInFuture, format!("is more than {allowed} s ahead of the gateway's clock"))
         } else if !is_plausible(time) && !self.outcome.backfill {
             (Code::TimeTooOld, "is before 2000, like an unset clock or an uptime; send it as backfill if it is right".into())
-        } else if time < self.context.oldest_kept {
+        } else if time < self.context.kept_by_all
+            && let Some((oldest_kept, erased_before)) =
+                self.context.retention.map(|it| it.bounds(device))
+            && time < oldest_kept
+        {
             (
-                if time < self.context.erased_before { Code::Expired } else { Code::SeemsExpired },
+                if time < erased_before { Code::Expired } else { Code::SeemsExpired },
                 format!(
                     "is past the retention, which keeps points from {}",
-                    time::rfc3339(self.context.oldest_kept)
+                    time::rfc3339(oldest_kept)
                 ),
             )
         } else {
@@ -384,8 +388,8 @@ mod tests {
     fn a_device_keeps_a_point_that_only_the_system_clock_calls_expired() {
         const NOW: i64 = 1_800_000_000_000_000_000;
         let context = MessageContext {
-            oldest_kept: NOW - 10,
-            erased_before: NOW - 20,
+            kept_by_all: NOW - 10,
+            retention: Some(&(NOW - 10, NOW - 20)),
             ..MessageContext::new(NOW, Duration::ZERO)
         };
         let is_permanent = |age| {

@@ -41,7 +41,7 @@ impl Scope<'_> {
 pub struct Message<'a> {
     pub reject: &'a Reject,
     pub scope: &'a Scope<'a>,
-    pub decoder: &'a Decoder,
+    pub decoder: std::sync::Arc<Decoder>,
     /// How it is read, if it is line protocol.
     pub lines: Option<line::Options<'a>>,
     /// Whether readings that name no device are the scope's. `None` if that is not known.
@@ -94,11 +94,11 @@ impl<'a> Message<'a> {
             let rights = reject.rights.as_ref().unwrap_or(Rights::ALL);
             lines = Some(ingest.line_options(request, rights).await?);
         }
-        Ok(Self::new(&ingest.decoder, reject, scope, lines))
+        Ok(Self::new(ingest.decoder(), reject, scope, lines))
     }
 
     pub fn new(
-        decoder: &'a Decoder,
+        decoder: std::sync::Arc<Decoder>,
         reject: &'a Reject,
         scope: &'a Scope<'a>,
         lines: Option<line::Options<'a>>,

@@ -3,6 +3,7 @@
 //! That depends on the rules. After they have changed the log is listed anew, and until then deletes read all of it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use itertools::Itertools;
@@ -23,13 +24,13 @@ const NO_DEVICE: &Scope<'_> = &Scope { device: "", times: 0..i64::MAX };
 
 /// Sorted. `lines` says how it is read if it is line protocol.
 pub fn listings(
-    decoder: &Decoder,
+    decoder: &Arc<Decoder>,
     reject: &Reject,
     lines: Option<line::Options<'_>>,
 ) -> Vec<Listing> {
     // A database that is refused today may be the first tomorrow.
     let lines = lines.map(|options| line::Options { refusal: None, ..options });
-    let message = Message::new(decoder, reject, NO_DEVICE, lines);
+    let message = Message::new(decoder.clone(), reject, NO_DEVICE, lines);
     let list = || {
         let contents = message.read(&reject.payload, false);
         let mut found = Vec::from_iter(contents.readings.iter().filter_map(|one| one.listing));
@@ -71,11 +72,13 @@ pub async fn has_reading_within(
 impl Ingest {
     /// Lists the log by today's rules, unless it is already.
     pub async fn list_rejects(&self) -> Result<(), Error> {
-        let rules =
-            format!("{} {:?} {}", env!("CARGO_PKG_VERSION"), self.decoder, rules::BUILT_IN_TOML);
+        let same_rules = self.rewriting.read().await;
+        let decoder = self.decoder();
+        let rules = format!("{} {decoder:?} {}", env!("CARGO_PKG_VERSION"), rules::BUILT_IN_TOML);
         let Some(relisting) = self.rejects.begin_listing(xxh3_64(rules.as_bytes())).await? else {
             return Ok(());
         };
+        drop(same_rules);
         let mut pages = self.rejects.pages(None);
         loop {
             let _no_rewriting = self.rewriting.write().await;
@@ -85,12 +88,17 @@ impl Ingest {
             for reject in &rejects {
                 tokio::task::coop::consume_budget().await;
                 let lines = Message::open(self, reject, NO_DEVICE).await?.lines;
-                reject.relist(listings(&self.decoder, reject, lines), &mut write.catalog);
+                reject.relist(listings(&decoder, reject, lines), &mut write.catalog);
             }
             if !write.is_empty() {
                 self.engine.write(write).await?;
             }
         }
-        self.rejects.end_listing(relisting).await
+        let _same_rules = self.rewriting.read().await;
+        if Arc::ptr_eq(&decoder, &self.decoder()) {
+            self.rejects.end_listing(relisting).await
+        } else {
+            Ok(())
+        }
     }
 }

@@ -101,13 +101,13 @@ async fn purge(ingest: &Ingest, scope: &Scope<'_>) -> Result<Purged, Error> {
                 Rest::Everything => continue,
                 Rest::Nothing => changes.extend(reject.removal()),
                 Rest::Part(mut rest) => {
-                    rest.listings = listings(&ingest.decoder, &rest, message.lines);
+                    rest.listings = listings(&ingest.decoder(), &rest, message.lines);
                     reject.replace(&rest, &mut changes);
                 }
                 Rest::Lost => {
                     purged.emptied += 1;
                     let mut note = block_in_place(|| emptied(&message));
-                    note.listings = listings(&ingest.decoder, &note, None);
+                    note.listings = listings(&ingest.decoder(), &note, None);
                     reject.replace(&note, &mut changes);
                 }
             }

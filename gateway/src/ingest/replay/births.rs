@@ -21,7 +21,7 @@ pub async fn attach_births(ingest: &Ingest) -> Result<(), Error> {
         reject.origin == Origin::Mqtt && sparkplug::Topic::parse(&reject.topic).is_some()
     };
     let (mut cursors, mut cursor) = (Vec::new(), Some(i64::MAX));
-    while cursor.is_some() && ingest.decoder.built_in_rules {
+    while cursor.is_some() && ingest.decoder().built_in_rules {
         let page = page(cursor).await?;
         cursors.extend(page.rejects.iter().find(is_sparkplug).map(|newest| newest.at + 1));
         cursor = page.next;
@@ -42,12 +42,12 @@ pub async fn attach_births(ingest: &Ingest) -> Result<(), Error> {
             };
             let mut draft = Draft::new(&memory, None, StagedTags::new(&ingest.tags, *at), *at);
             let read = draft.admit(&context, payload.len(), |sink| {
-                ingest.decoder.message(topic, payload, context.device(), sink);
+                ingest.decoder().message(topic, payload, context.device(), sink);
             });
             if let (Some(known), None) = (read.await?.0.known, &reject.sparkplug) {
                 let sparkplug = Some(sparkplug::narrowed(*known, topic, payload));
                 let mut new = Reject { sparkplug, ..reject.clone() };
-                new.listings = listings(&ingest.decoder, &new, None);
+                new.listings = listings(&ingest.decoder(), &new, None);
                 reject.replace(&new, &mut changes);
             }
             tokio::task::coop::consume_budget().await;

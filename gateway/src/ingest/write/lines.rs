@@ -33,7 +33,7 @@ impl PendingWrite<'_> {
         let mut bad = BadLines::default();
         options.prefix.clone_into(&mut self.line_prefix);
         self.expect_bytes(body.len());
-        let settings = &self.ingest.decoder.line;
+        let settings = &self.decoder.clone().line;
         let decode = |admission: &mut Admission<'_, '_>| {
             admission.in_bulk(|sink| {
                 bad = BadLines::default();

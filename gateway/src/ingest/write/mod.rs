@@ -16,7 +16,7 @@ use crate::base::limits::LARGE_MESSAGE_BYTES;
 use crate::base::metrics::Source;
 use crate::base::time;
 use crate::decode::births::Known;
-use crate::decode::{Cause, PointSink, Route, SPARKPLUG, line, sparkplug};
+use crate::decode::{Cause, Decoder, PointSink, Route, SPARKPLUG, line, sparkplug};
 use crate::store::access::{DeviceSpan, Principal};
 use crate::store::rejects::{Origin, Reject};
 
@@ -55,6 +55,8 @@ pub struct Published {
 
 /// Gathers the messages that one sender has delivered together.
 pub struct PendingWrite<'a> {
+    /// The rules as they were when it began.
+    pub decoder: Arc<Decoder>,
     ingest: &'a Ingest,
     sender: &'a Sender,
     draft: Draft<'a>,
@@ -77,6 +79,7 @@ impl Ingest {
         let mut draft = self.draft(now, now);
         draft.write.is_history = sender.is_history;
         PendingWrite {
+            decoder: self.decoder(),
             ingest: self,
             sender,
             draft,
@@ -90,7 +93,7 @@ impl Ingest {
                     Source::Broker => Link::Broker,
                     _ => Link::Direct,
                 },
-                erased_before: self.retention.erased_before(),
+
                 ..self.context(now, now)
             },
             line_prefix: String::new(),
@@ -124,7 +127,8 @@ impl<'a> PendingWrite<'a> {
     #[inline]
     pub async fn publish(&mut self, topic: &str, payload: &[u8]) -> Published {
         self.context.is_granted = self.context.rights.is_granted(topic);
-        let (decoder, device) = (&self.ingest.decoder, self.context.device());
+        let (decoder, device) = (self.decoder.clone(), self.context.device());
+        let decoder = &*decoder;
         let decode = |sink: &mut Admission<'_, '_>| decoder.message(topic, payload, device, sink);
         let (outcome, route) = self.take(|| Origin::Mqtt, topic, payload, decode).await;
         let mut receipt = None;
@@ -154,7 +158,7 @@ impl<'a> PendingWrite<'a> {
 
     /// Takes the JSON points of one device.
     pub async fn json(&mut self, topic: &str, device: &str, payload: &[u8]) -> Outcome {
-        let (decoder, origin) = (&self.ingest.decoder, || Origin::Json(device.into()));
+        let (decoder, origin) = (self.decoder.clone(), || Origin::Json(device.into()));
         self.take(origin, topic, payload, |sink| decoder.json(device, payload, sink)).await.0
     }
 
@@ -250,7 +254,7 @@ impl<'a> PendingWrite<'a> {
             }
             _ => None,
         };
-        reject.listings = listings(&self.ingest.decoder, &reject, lines);
+        reject.listings = listings(&self.decoder, &reject, lines);
         self.reject_bytes += reject.add_to(&mut self.draft.write.catalog);
     }
 
@@ -289,6 +293,10 @@ impl<'a> PendingWrite<'a> {
             }
             if draft.has_events() && failure.is_none() {
                 failure = Box::pin(Draft::place_events(&mut [&mut draft])).await.err();
+            }
+            if !draft.tags.is_empty() && failure.is_none() {
+                failure =
+                    Box::pin(draft.tags.keep_past(&*ingest.engine, &mut draft.write)).await.err();
             }
             if let Some(error) = failure {
                 return Some(draft.write.fail(error));

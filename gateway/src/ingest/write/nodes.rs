@@ -47,7 +47,7 @@ impl Ingest {
         publish: impl Fn(String, Vec<u8>) -> bool,
     ) -> Result<(), Error> {
         let mut page = sessions(&*self.engine, "").await?;
-        while let Some((last, _)) = page.last().filter(|_| self.decoder.built_in_rules) {
+        while let Some((last, _)) = page.last().filter(|_| self.decoder().built_in_rules) {
             for (node, session) in page.iter().filter(|(_, session)| !session.is_direct) {
                 let births = Topic::of_births(node);
                 if is_subscribed(&births)

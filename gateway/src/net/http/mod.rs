@@ -13,6 +13,7 @@ mod server;
 mod status;
 mod write;
 
+pub use self::admin::enrollment::WhichTokens;
 pub use self::middleware::origin::Origins;
 pub use self::middleware::upgrade::WebSockets;
 pub use self::response::formats;

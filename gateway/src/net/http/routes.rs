@@ -7,14 +7,14 @@ use axum::middleware::from_fn_with_state;
 use utoipa_axum::router::UtoipaMethodRouter;
 use utoipa_axum::routes;
 
-use super::admin::{boards, lifecycle, losses, rejects, tokens};
+use super::admin::{boards, enrollment, lifecycle, losses, rejects, tokens};
 use super::alerts::{definitions, incidents};
 use super::middleware::auth::{self, Need};
 use super::middleware::limits::{self, OpenRequests};
 use super::middleware::measure;
 use super::middleware::origin::{self, Origins};
 use super::middleware::upgrade::{self, WebSockets};
-use super::read::{aggregate, count, devices, influxql, live, points};
+use super::read::{aggregate, count, devices, influxql, live, points, tag_history};
 use super::status::monitoring::{self, Monitor};
 use super::status::{health, influx_probes};
 use super::write::{self, Writes, commands, influx, tags};
@@ -52,6 +52,7 @@ pub fn router(
         in_step(route(Need::ReadDevice, routes!(devices::latest), &queries)),
         in_step(route(Need::Read, routes!(devices::list_latest), &queries)),
         route(Need::ReadDevice, routes!(devices::tags), &queries),
+        in_step(route(Need::ReadDevice, routes!(tag_history::read), &queries)),
         route(Need::Read, routes!(aggregate::read), &queries),
         in_slot(route(Need::ReadDevice, routes!(points::read), &queries)),
         route(Need::ReadDevice, routes!(count::read), &queries),
@@ -93,6 +94,7 @@ pub fn router(
             routes!(tokens::create),
             &(access.clone(), writes.receiving.clone()),
         ),
+        route(Need::AdminToken, routes!(enrollment::enroll), &(access.clone(), writes.clone())),
         route(Need::Admin, routes!(tokens::list), &access),
         route(Need::Admin, routes!(tokens::revoke), &access),
         in_step(route(Need::Read, routes!(boards::list), &(saved.clone(), queries.clone()))),

@@ -95,13 +95,13 @@ impl<'a> Client<'a> {
             return Err(Reason::TopicFilterInvalid);
         }
         if !permissions::may_subscribe(
-            &self.service.ingest.decoder,
+            &self.service.ingest.decoder(),
             &session.principal.rights,
             path,
         ) {
             return Err(Reason::NotAuthorized);
         }
-        options.no_local |= permissions::must_not_echo(&self.service.ingest.decoder, filter);
+        options.no_local |= permissions::must_not_echo(&self.service.ingest.decoder(), filter);
         let feed = self.feed.get_or_insert_with(|| {
             hub.listen(session, &self.seat);
             Box::new(Feed::new(hub, session.clone(), Vec::new()))

@@ -52,7 +52,7 @@ impl Service {
         post: &mut Post,
     ) -> Option<Cause> {
         let (topic, payload) = (&*publish.topic, &*publish.payload);
-        let (decoder, principal) = (&self.ingest.decoder, &*from.principal);
+        let principal = &*from.principal;
         if self.host.as_ref().is_some_and(|host| host.topic == topic) {
             let cause =
                 Cause::new(Code::NotAuthorized, "the gateway itself is this Sparkplug host");
@@ -86,7 +86,13 @@ impl Service {
         if is_wanted || needs_right {
             let (access, devices) = (&self.access, write.take_devices());
             visibility = Visibility::of_message(
-                decoder, access, principal, topic, payload, is_kept, devices,
+                &write.decoder,
+                access,
+                principal,
+                topic,
+                payload,
+                is_kept,
+                devices,
             )
             .await;
         }
@@ -101,7 +107,7 @@ impl Service {
             // Copied, or a slow subscriber would keep whole read buffers alive.
             let mut message = Message {
                 properties: std::mem::take(&mut publish.properties),
-                retain: publish.retain && permissions::may_retain(decoder, principal, topic),
+                retain: publish.retain && permissions::may_retain(&write.decoder, principal, topic),
                 expiry: publish.expiry,
                 ..Message::new(topic.into(), payload.into(), publish.qos, visibility)
             };

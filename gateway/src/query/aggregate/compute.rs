@@ -10,6 +10,7 @@ use saltline_engine::{Error, Order, Scan};
 
 use super::Aggregate;
 use super::around::Around;
+use super::placement::Input;
 use crate::base::limits::QUERY_STEP_BYTES;
 use crate::query::{Queries, QueryError};
 
@@ -60,17 +61,25 @@ impl Batches {
     pub async fn compute(
         &mut self,
         (queries, query): (&Queries, &Aggregate),
-        ids: &[Arc<str>],
+        ids: &[Input],
         slice: &Slice,
         room: usize,
     ) -> Result<Result<Vec<DeviceSeries>, TooLarge>, QueryError> {
         let (budget, buckets) = (BucketBudget::new(room), query.buckets.clone());
         let bucket_of: BucketOf = Arc::new(move |time| buckets.of(time));
-        let scan = |id: &Arc<str>| Scan {
+        // A device that has changed its tags is read once for each span, as if that were the range.
+        let (mut reads, whole) = (Vec::new(), std::slice::from_ref(&slice.times));
+        for (place, Input { id, spans }) in ids.iter().enumerate() {
+            for span in spans.as_deref().unwrap_or(whole) {
+                let times = span.start.max(slice.times.start)..span.end.min(slice.times.end);
+                reads.extend((spans.is_none() || !times.is_empty()).then_some((place, id, times)));
+            }
+        }
+        let scan = |(_, id, times): &(usize, &Arc<str>, Range<i64>)| Scan {
             metrics: slice.metrics.clone(),
             order: Order::Ascending,
             partial: query.partial.clone(),
-            ..Scan::new(id.clone(), slice.times.clone())
+            ..Scan::new(Arc::clone(id), times.clone())
         };
         let (points, hold, spread) = (&*queries.points, query.hold(), query.spread());
         let job = |id| {
@@ -81,13 +90,13 @@ impl Batches {
             sums = hold.iter().fold(sums, |sums, hold| sums.with_hold(hold.clone(), &mut scan));
             (scan, sums)
         };
-        let mut jobs = Vec::from_iter(ids.iter().map(job));
+        let mut jobs = Vec::from_iter(reads.iter().map(job));
         if let Some(hold) = &hold {
             let carry_in = |(scan, (wide, mut sums)): (Scan, (Scan, Aggregator))| async move {
                 Around { points, scan: &scan, hold }.carry_in(&mut sums).await?;
                 Ok::<_, Error>((wide, sums))
             };
-            let all = stream::iter(Vec::from_iter(ids.iter().map(scan).zip(jobs)));
+            let all = stream::iter(Vec::from_iter(reads.iter().map(scan).zip(jobs)));
             jobs = all.map(carry_in).buffered(DEVICES_IN_FLIGHT).try_collect().await?;
         }
         let mut done = points.aggregate_each(jobs).await?;
@@ -100,12 +109,16 @@ impl Batches {
                 }
                 Ok::<_, Error>(sums)
             };
-            let jobs = stream::iter(Vec::from_iter(ids.iter().map(scan).zip(done)));
+            let jobs = stream::iter(Vec::from_iter(reads.iter().map(scan).zip(done)));
             done = jobs.map(complete).buffered(DEVICES_IN_FLIGHT).try_collect().await?;
         }
         let finish = move || Vec::from_iter(done.into_iter().map(Aggregator::finish));
         // The last of held values can fill many buckets.
-        let devices = if hold.is_some() { queries.compute(finish).await? } else { finish() };
+        let parts = if hold.is_some() { queries.compute(finish).await? } else { finish() };
+        let mut devices = vec![DeviceSeries::new(); ids.len()];
+        for ((place, ..), part) in reads.iter().zip(parts) {
+            append(&mut devices[*place], part);
+        }
         let all = devices.iter().flat_map(DeviceSeries::values);
         if budget.is_exceeded() {
             self.size = ids.len().div_ceil(8);
@@ -132,6 +145,23 @@ impl TooLarge {
             }
         }
         Self { halfway }
+    }
+}
+
+/// Adds a later span of the same device, which may begin in the last bucket of the one before.
+fn append(device: &mut DeviceSeries, later: DeviceSeries) {
+    if device.is_empty() {
+        *device = later;
+        return;
+    }
+    for (metric, buckets) in later {
+        let series = device.entry(metric).or_default();
+        for (start, summary) in buckets {
+            match series.last_mut() {
+                Some((last, earlier)) if *last == start => earlier.join(summary),
+                _ => series.push((start, summary)),
+            }
+        }
     }
 }
 

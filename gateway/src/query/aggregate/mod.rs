@@ -4,6 +4,7 @@ mod around;
 mod buckets;
 mod compute;
 mod function;
+mod placement;
 mod plan;
 mod question;
 mod rows;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::placement::{Input, Placements, Retagged};
 use super::{Aggregate, Subject};
 use crate::base::budget::Held;
 use crate::base::limits::QUERY_STEP_BYTES;
-use crate::base::tag::{Tag, Tags};
-use crate::query::selection::Members;
-use crate::query::{Member, Queries, QueryError};
+use crate::base::tag::Tag;
+use crate::query::{Queries, QueryError};
 
 const FIRST_STEP_DEVICES: usize = 256;
 /// About what a device takes in a plan, besides its id.
@@ -34,6 +34,7 @@ pub struct Plan {
     pub targets: VecDeque<Target>,
     /// The last device or group of this page, if another page follows.
     pub next: Option<Subject>,
+    pub retagged: Arc<Retagged>,
     rest: Rest,
     _memory: Option<Held>,
 }
@@ -41,31 +42,45 @@ pub struct Plan {
 /// What is not planned yet.
 enum Rest {
     Nothing,
-    Devices(Members),
+    Devices(Box<Placements>),
     GroupsAfter(Subject),
 }
 
 impl Plan {
     pub async fn new(queries: &Queries, query: &Aggregate) -> Result<Self, QueryError> {
+        let retagged = Arc::new(Retagged::find(queries, query).await?);
         let after = match (&query.group_by, &query.after) {
-            (Some(_), after) => return Self::of_groups(queries, query, after.as_ref()).await,
+            (Some(_), after) => {
+                return Self::of_groups(queries, query, retagged, after.as_ref()).await;
+            }
             (None, Some(Subject::Device(id))) => Some(id.as_str()),
             (None, _) => None,
         };
-        let expected = query.limit.map_or(FIRST_STEP_DEVICES, |limit| limit + 1);
-        let selected = queries.select(query.selection.clone(), after, expected).await?;
-        let mut plan =
-            Self { targets: VecDeque::new(), next: None, rest: Rest::Nothing, _memory: None };
-        match query.limit {
-            Some(limit) => {
-                let memory = claim(queries).await;
-                let _step = queries.step().await;
-                let (members, last) = selected.without_tags().page(limit).await?;
-                (plan.targets, plan._memory) = each_alone(members, memory);
-                plan.next = last.map(|id| Subject::Device(id.to_string()));
-            }
-            None => plan.rest = Rest::Devices(selected.without_tags()),
+        let (selection, expected) =
+            (query.selection.clone(), query.limit.map_or(FIRST_STEP_DEVICES, |limit| limit + 1));
+        let mut placed =
+            Placements::new((queries, query), retagged.clone(), selection, after, expected).await?;
+        let mut plan = Self {
+            targets: VecDeque::new(),
+            next: None,
+            retagged,
+            rest: Rest::Nothing,
+            _memory: None,
+        };
+        let Some(limit) = query.limit else {
+            return Ok(Self { rest: Rest::Devices(placed.into()), ..plan });
+        };
+        let (memory, mut devices) = (claim(queries).await, Vec::new());
+        let _step = queries.step().await;
+        while devices.len() <= limit
+            && let more = placed.next(query).await?
+            && !more.is_empty()
+        {
+            devices.extend(more);
         }
+        plan.next = (devices.len() > limit).then(|| devices[limit - 1].1.clone());
+        devices.truncate(limit);
+        (plan.targets, plan._memory) = each_alone(devices, memory);
         Ok(plan)
     }
 
@@ -73,21 +88,27 @@ impl Plan {
     async fn of_groups(
         queries: &Queries,
         query: &Aggregate,
+        retagged: Arc<Retagged>,
         after: Option<&Subject>,
     ) -> Result<Self, QueryError> {
         let mut memory = claim(queries).await;
-        let keys = query.group_by.as_deref().unwrap_or_default();
-        let selected = queries.select(query.selection.clone(), None, FIRST_STEP_DEVICES).await?;
-        let mut selected = if keys.is_empty() { selected.without_tags() } else { selected };
+        let selection = query.selection.clone();
+        let mut selected = Placements::new(
+            (queries, query),
+            retagged.clone(),
+            selection,
+            None,
+            FIRST_STEP_DEVICES,
+        )
+        .await?;
         let mut groups = Groups { limit: query.limit.unwrap_or(usize::MAX), ..Groups::default() };
         loop {
             let _step = queries.step().await;
-            let members = selected.next().await?;
+            let members = selected.next(query).await?;
             if members.is_empty() {
                 break;
             }
-            for Member { id, tags, .. } in members {
-                let group = group_of(keys, tags);
+            for (id, group) in members {
                 if after.is_none_or(|after| group > *after) {
                     groups.add(group, &id);
                 }
@@ -104,7 +125,7 @@ impl Plan {
             ids: (!groups.lacks_ids).then_some(ids),
         };
         let targets = groups.all.into_iter().map(target).collect();
-        Ok(Self { targets, next, rest, _memory: Some(memory) })
+        Ok(Self { targets, next, retagged, rest, _memory: Some(memory) })
     }
 
     /// Whether there are targets, after finding more if there were none.
@@ -120,23 +141,23 @@ impl Plan {
                 (self.targets, self._memory) = (VecDeque::new(), None);
                 let memory = claim(queries).await;
                 let _step = queries.step().await;
-                (self.targets, self._memory) = each_alone(selected.next().await?, memory);
+                (self.targets, self._memory) = each_alone(selected.next(query).await?, memory);
             }
             Rest::GroupsAfter(last) => {
                 (self.targets, self._memory) = (VecDeque::new(), None);
-                *self = Self::of_groups(queries, query, Some(last)).await?;
+                *self = Self::of_groups(queries, query, self.retagged.clone(), Some(last)).await?;
             }
         }
         Ok(!self.targets.is_empty())
     }
 
     /// How many of the next targets have at most `devices` between them, and those devices.
-    pub fn first_within(&self, devices: usize) -> (usize, Vec<Arc<str>>) {
+    pub fn first_within(&self, devices: usize) -> (usize, Vec<Input>) {
         let (mut targets, mut all) = (0, Vec::new());
-        while let Some(Target { ids: Some(ids), .. }) = self.targets.get(targets)
+        while let Some(Target { ids: Some(ids), subject }) = self.targets.get(targets)
             && all.len() + ids.count <= devices
         {
-            all.extend(ids.lines.split_terminator('\n').map(Arc::from));
+            all.extend(ids.lines.split_terminator('\n').map(|id| self.retagged.input(id, subject)));
             targets += 1;
         }
         (targets, all)
@@ -149,17 +170,16 @@ async fn claim(queries: &Queries) -> Held {
 }
 
 /// A target for each device, and as much of `memory` as they take.
-fn each_alone(members: Vec<Member>, mut memory: Held) -> (VecDeque<Target>, Option<Held>) {
-    memory.resize(members.iter().map(|member| TARGET_BYTES + 2 * member.id.len()).sum());
-    let alone = |Member { id, .. }| {
-        let ids = Some(Ids { lines: [&id, "\n"].concat(), count: 1 });
-        Target { subject: Subject::Device(id.to_string()).into(), ids }
+fn each_alone(
+    devices: Vec<(Arc<str>, Subject)>,
+    mut memory: Held,
+) -> (VecDeque<Target>, Option<Held>) {
+    memory.resize(devices.iter().map(|(id, _)| TARGET_BYTES + 2 * id.len()).sum());
+    let alone = |(id, subject): (Arc<str>, Subject)| Target {
+        subject: subject.into(),
+        ids: Some(Ids { lines: [&id, "\n"].concat(), count: 1 }),
     };
-    (members.into_iter().map(alone).collect(), Some(memory))
-}
-
-fn group_of(keys: &[String], mut tags: Tags) -> Subject {
-    Subject::Group(keys.iter().map(|key| tags.remove(key)).collect())
+    (devices.into_iter().map(alone).collect(), Some(memory))
 }
 
 /// The first groups in the order of the answer, whatever order their devices come in.
@@ -211,17 +231,19 @@ fn key_bytes(group: &Subject) -> usize {
 /// One pass through the devices of a target, in the order of their ids.
 pub struct Walk<'a> {
     subject: &'a Subject,
-    keys: &'a [String],
+    query: &'a Aggregate,
+    retagged: &'a Retagged,
     planned: std::str::SplitTerminator<'a, char>,
-    selected: Option<Members>,
+    selected: Option<Placements>,
     /// The caller removes those that it has done.
-    pub next: Vec<Arc<str>>,
+    pub next: Vec<Input>,
 }
 
 impl<'a> Walk<'a> {
     pub async fn new(
         queries: &Queries,
         query: &'a Aggregate,
+        retagged: &'a Arc<Retagged>,
         Target { subject, ids }: &'a Target,
     ) -> Result<Self, QueryError> {
         let (keys, mut selected) = (query.group_by.as_deref().unwrap_or_default(), None);
@@ -230,23 +252,29 @@ impl<'a> Walk<'a> {
             for (key, value) in keys.iter().zip(values) {
                 selection.tags.extend(value.clone().map(|value| Tag { key: key.clone(), value }));
             }
-            let members = queries.select(selection, None, FIRST_STEP_DEVICES).await?;
-            selected = Some(if keys.is_empty() { members.without_tags() } else { members });
+            let placed = Placements::new(
+                (queries, query),
+                retagged.clone(),
+                selection,
+                None,
+                FIRST_STEP_DEVICES,
+            );
+            selected = Some(placed.await?);
         }
         let planned = ids.as_ref().map_or("", |ids| &ids.lines).split_terminator('\n');
-        Ok(Self { subject, keys, planned, selected, next: Vec::new() })
+        Ok(Self { subject, query, retagged, planned, selected, next: Vec::new() })
     }
 
     /// The next ids, up to `count`. Empty only at the end.
-    pub async fn peek(&mut self, count: usize) -> Result<&[Arc<str>], QueryError> {
+    pub async fn peek(&mut self, count: usize) -> Result<&[Input], QueryError> {
         let lacking = count.saturating_sub(self.next.len());
-        self.next.extend(self.planned.by_ref().take(lacking).map(Arc::from));
+        let input = |id: &str| self.retagged.input(id, self.subject);
+        self.next.extend(self.planned.by_ref().take(lacking).map(input));
         while let Some(selected) = self.selected.as_mut().filter(|_| self.next.is_empty()) {
-            let members = selected.next().await?;
+            let members = selected.next(self.query).await?;
             self.selected.take_if(|_| members.is_empty());
-            for Member { id, tags, .. } in members {
-                self.next.extend((group_of(self.keys, tags) == *self.subject).then_some(id));
-            }
+            let own = members.iter().filter(|(_, subject)| subject == self.subject);
+            self.next.extend(own.map(|(id, _)| input(id)));
         }
         Ok(&self.next[..count.min(self.next.len())])
     }

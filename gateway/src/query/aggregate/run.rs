@@ -12,6 +12,7 @@ use saltline_engine::aggregate::Series;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::compute::{BUCKET_BYTES, Batches, Joined, STEP_BUCKETS, Slice, TooLarge, join, weight};
+use super::placement::Input;
 use super::plan::{Plan, Target, Walk};
 use super::{Aggregate, Part, Subject};
 use crate::base::budget::Held;
@@ -105,7 +106,7 @@ impl Run {
     async fn small<S: SeriesSink>(
         &mut self,
         targets: usize,
-        ids: &[Arc<str>],
+        ids: &[Input],
         all: &Slice,
         sink: &mut S,
     ) -> Result<bool, S::Error> {
@@ -208,8 +209,10 @@ impl Run {
         let asked @ (queries, query) = (&*self.queries, &*self.query);
         let is_alone = target.ids.as_ref().is_some_and(|ids| ids.count == 1);
         let room = if is_alone { STEP_BUCKETS } else { STEP_BUCKETS / 2 };
-        let (mut walk, mut step) =
-            (Walk::new(queries, query, target).await?, queries.aggregate_step().await);
+        let (mut walk, mut step) = (
+            Walk::new(queries, query, &self.plan.retagged, target).await?,
+            queries.aggregate_step().await,
+        );
         let (mut joined, mut place) = (Joined::default(), 0);
         while let ids @ [_, ..] = walk.peek(self.batches.size(slice)).await? {
             let devices = match self.batches.compute(asked, ids, slice, room).await? {
@@ -256,10 +259,11 @@ impl Run {
             return Ok(later.iter().take(METRICS_PER_PASS).cloned().collect());
         }
         let (mut walk, mut first) =
-            (Walk::new(queries, &self.query, target).await?, BTreeSet::new());
+            (Walk::new(queries, &self.query, &self.plan.retagged, target).await?, BTreeSet::new());
         loop {
             let _step = queries.step().await;
-            let ids = walk.peek(DEVICES_PER_NAMING).await?.to_vec();
+            let ids =
+                Vec::from_iter(walk.peek(DEVICES_PER_NAMING).await?.iter().map(|it| it.id.clone()));
             if ids.is_empty() {
                 return Ok(first.into_iter().collect());
             }

@@ -298,7 +298,7 @@ impl SeriesIndex {
 impl WriteListener for SeriesIndex {
     fn stored(&self, write: &Stored<'_>) {
         let now = time::now();
-        let oldest = self.retention.oldest_kept(now);
+        let oldest = self.retention.kept_by_all(now);
         let tells_all = self.peers.as_ref().is_some_and(|peers| !peers.are_followed());
         let tell = |id: &[u8], is_news: bool| {
             if let Some(peers) = self.peers.as_ref().filter(|_| is_news || tells_all) {

@@ -125,7 +125,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let engine: Arc<dyn Engine> =
             Arc::new(Embedded::open(folder.path(), Options::default()).await.unwrap());
-        let retention = Retention::open(engine.clone(), None, None).await.unwrap();
+        let retention = Retention::open(engine.clone(), None, None, &[]).await.unwrap();
         let [(here, own), (there, theirs)] = [(); 2].map(|()| {
             let (news, lines) =
                 (Arc::new(SeriesNews::new(engine.clone())), LineSettings::default());

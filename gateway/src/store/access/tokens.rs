@@ -105,6 +105,11 @@ impl Tokens {
         Ok((text, token))
     }
 
+    /// Those of `devices` that have a token of their own.
+    pub async fn devices_among(&self, devices: &[&str]) -> Result<HashSet<String>, Error> {
+        expected::with_tokens(&*self.engine, devices).await
+    }
+
     /// Up to `limit` tokens whose ids sort after `after`.
     pub async fn page(&self, after: &str, limit: usize) -> Result<Vec<Token>, Error> {
         let decode = |entry: &CatalogEntry| {

@@ -42,6 +42,11 @@ impl RejectLog {
         self.engine.catalog_write(vec![FORMAT.put_json(keys::REJECT_RULES, &(rules, damage))]).await
     }
 
+    /// For when the rules change.
+    pub fn forget_listing(&self) {
+        self.listed_with_damage.store(usize::MAX, Ordering::Relaxed);
+    }
+
     fn is_listed(&self) -> bool {
         self.listed_with_damage.load(Ordering::Relaxed) == self.engine.damage().len()
     }

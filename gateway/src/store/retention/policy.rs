@@ -1,225 +1,144 @@
-//! The retention period, and when what is past it is due to be erased.
+//! Which devices are kept for how long.
 
-use std::fmt;
-use std::ops::Range;
-use std::str::FromStr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, Instant};
+use itertools::Itertools;
+use saltline_engine::{Catalog, CatalogChange, Error};
+use serde::{Deserialize, Serialize};
 
-use anyhow::ensure;
-use parking_lot::Mutex;
-use saltline_engine::{CatalogChange, Engine, Error};
-use serde::Deserialize;
-
-use super::cautious_clock::CautiousClock;
-use crate::base::time;
+use super::Keep;
+use crate::base::entries::{Entry, Texts};
+use crate::base::tag::{Tag, TagError, Tags};
+use crate::store::tags::{Timeline, timeline};
 use crate::store::{Format, keys};
 
-const FORMAT: Format = Format { version: 1, name: "the retention" };
-/// How soon a gateway learns of a change that another one made.
-const REFRESH_EVERY: Duration = Duration::from_secs(2);
-const ERASE_EVERY_MAX: Duration = Duration::from_secs(3600);
-/// So that a gateway that is restarted often erases too.
-const FIRST_ERASE_AFTER_MAX: Duration = Duration::from_secs(60);
+const PLAIN: Format = Format { version: 1, name: "the retention" };
+/// So that a gateway which would overlook the rules, and erase what they keep, refuses it.
+const WITH_RULES: Format = Format { version: 2, ..PLAIN };
 
-/// A length of time in nanoseconds, or for ever.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Keep(i64);
+/// A `[[retention_rule]]`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RetentionRule {
+    prefix: String,
+    tags: Vec<(String, String)>,
+    nanos: i64,
+}
 
-impl Keep {
-    const FOREVER: Self = Self(i64::MAX);
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Written {
+    #[serde(default)]
+    prefix: String,
+    #[serde(default)]
+    tag: Texts,
+    keep: Keep,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is neither \"forever\" nor a duration such as 90d, 6mo or 2y")]
-pub struct InvalidKeep(String);
+pub enum InvalidRule {
+    #[error("a retention_rule needs a prefix or a tag; the key retention is for all other devices")]
+    Unselective,
+    #[error(transparent)]
+    Tag(#[from] TagError),
+}
 
-impl FromStr for Keep {
-    type Err = InvalidKeep;
+impl Entry for RetentionRule {
+    type Written = Written;
+    const MAIN_KEY: &str = "keep";
+}
 
-    fn from_str(text: &str) -> Result<Self, InvalidKeep> {
-        if text.eq_ignore_ascii_case("forever") {
+impl TryFrom<Written> for RetentionRule {
+    type Error = InvalidRule;
+
+    fn try_from(Written { prefix, tag, keep }: Written) -> Result<Self, InvalidRule> {
+        let tags = tag.0.iter().map(|text| text.parse().map(|Tag { key, value }| (key, value)));
+        let tags: Vec<_> = tags.try_collect()?;
+        if prefix.is_empty() && tags.is_empty() {
+            return Err(InvalidRule::Unselective);
+        }
+        Ok(Self { prefix, tags, nanos: keep.0 })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Policy {
+    /// For devices that no rule selects.
+    pub own: Keep,
+    /// The first that selects a device counts.
+    pub rules: Vec<RetentionRule>,
+}
+
+impl Policy {
+    pub const FOREVER: Self = Self { own: Keep::FOREVER, rules: Vec::new() };
+
+    pub async fn read(catalog: &dyn Catalog) -> Result<Self, Error> {
+        let Some(value) = catalog.catalog_get(keys::RETENTION).await? else {
             return Ok(Self::FOREVER);
-        }
-        // Other stores take 0 to mean for ever, so it must not mean "erase everything" here.
-        let nanos = text.parse().ok().map(time::Lookback::longest);
-        nanos
-            .filter(|&nanos| nanos >= 1_000_000_000)
-            .map(Self)
-            .ok_or_else(|| InvalidKeep(text.into()))
+        };
+        let (nanos, rules) = match value.first() == Some(&PLAIN.version) {
+            true => (PLAIN.json(&value)?, Vec::new()),
+            false => WITH_RULES.json(&value)?,
+        };
+        Ok(Self { own: Keep(nanos), rules })
     }
-}
 
-impl TryFrom<String> for Keep {
-    type Error = InvalidKeep;
-
-    fn try_from(text: String) -> Result<Self, InvalidKeep> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for Keep {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = self.0 / 1_000_000_000;
-        match [(86_400, "d"), (3600, "h"), (60, "m")]
-            .into_iter()
-            .find(|(unit, _)| seconds % unit == 0)
-        {
-            _ if *self == Self::FOREVER => formatter.write_str("forever"),
-            Some((unit, name)) => write!(formatter, "{}{name}", seconds / unit),
-            None => write!(formatter, "{seconds}s"),
+    pub fn put(&self) -> CatalogChange {
+        match self.rules.is_empty() {
+            true => PLAIN.put_json(keys::RETENTION, &self.own.0),
+            false => WITH_RULES.put_json(keys::RETENTION, &(self.own.0, &self.rules)),
         }
     }
-}
 
-pub struct Retention {
-    pub(super) engine: Arc<dyn Engine>,
-    nanos: AtomicI64,
-    erased_before: AtomicI64,
-    /// The changes of a new setting, until the engine has room for them.
-    unsaved: Mutex<Vec<CatalogChange>>,
-}
-
-impl Retention {
-    /// Reads the stored setting, and replaces it with `wanted`. A shorter one must equal `confirmed`.
-    pub async fn open(
-        engine: Arc<dyn Engine>,
-        wanted: Option<Keep>,
-        confirmed: Option<Keep>,
-    ) -> anyhow::Result<Arc<Self>> {
-        let retention = Arc::new(Self {
-            engine,
-            nanos: AtomicI64::new(Keep::FOREVER.0),
-            erased_before: AtomicI64::new(0),
-            unsaved: Mutex::default(),
-        });
-        let stored = retention.refresh().await?;
-        if let Some(wanted) = wanted.filter(|wanted| *wanted != stored) {
-            let is_agreed = wanted > stored
-                || confirmed == Some(wanted)
-                || retention.engine.devices("", None, 1).await?.is_empty();
-            // Damage may have cost the stored setting, and must not keep the gateway from starting.
-            if !is_agreed && stored == Keep::FOREVER && !retention.engine.damage().is_empty() {
-                tracing::error!(
-                    "the store was damaged and has no retention, so points are kept for ever until you start once \
-                     with --confirm-retention {wanted}"
-                );
-                return Ok(retention);
-            }
-            ensure!(
-                is_agreed,
-                "shortening the retention from {stored} to {wanted} erases older points; to go ahead, start once with \
-                 --confirm-retention {wanted}"
-            );
-            let mut changes = vec![FORMAT.put_json(keys::RETENTION, &wanted.0)];
-            if stored == Keep::FOREVER {
-                // The clock has not run while nothing was erased.
-                changes
-                    .push(FORMAT.put_json(keys::RETENTION_CLOCK, &CautiousClock::new(time::now())));
-            }
-            *retention.unsaved.lock() = changes;
-            retention.nanos.store(wanted.0, Ordering::Relaxed);
-            match retention.refresh().await {
-                Err(error) if !retention.engine.is_shared() => {
-                    tracing::warn!("the new retention is saved once the disk allows: {error}");
-                }
-                saved => drop(saved?),
-            }
-            tracing::info!("the retention is now {wanted}");
-        }
-        Ok(retention)
+    pub fn periods(&self) -> impl Iterator<Item = Keep> {
+        self.rules.iter().map(|rule| Keep(rule.nanos)).chain([self.own])
     }
 
-    pub fn keep(&self) -> Keep {
-        Keep(self.nanos.load(Ordering::Relaxed))
+    pub fn shortest(&self) -> Keep {
+        self.periods().fold(self.own, Keep::min)
     }
 
-    /// Points before this time have expired.
-    #[inline]
-    pub fn oldest_kept(&self, now: i64) -> i64 {
-        now.saturating_sub(self.keep().0).max(0)
+    pub fn longest(&self) -> Keep {
+        self.periods().fold(self.own, Keep::max)
     }
 
-    /// How far this gateway has erased since it started.
-    #[inline]
-    pub fn erased_before(&self) -> i64 {
-        self.erased_before.load(Ordering::Relaxed)
+    fn rules_for<'a>(&'a self, device: &'a str) -> impl Iterator<Item = &'a RetentionRule> {
+        self.rules.iter().filter(move |rule| device.starts_with(&rule.prefix))
     }
 
-    pub fn schedule(&self) -> Schedule<'_> {
-        Schedule { retention: self, clock: None, since: Instant::now(), is_first: true }
+    /// The longest that its tags have ever given it, so that moving a device erases nothing.
+    pub fn keep_of(&self, device: &str, tags: &Timeline) -> Keep {
+        let keys = self.rules_for(device).flat_map(|rule| &rule.tags).map(|(key, _)| key.as_str());
+        let keep = |(_, tags): &(_, Tags)| {
+            let has = |(key, value): &(String, String)| tags.get(key) == Some(value);
+            let rule = self.rules_for(device).find(|rule| rule.tags.iter().all(has));
+            rule.map_or(self.own, |rule| Keep(rule.nanos))
+        };
+        tags.spans(&keys.unique().collect_vec(), &(0..i64::MAX))
+            .iter()
+            .map(keep)
+            .max()
+            .unwrap_or(self.own)
     }
 
-    async fn refresh(&self) -> Result<Keep, Error> {
-        let unsaved = self.unsaved.lock().clone();
-        if !unsaved.is_empty() {
-            self.engine.catalog_write(unsaved).await?;
-            self.unsaved.lock().clear();
-        }
-        let keep =
-            FORMAT.get_json(&*self.engine, keys::RETENTION).await?.map_or(Keep::FOREVER, Keep);
-        self.nanos.store(keep.0, Ordering::Relaxed);
-        Ok(keep)
-    }
-}
-
-/// When to erase, and how far.
-pub struct Schedule<'a> {
-    retention: &'a Retention,
-    clock: Option<CautiousClock>,
-    /// The last erasing, or else the start.
-    since: Instant,
-    is_first: bool,
-}
-
-impl Schedule<'_> {
-    /// Follows the stored setting until erasing is due, and returns the times that are kept. They end
-    /// at the latest that the clock has ever shown.
-    pub async fn next(&mut self) -> Range<i64> {
-        loop {
-            tokio::time::sleep(REFRESH_EVERY).await;
-            // An engine that is away says so elsewhere.
-            let Ok(keep) = self.retention.refresh().await else { continue };
-            if keep == Keep::FOREVER {
-                self.clock = None;
-            // Following an unset clock back would hold up erasing for two periods.
-            } else if time::now() >= saltline_sdk::Timestamp::EARLIEST_PLAUSIBLE.as_nanos()
-                && self.is_due(keep).await
-            {
-                match self.advance(keep).await {
-                    Ok(kept) => return kept,
-                    Err(error) => {
-                        tracing::warn!("expired points stay hidden, and are erased later: {error}");
-                    }
-                }
+    /// The longest that any tags could give it.
+    pub fn longest_of(&self, device: &str) -> Keep {
+        let mut longest = Keep(0);
+        for rule in self.rules_for(device) {
+            longest = longest.max(Keep(rule.nanos));
+            if rule.tags.is_empty() {
+                return longest;
             }
         }
+        longest.max(self.own)
     }
 
-    async fn is_due(&self, keep: Keep) -> bool {
-        let (engine, waited) = (&self.retention.engine, self.since.elapsed());
-        let every = (Duration::from_nanos(keep.0 as u64) / 20).min(ERASE_EVERY_MAX);
-        // A full disk does not wait for the usual time.
-        waited >= every
-            || (self.is_first && waited >= FIRST_ERASE_AFTER_MAX)
-            || ((self.is_first || waited >= FIRST_ERASE_AFTER_MAX)
-                && !engine.is_shared()
-                && engine.ready().await.is_err())
-    }
-
-    async fn advance(&mut self, keep: Keep) -> Result<Range<i64>, Error> {
-        let elapsed = std::mem::replace(&mut self.since, Instant::now()).elapsed();
-        let engine = &*self.retention.engine;
-        self.is_first = false;
-        if self.clock.is_none() {
-            self.clock = FORMAT.get_json(engine, keys::RETENTION_CLOCK).await?;
+    pub async fn keep_of_each(
+        &self,
+        catalog: &dyn Catalog,
+        devices: &[&str],
+    ) -> Result<Vec<Keep>, Error> {
+        if self.rules.iter().all(|rule| rule.tags.is_empty()) {
+            return Ok(devices.iter().map(|device| self.longest_of(device)).collect());
         }
-        let clock = self.clock.get_or_insert_with(|| CautiousClock::new(time::now()));
-        let before = clock.advance(time::now(), time::nanos(elapsed), keep.0) - keep.0;
-        engine.catalog_write(vec![FORMAT.put_json(keys::RETENTION_CLOCK, clock)]).await?;
-        self.retention.erased_before.store(before, Ordering::Relaxed);
-        Ok(before..clock.highest)
+        let tags = timeline::of_each(catalog, devices).await?;
+        Ok(devices.iter().zip(&tags).map(|(device, tags)| self.keep_of(device, tags)).collect())
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::{StreamExt, TryFutureExt};
 use saltline_engine::aggregate::Aggregator;
 use saltline_engine::{
     ChunkStream, Commit, Device, Error, Latest, LatestScan, Points, Scan, Write,
@@ -14,35 +15,62 @@ use crate::base::time;
 pub struct UnexpiredView(pub Arc<Retention>);
 
 impl UnexpiredView {
-    fn unexpired(&self, scan: Scan) -> Scan {
-        let start = scan.times.start.max(self.0.oldest_kept(time::now()));
-        Scan { times: start..scan.times.end, ..scan }
+    async fn narrow(&self, scans: impl Iterator<Item = &mut Scan>) -> Result<(), Error> {
+        let kept = self.0.kept_by_all(time::now());
+        let old = Vec::from_iter(scans.filter(|scan| scan.times.start < kept));
+        if !old.is_empty() {
+            let oldest = self
+                .0
+                .oldest_of_each(&Vec::from_iter(old.iter().map(|scan| &*scan.device)))
+                .await?;
+            old.into_iter()
+                .zip(oldest)
+                .for_each(|(scan, oldest)| scan.times.start = scan.times.start.max(oldest));
+        }
+        Ok(())
     }
 }
 
 // The engines are faster at `aggregate` and `metric_names` than the default methods.
 #[async_trait]
 impl Points for UnexpiredView {
-    fn scan(&self, scan: Scan) -> ChunkStream {
-        self.0.engine.scan(self.unexpired(scan))
+    fn scan(&self, mut scan: Scan) -> ChunkStream {
+        if scan.times.start >= self.0.kept_by_all(time::now()) {
+            return self.0.engine.scan(scan);
+        }
+        let view = Self(self.0.clone());
+        let chunks = async move {
+            view.narrow(std::iter::once(&mut scan)).await?;
+            Ok(view.0.engine.scan(scan))
+        };
+        chunks.try_flatten_stream().boxed()
     }
 
-    async fn aggregate(&self, scan: Scan, aggregator: Aggregator) -> Result<Aggregator, Error> {
-        self.0.engine.aggregate(self.unexpired(scan), aggregator).await
+    async fn aggregate(&self, mut scan: Scan, aggregator: Aggregator) -> Result<Aggregator, Error> {
+        self.narrow(std::iter::once(&mut scan)).await?;
+        self.0.engine.aggregate(scan, aggregator).await
     }
 
     async fn aggregate_each(
         &self,
-        jobs: Vec<(Scan, Aggregator)>,
+        mut jobs: Vec<(Scan, Aggregator)>,
     ) -> Result<Vec<Aggregator>, Error> {
-        let jobs = jobs.into_iter().map(|(scan, aggregator)| (self.unexpired(scan), aggregator));
-        self.0.engine.aggregate_each(jobs.collect()).await
+        let scans = Vec::from_iter(jobs.iter_mut().map(|(scan, _)| scan));
+        self.narrow(scans.into_iter()).await?;
+        self.0.engine.aggregate_each(jobs).await
     }
 
     async fn read_latest(&self, scan: LatestScan) -> Result<Vec<Vec<Latest>>, Error> {
+        let (devices, kept) = (scan.devices.clone(), self.0.kept_by_all(time::now()));
         let mut latest = self.0.engine.read_latest(scan).await?;
-        let oldest_kept = self.0.oldest_kept(time::now());
-        latest.iter_mut().for_each(|values| values.retain(|value| value.time >= oldest_kept));
+        let each = devices.iter().map(|id| &**id).zip(&mut latest);
+        let (ids, old): (Vec<_>, Vec<_>) =
+            each.filter(|(_, values)| values.iter().any(|value| value.time < kept)).unzip();
+        if !ids.is_empty() {
+            for (values, oldest) in old.into_iter().zip(self.0.oldest_of_each(&ids).await?) {
+                values.retain(|value| value.time >= oldest);
+            }
+        }
         Ok(latest)
     }
 

@@ -117,6 +117,15 @@ impl KnownTags {
         shard.get(slot, 0) == Some(tag)
     }
 
+    /// Whether the store may have another value than `tag`, as opposed to that or none.
+    pub(super) fn may_differ(&self, slot: u64, tag: u64) -> bool {
+        let shard = self.shards.lock(slot);
+        match shard.get(slot, 0).or(shard.get(slot, IN_DOUBT)) {
+            Some(known) => known != tag,
+            None => shard.is_loading || self.trust_nanos != i64::MAX,
+        }
+    }
+
     /// Notes a write that is about to be submitted, and returns the tags that it may replace.
     pub(super) fn begin(&self, slot: u64, tag: Option<u64>) -> [Option<u64>; 2] {
         let mut shard = self.shards.lock(slot);

@@ -8,8 +8,10 @@ mod index;
 pub mod kept;
 mod known;
 mod staged;
+pub mod timeline;
 
 pub use self::entries::{of, of_each, of_neighbours};
 pub use self::index::candidates;
 pub use self::known::KnownTags;
 pub use self::staged::StagedTags;
+pub use self::timeline::Timeline;

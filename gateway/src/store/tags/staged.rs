@@ -2,11 +2,18 @@
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use saltline_engine::{CatalogChange, Commit, Engine, Write};
+use saltline_engine::{CatalogChange, Commit, Engine, Error, Write};
 
-use super::KnownTags;
 use super::entries::{FORMAT, digest};
+use super::{KnownTags, timeline};
+use crate::base::time::SECOND;
 use crate::store::keys;
+
+/// A value that a message brings holds from that message's point, if that is no older than this.
+const BACKDATING_MAX: i64 = 60 * SECOND;
+/// A message that changes a tag again within this time corrects the last change, so that a tag which
+/// flaps does not cost a write of its whole past each time.
+const SETTLING_TIME: i64 = 3600 * SECOND;
 
 fn change_bytes(device: &str, key: &str, value: Option<&str>) -> usize {
     const BESIDES_TEXTS: usize = 256;
@@ -109,6 +116,49 @@ impl StagedTags {
         self.newest.clear();
         self.bytes = 0;
         self.changes.drain(..).filter_map(set).collect()
+    }
+
+    /// For tags that messages have set: adds to `write` what keeps the values that they replace.
+    pub async fn keep_past(&self, engine: &dyn Engine, write: &mut Write) -> Result<(), Error> {
+        let newest = self.newest.values().map(|&place| &self.changes[place]);
+        let changed = newest.filter(|change| self.known.may_differ(change.slot, change.tag));
+        let by_device = changed.into_group_map_by(|change| change.device.as_str());
+        if by_device.is_empty() {
+            return Ok(());
+        }
+        let mut starts = HashMap::from_iter(by_device.keys().map(|&id| (id, self.now)));
+        for (device, row) in write.points.iter().filter(|it| it.1.time > self.now - BACKDATING_MAX)
+        {
+            starts.get_mut(device).into_iter().for_each(|start| *start = row.time.min(*start));
+        }
+        let devices = Vec::from_iter(by_device.keys().copied());
+        for (device, old) in devices.iter().zip(timeline::of_each(engine, &devices).await?) {
+            let mut new = old.clone();
+            for Change { key, value, .. } in &by_device[device] {
+                let last = old.past.get(key).and_then(|past| Some(past.last()?.0));
+                let unsettled = last.filter(|last| self.now - last < SETTLING_TIME);
+                let from = unsettled.unwrap_or(old.usual_start(key, starts[device]));
+                new.set(key, value.as_deref(), from);
+            }
+            write.catalog.extend(new.past_changes(&old, device));
+        }
+        Ok(())
+    }
+
+    /// Stages the current tags of `new` in place of `old`, and returns the changes to their past.
+    pub fn replace(
+        &mut self,
+        device: &str,
+        old: &timeline::Timeline,
+        new: &timeline::Timeline,
+    ) -> Vec<CatalogChange> {
+        for key in old.current.keys().merge(new.current.keys()).dedup() {
+            let [old, new] = [old, new].map(|tags| tags.current.get(key).map(String::as_str));
+            if old != new {
+                self.force(device, key, old, new);
+            }
+        }
+        new.past_changes(old, device)
     }
 
     /// Submits `write` together with the changes.

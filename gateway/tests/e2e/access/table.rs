@@ -38,6 +38,7 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("GET /api/v1/devices/{device}/latest", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices/{device}/live", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices/{device}/tags", "", "", ["rsa", "ra"]),
+    ("GET /api/v1/devices/{device}/tags/history", "", "", ["rsa", "ra"]),
     ("POST /api/v1/devices/{device}/commands", "", "1", ["a"; 2]),
     ("GET /api/v1/devices/{device}/commands", "", "", ["rsa", "ra"]),
     ("GET /api/v1/devices", "device={device}", "", ["rsa", "ra"]),
@@ -70,6 +71,7 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("DELETE /api/v1/rejects", "code=no_rule", "", ["a"; 2]),
     ("DELETE /api/v1/rejects/{reject}", "", "", ["a"; 2]),
     ("GET /api/v1/tokens", "", "", ["a"; 2]),
+    ("POST /api/v1/enrollments", "", r#"[{"device":"{device}"}]"#, ["a"; 2]),
     ("POST /api/v1/tokens", "", r#"{"kind":"admin"}"#, ["a"; 2]),
     ("DELETE /api/v1/tokens/{id}", "", "", ["a"; 2]),
 ];

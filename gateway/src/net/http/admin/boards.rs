@@ -18,7 +18,7 @@ use crate::net::http::response::problem::Problem;
 use crate::net::receive::ReceiveBudget;
 use crate::query::{Queries, Selection};
 use crate::store::access::Rights;
-use crate::store::boards::{Board, BoardError, Boards, Panel};
+use crate::store::boards::{Board, BoardError, Boards};
 
 type Reading = State<(Arc<Boards>, Arc<Queries>)>;
 type Name = Result<Path<String>, PathRejection>;

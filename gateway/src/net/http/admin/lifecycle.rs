@@ -38,7 +38,7 @@ pub async fn delete(
     DeviceId(device): DeviceId,
     mut params: Params,
 ) -> Result<Response, Problem> {
-    let range = TimeRange::take(&mut params, ingest.decoder.timezone.as_ref())?;
+    let range = TimeRange::take(&mut params, ingest.decoder().timezone.as_ref())?;
     // A query's default, the last hour, would be a surprise here, and so would everything.
     if !range.is_given {
         return Err(Problem::bad_request(

@@ -1,6 +1,7 @@
 //! The routes that manage the gateway.
 
 pub mod boards;
+pub mod enrollment;
 pub mod lifecycle;
 pub mod losses;
 pub mod rejects;

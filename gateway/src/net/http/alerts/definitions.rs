@@ -22,7 +22,7 @@ use crate::net::http::request::body::read_body;
 use crate::net::http::request::params::{Params, invalid, query_params};
 use crate::net::http::response::problem::Problem;
 use crate::net::receive::ReceiveBudget;
-use crate::query::{Queries, Selection};
+use crate::query::Selection;
 use crate::store::access::Rights;
 use crate::store::alerts::definition::{self, Definition};
 use crate::store::alerts::history::Newest;

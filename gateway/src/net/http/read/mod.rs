@@ -6,6 +6,7 @@ pub mod devices;
 pub mod influxql;
 pub mod live;
 pub mod points;
+pub mod tag_history;
 
 use std::sync::Arc;
 

@@ -150,7 +150,7 @@ impl Devices {
     }
 }
 
-fn bound(
+pub fn bound(
     name: &str,
     text: Option<String>,
     zone: Option<&TimeZone>,

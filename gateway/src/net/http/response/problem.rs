@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::gaps::GapView;
 use crate::base::secret;
-use crate::ingest::Failure;
+use crate::ingest::{EditError, Failure};
 use crate::query::QueryError;
 use crate::store::access::Rights;
 
@@ -107,6 +107,15 @@ impl From<saltline_engine::Error> for Problem {
     }
 }
 
+impl From<EditError> for Problem {
+    fn from(error: EditError) -> Self {
+        match error {
+            EditError::Conflict(detail) => Self::new(StatusCode::CONFLICT, detail),
+            EditError::Engine(error) => error.into(),
+        }
+    }
+}
+
 impl From<tokio::task::JoinError> for Problem {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
@@ -119,7 +128,9 @@ impl From<QueryError> for Problem {
         match error {
             UnknownDevice(_) => Self::new(StatusCode::NOT_FOUND, error),
             TooManyQueries(_) | TooManyAggregates | TooManyReaders => Self::unavailable(error),
-            TooMuchToFill(_) | TooManyValues(_) | Overflow(_) => Self::bad_request(error),
+            TooMuchToFill(_) | TooManyValues(_) | TooManyRetagged | Overflow(_) => {
+                Self::bad_request(error)
+            }
             Lost(ref gaps) => Self {
                 gaps: Some(gaps.iter().map(|gap| GapView::new(gap, None)).collect()),
                 ..Self::new(StatusCode::INTERNAL_SERVER_ERROR, &error)

@@ -112,7 +112,7 @@ pub async fn settings(
 ) -> Result<Json<LineSettings>, Problem> {
     params.finish()?;
     let databases = writes.ingest.databases.prefixes(&caller.rights).await?;
-    Ok(Json(LineSettings { databases, ..writes.ingest.decoder.line.clone() }))
+    Ok(Json(LineSettings { databases, ..writes.ingest.decoder().line.clone() }))
 }
 
 fn request(Lines { db, rp, bucket, precision, device }: Lines) -> Result<Request, Problem> {
