@@ -20,6 +20,12 @@ impl Syncer {
     pub fn new(sync: impl Fn(&File) -> io::Result<()> + Send + Sync + 'static) -> Self {
         Self(Arc::new(sync))
     }
+
+    /// Syncs a segment of an earlier process, which may have been killed between a write and its sync.
+    pub fn sync_path(&self, path: &Path) -> Result<(), Error> {
+        let file = File::options().append(true).open(path);
+        file.and_then(|file| self.0(&file)).map_err(Error::at(path))
+    }
 }
 
 impl Default for Syncer {

@@ -261,6 +261,16 @@ async fn a_write_that_has_failed_does_not_come_back_at_a_restart() {
 }
 
 #[tokio::test]
+async fn a_start_builds_on_no_log_that_it_cannot_sync() {
+    let (local, image) = (Local::with(calm()).await, tempfile::tempdir().unwrap());
+    local.engine.write(noise(0..1, 0..3)).await.unwrap();
+    crate::local::copy(local.folder.path(), image.path());
+    let syncer = Syncer::new(|_| Err(std::io::Error::other("the disk failed")));
+    let error = Embedded::open(&image, Options { syncer, ..calm() }).await.err().unwrap();
+    assert!(error.to_string().contains("the disk failed"), "{error}");
+}
+
+#[tokio::test]
 async fn a_purge_that_fails_is_counted_and_tried_again() {
     let fails = Arc::new(AtomicBool::new(true));
     let (failing, folder) = (fails.clone(), tempfile::tempdir().unwrap());

@@ -142,6 +142,8 @@ fn replay(store: &Store) -> Result<u64, Error> {
         }
         drop(state);
 
+        // Later writes and acknowledgements build on all that is read here.
+        store.options.syncer.sync_path(path)?;
         let mut logged_bytes = 0;
         let replayed = wal::replay(path, |change, bytes| {
             store.apply(change);

@@ -207,7 +207,10 @@ impl Writer {
         if self.store.health.log_fault.lock().replace(error.clone()).is_none() {
             tracing::error!("nothing is acknowledged until the log works again: {error}");
         }
-        self.failed_log = self.log.take().or(self.failed_log.take());
+        if let Some(log) = self.log.take() {
+            // At once, as a process that is killed now would leave them readable but never on the disk.
+            self.failed_log = log.discard_unsynced().is_err().then_some(log);
+        }
         self.failed_at = Instant::now();
     }
 
