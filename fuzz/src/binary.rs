@@ -11,12 +11,13 @@ use saltline_sdk::wire::{self, BatchBuilder, Reading, Receipt, Refusal};
 pub static DEFAULTS: LazyLock<Settings> = LazyLock::new(Settings::default);
 
 /// The version and the nonce.
-const BATCH_HEADER: [u8; 9] = [wire::VERSION; 9];
+const BATCH_HEADER: [u8; 9] = [1; 9];
 
 /// Reads `input` as a whole batch, and as the body inside one, which mutations of a zstd frame seldom reach.
 pub fn batch(input: &[u8]) {
     let wrapped = [&BATCH_HEADER[..], &zstd::bulk::compress(input, 1).unwrap()].concat();
-    for payload in [input, &wrapped] {
+    let with_boot = [&[wire::VERSION; 9], &wrapped[1..]].concat();
+    for payload in [input, &wrapped, &with_boot] {
         saltline::fuzz::message(&DEFAULTS, &wire::batch_topic("c"), payload);
     }
 }

@@ -54,7 +54,7 @@ pub enum Error {
     /// The gateway refuses points for now. They stay in the spool, and the client keeps trying.
     #[error("{points} points are refused for now and stay in the spool; the latest was {latest}")]
     Refused {
-        /// How many are set aside.
+        /// How many of those that were written since the last flush.
         points: u64,
         /// The latest of them, with its cause.
         latest: Box<RefusedPoint>,
@@ -101,7 +101,7 @@ pub enum InvalidPoint {
     TimeOutOfRange,
     /// Its time is before 2000, and the client was not opened for backfill.
     #[error(
-        "the time, {} s after 1970, is before 2000: set the clock, or open the client with `backfill`",
+        "the time, {} s after 1970, is before 2000: set the clock, use `write_now`, or open the client with `backfill`",
         .0.as_nanos() / 1_000_000_000
     )]
     UnsetClock(Timestamp),

@@ -28,6 +28,7 @@
 #![warn(missing_docs)]
 
 mod client;
+mod clock;
 mod error;
 #[cfg(feature = "query")]
 #[doc(hidden)]
@@ -47,7 +48,7 @@ pub mod wire;
 pub use client::{Client, ClientBuilder, Metric, WhenFull};
 pub use error::{Error, InvalidPoint};
 pub use model::{
-    Decimal, InvalidName, NAME_BYTES_MAX, RowKey, RowKeyError, Timestamp, Value, limits,
+    BootId, Decimal, InvalidName, NAME_BYTES_MAX, RowKey, RowKeyError, Timestamp, Value, limits,
 };
 pub use model::{check_device_id, check_metric_name};
 #[cfg(feature = "query")]
@@ -55,7 +56,7 @@ pub use reader::{
     Aggregate, Bucket, Device, Figures, FiguresQuery, Fill, Function, Latest, Point, ReadError,
     Reader, Selection, Series,
 };
-pub use report::{Recovery, RefusedPoint, Stats};
+pub use report::{Recovery, RefusedPoint, Stats, UnsentPoint};
 #[doc(hidden)]
 pub use retry::Backoff;
 #[cfg(feature = "tls")]

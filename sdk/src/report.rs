@@ -3,12 +3,12 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use crate::{Timestamp, Value};
+use crate::{BootId, Timestamp, Value};
 
 /// Where a client's points are, counted since it was opened.
 ///
 /// Every point that it accepted or found in its spool is in exactly one of `queued`, `refused`,
-/// `stored`, `rejected`, `superseded`, `dropped` and `lost`.
+/// `stored`, `rejected`, `superseded`, `discarded`, `dropped` and `lost`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -22,6 +22,8 @@ pub struct Stats {
     pub rejected: u64,
     /// Refused points that were never sent again, because later writes replaced all their values.
     pub superseded: u64,
+    /// Refused points that the program has [discarded](crate::Client::discard_refused).
+    pub discarded: u64,
     /// Points dropped by [`WhenFull::DropOldest`](crate::WhenFull::DropOldest).
     pub dropped: u64,
     /// Points lost to damage in the spool.
@@ -60,14 +62,28 @@ pub struct Recovery {
     pub set_aside: Vec<PathBuf>,
 }
 
+/// A point that waits in the spool.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct UnsentPoint {
+    /// The device's id.
+    pub device: String,
+    /// The point's time. It is before 1970 if its boot never learned the time.
+    pub time: Timestamp,
+    /// The point's names and values.
+    pub metrics: Vec<(String, Value)>,
+}
+
 /// A point that the gateway did not store, and why.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RefusedPoint {
     /// The device's id.
     pub device: String,
-    /// The point's time.
+    /// The point's time. With a `boot`, it counts from that and not from 1970.
     pub time: Timestamp,
+    /// The boot that ended before it had learned the time, if the point is from one.
+    pub boot: Option<BootId>,
     /// The point's names and values.
     pub metrics: Vec<(String, Value)>,
     /// Whether it is invalid for good. If not, the client keeps it and tries again.
@@ -80,7 +96,8 @@ pub struct RefusedPoint {
 
 impl fmt::Display for RefusedPoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, time, code, reason, .. } = self;
-        write!(formatter, "{device:?} at {} ns: {reason} ({code})", time.as_nanos())
+        let Self { device, time, boot, code, reason, .. } = self;
+        let since = if boot.is_some() { " after its boot" } else { "" };
+        write!(formatter, "{device:?} at {} ns{since}: {reason} ({code})", time.as_nanos())
     }
 }

@@ -46,8 +46,9 @@ impl Proxy {
         Ok(proxy)
     }
 
-    pub fn point_at(&self, gateway: Option<SocketAddr>) {
-        self.state.lock().gateway = gateway;
+    /// Returns where it pointed before.
+    pub fn point_at(&self, gateway: Option<SocketAddr>) -> Option<SocketAddr> {
+        std::mem::replace(&mut self.state.lock().gateway, gateway)
     }
 
     /// All that senders have sent to the gateway.

@@ -5,7 +5,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use saltline_sdk::Timestamp;
+use saltline_sdk::wire::Batch;
 use serde_json::Value;
 
 use super::interrupt::is_interrupted;
@@ -14,6 +16,7 @@ use super::messages::Messages;
 use super::plain::RETENTION;
 use super::reader::{Answer, Loss, Reader};
 use super::site::{HostId, Site, USUAL_TIMEOUT};
+use super::stamps;
 use super::stats::Kind;
 use crate::base::http;
 
@@ -101,6 +104,8 @@ impl Site<'_> {
         let answers = answers.collect::<Result<Vec<_>>>()?;
         let extras = self.plain.iter().map(|plain| gateway.points(&plain.extra_device()));
         let extras = extras.collect::<Result<Vec<_>>>()?;
+        let stamped = self.devices.iter().map(|it| gateway.points(&stamps::device(&it.host.name)));
+        let stamped = stamped.collect::<Result<Vec<_>>>()?;
         let rejects = gateway.get("/api/v1/rejects", &[("limit", "10000")])?;
         let recorded = gateway.losses()?;
         let is_flipped = |loss: &&Loss| {
@@ -129,7 +134,31 @@ impl Site<'_> {
         for (sender, answer) in extras.into_iter().enumerate() {
             lost += self.check_extras(sender, answer, &rejects, &recorded)?;
         }
+        let (untimed, may_lack_rejects) =
+            (untimed_batches(&rejects)?, self.may_lack_rejects(&recorded));
+        for (place, (device, answer)) in self.devices.iter_mut().zip(stamped).enumerate() {
+            let name = stamps::device(&device.host.name);
+            let missing = device.stamps.check(&name, &answer.points, &untimed, device.host.boot)?;
+            let is_excused = answer.is_partial || may_lack_rejects || spool == Some(place);
+            ensure!(
+                missing.is_empty() || is_excused,
+                "the synced points {missing:?} of {name} are lost"
+            );
+            lost += missing.len();
+            self.stats.placed += std::mem::take(&mut device.stamps.placed);
+            self.stats.unplaced += std::mem::take(&mut device.stamps.rejected);
+        }
         Ok((lost, recorded))
+    }
+
+    /// Damage among the rejects is met only when that part of them is read, which may be much later.
+    fn may_lack_rejects(&self, recorded: &[Loss]) -> bool {
+        let holds_rejects = |file: &str| {
+            file.starts_with("data/bulk") || (self.has_shared_tree && file == "data/catalog")
+        };
+        recorded.iter().any(Loss::is_of_any_device)
+            || (self.flipped.iter())
+                .any(|flip| holds_rejects(&flip.0) && !self.reports_of(flip).is_empty())
     }
 
     /// Only reported damage to the log or the catalog excuses a fault. New sessions and topics then take over.
@@ -205,13 +234,7 @@ impl Site<'_> {
         let found =
             points.iter().map(|point| point.serial(&device)).collect::<Result<BTreeSet<_>>>()?;
         let lost = self.plain[sender].lost_extras(&found);
-        // Damage among the rejects is met only when that part of it is read, which may be much later.
-        let holds_rejects = |file: &str| {
-            file.starts_with("data/bulk") || (self.has_shared_tree && file == "data/catalog")
-        };
-        let may_lack_rejects = recorded.iter().any(Loss::is_of_any_device)
-            || (self.flipped.iter())
-                .any(|flip| holds_rejects(&flip.0) && !self.reports_of(flip).is_empty());
+        let may_lack_rejects = self.may_lack_rejects(recorded);
         let is_excused = |serial| {
             is_partial || (may_lack_rejects && self.plain[sender].extras[serial].is_reject)
         };
@@ -259,6 +282,13 @@ pub fn compare(ledger: &Ledger, answer: &Answer, recorded: &[Loss]) -> Result<Ve
             ledger.describe(time, &answer.points)
         ),
     }
+}
+
+fn untimed_batches(rejects: &Value) -> Result<Vec<Batch>> {
+    let untimed =
+        http::items(&rejects["rejects"]).filter(|reject| reject["code"] == "unknown_time");
+    let payloads = untimed.map(|reject| reject["payload"].as_str().unwrap_or_default());
+    payloads.map(|payload| Ok(Batch::decode(&BASE64_STANDARD.decode(payload)?)?)).collect()
 }
 
 /// The gateway closes a loss once the retention has passed it, as it soon does one of untimed points.

@@ -1,9 +1,12 @@
-// Preloaded into a program, this moves its wall clock by the seconds in the file CHAOS_CLOCK.
+// Preloaded into a program, this moves its wall clock by the seconds in the file CHAOS_CLOCK, and gives it the boot id
+// in the file CHAOS_BOOT.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,4 +30,14 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     time->tv_sec += *offset;
   }
   return status;
+}
+
+int open64(const char *path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  int has_mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+  mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  int is_boot = strcmp(path, "/proc/sys/kernel/random/boot_id") == 0;
+  return openat64(AT_FDCWD, is_boot ? getenv("CHAOS_BOOT") : path, flags, mode);
 }

@@ -1,4 +1,4 @@
-//! A machine as its program sees it: a disk and a wall clock, which the harness controls.
+//! A machine as its program sees it: a disk, a wall clock and a boot id, which the harness controls.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -16,6 +16,8 @@ pub struct Host {
     pub process: Option<Process>,
     pub disk: Disk,
     pub name: String,
+    /// Counts its power cuts.
+    pub boot: u32,
     /// On the real disk.
     folder: PathBuf,
     clock: File,
@@ -39,6 +41,7 @@ impl Host {
             clock: File::create(folder.join("clock"))?,
             clock_library: clock_library.into(),
             folder,
+            boot: 0,
             starts: 0,
         };
         host.set_clock(0).map(|()| host)
@@ -57,8 +60,10 @@ impl Host {
         self.kill();
         self.starts += 1;
         remove_variables(command, "SALTLINE_");
+        std::fs::write(self.folder.join("boot"), format!("{} {}", self.name, self.boot))?;
         command
             .env("LD_PRELOAD", &self.clock_library)
+            .env("CHAOS_BOOT", self.folder.join("boot"))
             .env("CHAOS_CLOCK", self.folder.join("clock"));
         let log = self.folder.join(format!("start-{:03}.log", self.starts));
         let process = self.disk.start_user(|| {

@@ -103,7 +103,24 @@ impl Site<'_> {
             return Ok(());
         }
         let mut random = self.random.fork();
-        self.host(at).disk.cut_power(kind == Kind::PowerCutTearing, &mut random)
+        self.host(at).boot += 1;
+        self.host(at).disk.cut_power(kind == Kind::PowerCutTearing, &mut random)?;
+        match at {
+            HostId::Device(device) if self.clock_error == 0 && random.bool() => {
+                self.boot_offline(device)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A run of a device's program that reaches no gateway. Its boot may end with it, and so never learn the time.
+    fn boot_offline(&mut self, device: usize) -> Result<()> {
+        let (at, gateway) = (HostId::Device(device), self.proxy.point_at(None));
+        self.start(at).and_then(|()| self.devices[device].stamp())?;
+        self.kill(at);
+        self.proxy.point_at(gateway);
+        self.host(at).boot += u32::from(self.random.bool());
+        Ok(())
     }
 
     fn choose_failpoint(&mut self, at: HostId, effect: Effect) -> Failpoint {

@@ -16,6 +16,7 @@ mod operations;
 mod plain;
 mod reader;
 mod site;
+mod stamps;
 mod stats;
 
 use std::sync::atomic::{AtomicU64, Ordering};

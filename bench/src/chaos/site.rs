@@ -207,7 +207,7 @@ impl<'a> Site<'a> {
                 senders.push(scope.spawn(move || repeat(&mut || plain.step(route))));
             }
             for device in devices {
-                senders.push(scope.spawn(move || repeat(&mut || device.step(timeout))));
+                senders.push(scope.spawn(move || repeat(&mut || device.step(route))));
             }
             let outcome = meanwhile(&disk, &self.proxy, &|is_due| {
                 while !is_due() && !senders.iter().all(|sender| sender.is_finished()) {

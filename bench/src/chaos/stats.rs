@@ -38,6 +38,9 @@ pub struct Stats {
     pub checks: u64,
     pub points: u64,
     pub extras: u64,
+    /// Points of `write_now` that got their times, and those whose boots ended too soon.
+    pub placed: u64,
+    pub unplaced: u64,
     pub deletes: u64,
     pub queued: u64,
     pub exactly_once: u64,
@@ -78,6 +81,8 @@ impl Stats {
         self.checks += other.checks;
         self.points += other.points;
         self.extras += other.extras;
+        self.placed += other.placed;
+        self.unplaced += other.unplaced;
         self.deletes += other.deletes;
         self.queued += other.queued;
         self.exactly_once += other.exactly_once;
@@ -120,7 +125,8 @@ impl fmt::Display for Stats {
                 write!(formatter, "{count:11}")?;
             }
         }
-        let Self { checks, points, extras, deletes, erased_while_ahead, .. } = self;
+        let Self { checks, points, placed, unplaced, extras, deletes, erased_while_ahead, .. } =
+            self;
         let Self { flips_reported, flips_with_loss, lost_to_flips, losses_accepted, .. } = self;
         let Self { queued, exactly_once, retained, commands, flips_among_messages, .. } = self;
         write!(
@@ -128,6 +134,7 @@ impl fmt::Display for Stats {
             "
 {} faults, and {checks} comparisons with the ledgers
 acknowledged: {points} timed points, {extras} untimed or rejected, {deletes} deletes
+stamped with an uptime: {placed} points at their true times, and {unplaced} kept as rejects
 acknowledged as a broker: {queued} messages for two sessions, {exactly_once} of them at QoS 2; {retained} retained; {commands} commands
 retention erased {erased_while_ahead} times while the clock was ahead
 {flips_reported} flipped bits were reported; {flips_with_loss} of them cost data, {lost_to_flips} writes in all

@@ -1,6 +1,6 @@
 //! `saltline rejects`.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use itertools::Itertools;
 use saltline_sdk::http::{Method, Params};
 use serde_json::{Value, json};
@@ -35,6 +35,14 @@ pub struct Args {
 enum Command {
     /// Run the kept messages through today's rules. No stored value is overwritten
     Replay,
+    /// Store the points of a device's boot that never learned the time
+    Place {
+        /// The boot's id, from the reason of its rejects
+        boot: String,
+        /// When the boot began, such as 2025-03-14T09:00:00Z
+        #[arg(long, value_name = "TIME")]
+        started: String,
+    },
     /// Remove rejects from the log for good. What was stored of their messages stays
     Dismiss(Dismiss),
 }
@@ -55,17 +63,23 @@ struct Dismiss {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     match &args.command {
-        Some(Command::Replay) => replay(args),
+        Some(Command::Replay) => replay(args, &Params::default()).map(drop),
+        Some(Command::Place { boot, started }) => {
+            let params = Params::default().with("boot", [format!("{boot}@{started}")]);
+            ensure!(replay(args, &params)? > 0, "no reject is from that boot");
+            Ok(())
+        }
         Some(Command::Dismiss(which)) => dismiss(args, which),
         None => list(args),
     }
 }
 
-fn replay(args: &Args) -> anyhow::Result<()> {
+/// Returns how many rejects it examined.
+fn replay(args: &Args, params: &Params) -> anyhow::Result<u64> {
     let client = args.connection.client()?;
-    let counts: Value =
-        client.request(Method::POST, &["rejects", "replay"], &Params::default()).json()?;
-    print_counts(args.format, REPLAY_COLUMNS, counts)
+    let counts: Value = client.request(Method::POST, &["rejects", "replay"], params).json()?;
+    let examined = counts["examined"].as_u64().unwrap_or_default();
+    print_counts(args.format, REPLAY_COLUMNS, counts).map(|()| examined)
 }
 
 fn dismiss(args: &Args, Dismiss { ids, code, all }: &Dismiss) -> anyhow::Result<()> {

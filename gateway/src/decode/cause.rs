@@ -25,6 +25,8 @@ pub enum Code {
     InvalidTime,
     /// A local time that needs a zone, or that its zone's clocks showed twice.
     AmbiguousTime,
+    /// An uptime, of a boot that ended before it had learned the time.
+    UnknownTime,
     TimeTooOld,
     TimeInFuture,
     Expired,
@@ -56,6 +58,7 @@ impl Code {
             Self::InvalidValue => "invalid_value",
             Self::InvalidTime => "invalid_time",
             Self::AmbiguousTime => "ambiguous_time",
+            Self::UnknownTime => "unknown_time",
             Self::TimeTooOld => "time_too_old",
             Self::TimeInFuture => "time_in_future",
             Self::Expired | Self::SeemsExpired => "expired",

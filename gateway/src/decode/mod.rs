@@ -51,8 +51,8 @@ pub struct Decoder {
 pub enum Route<'a> {
     /// The name of a rule.
     Rule(&'a str),
-    /// An SDK batch, with the topic and payload of its receipt.
-    Batch(String, Vec<u8>),
+    /// An SDK batch, with its receipt and the topic for that.
+    Batch(String, wire::Receipt),
     /// A Sparkplug message, and about how many bytes it took to read.
     Sparkplug(usize),
     None,
@@ -71,7 +71,7 @@ impl Decoder {
         // No rule can take these: a device would wait for its receipt for ever.
         if let Some(client) = wire::batch_topic_client(topic) {
             let receipt = wire::Receipt::new(payload, sdk_batch::decode(payload, sink));
-            return Route::Batch(wire::receipt_topic(client), receipt.encode());
+            return Route::Batch(wire::receipt_topic(client), receipt);
         }
         if topic.starts_with(wire::RECEIPT_TOPIC_PREFIX) {
             return Route::Rule("SDK receipts");

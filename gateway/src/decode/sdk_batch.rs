@@ -1,6 +1,7 @@
 //! Batches from the SDK.
 
 use saltline_engine::{Cell, Cells, Shape};
+use saltline_sdk::BootId;
 use saltline_sdk::limits::TEXT_BYTES_MAX;
 use saltline_sdk::wire::{Batch, Point, Refusal, WireError};
 
@@ -31,14 +32,22 @@ pub fn decode(payload: &[u8], sink: &mut dyn PointSink) -> Vec<Refusal> {
             return refusals;
         }
     };
-    sink.set_backfill(batch.backfill());
+    sink.set_backfill(batch.timing().backfill);
+    let start = batch
+        .timing()
+        .boot
+        .map(|boot| sink.boot_start(boot).ok_or_else(|| unknown_time(boot, &batch)));
+    let time_of = |point: &Point<'_>| match point.time.as_uptime().zip(start.as_ref()) {
+        Some((uptime, start)) => start.clone().map(|start| start.saturating_add(uptime)),
+        None => Ok(point.time.as_nanos()),
+    };
     let shapes: Vec<_> = batch.shapes().iter().map(Shape::new).collect();
     let (mut refusals, mut cells, mut index) = (Vec::new(), Cells::default(), 0);
     batch.for_each_point(|point| {
         let admitted =
             shapes[point.shape].as_ref().map_err(|error| error.clone().into()).and_then(|shape| {
                 fill(&mut cells, &point, shape)?;
-                let (device, time) = (point.device, PointTime::At(point.time.as_nanos()));
+                let (device, time) = (point.device, PointTime::At(time_of(&point)?));
                 sink.point(sink::Point {
                     device,
                     time,
@@ -54,6 +63,22 @@ pub fn decode(payload: &[u8], sink: &mut dyn PointSink) -> Vec<Refusal> {
         index += 1;
     });
     refusals
+}
+
+#[cold]
+fn unknown_time(boot: BootId, batch: &Batch) -> Cause {
+    let (mut first, mut last) = (i64::MAX, 0);
+    batch.for_each_point(|point| {
+        if let Some(uptime) = point.time.as_uptime() {
+            (first, last) = (first.min(uptime), last.max(uptime));
+        }
+    });
+    let [first, last] = [first, last].map(|nanos| nanos as f64 / 1e9);
+    let reason = format!(
+        "boot {boot} ended before it knew the time, and these points are from {first:.3} s to {last:.3} s after its start; \
+         `saltline rejects place {boot} --started TIME` stores them"
+    );
+    Cause::new(Code::UnknownTime, reason)
 }
 
 #[inline]

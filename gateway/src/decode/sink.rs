@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, LazyLock};
 
 use saltline_engine::{Cells, Shape};
+use saltline_sdk::BootId;
 
 use super::births::{Header, Known};
 use super::cause::Cause;
@@ -19,6 +20,11 @@ pub trait PointSink {
     fn is_backfill(&self) -> bool;
 
     fn set_backfill(&mut self, backfill: bool);
+
+    /// When a device's boot began, if someone has said so.
+    fn boot_start(&self, _: BootId) -> Option<i64> {
+        None
+    }
 
     /// The caller hands an error on to [`fail_point`](Self::fail_point), or keeps it itself.
     fn point(&mut self, point: Point<'_>) -> Result<(), Cause>;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use saltline_engine::Error;
+use saltline_sdk::BootId;
 
 use crate::base::time;
 use crate::decode::{Code, line, sparkplug};
@@ -19,11 +20,18 @@ pub struct Decoded<'a> {
     pub outcome: Outcome,
 }
 
+/// What a message is read with, beyond its own bytes.
+#[derive(Clone, Default)]
+pub struct Evidence {
+    pub hours: Option<Arc<RepeatedHours>>,
+    pub boot_start: Option<(BootId, i64)>,
+}
+
 /// `None` if the reject does not hold a whole message.
 pub async fn decode_again<'a>(
     ingest: &'a Ingest,
     reject: &Reject,
-    hours: Option<Arc<RepeatedHours>>,
+    Evidence { hours, boot_start }: Evidence,
 ) -> Result<Option<Decoded<'a>>, Error> {
     let (Reject { topic, payload, .. }, decoder) = (reject, &ingest.decoder());
     let decoder = &**decoder;
@@ -37,6 +45,7 @@ pub async fn decode_again<'a>(
     let rights = reject.rights.as_ref().unwrap_or(Rights::ALL);
     let context = MessageContext {
         known: known.as_ref(),
+        boot_start,
         rights,
         is_granted: matches!(reject.origin, Origin::Mqtt) && rights.is_granted(topic),
         backfill: reject.backfill,
@@ -66,7 +75,8 @@ pub async fn kept_repeated_hours(ingest: &Ingest) -> Result<Option<Arc<RepeatedH
         let mut pages = ingest.rejects.pages(Some(code.as_str()));
         while let Some(rejects) = pages.try_next().await? {
             for reject in &rejects {
-                if let Some(mut decoded) = decode_again(ingest, reject, None).await? {
+                if let Some(mut decoded) = decode_again(ingest, reject, Evidence::default()).await?
+                {
                     times.append(&mut decoded.draft.clocks.unplaced);
                 }
                 tokio::task::coop::consume_budget().await;

@@ -54,6 +54,7 @@ mod replay;
 mod retention_rules;
 mod sdk;
 mod sdk_kill;
+mod sdk_restart;
 mod sdk_slow_link;
 mod silence;
 mod sparkplug;

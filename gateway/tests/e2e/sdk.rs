@@ -121,6 +121,54 @@ fn values_of_every_type_come_back_exactly() {
     assert!(matches!(reader.latest_blocking(device), Err(ReadError::Connection(_))));
 }
 
+/// The SDKs of the other languages are given the same in `sdk/tests`.
+#[test]
+fn the_shared_cases_are_stored_as_they_say() {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        device: String,
+        nanos: i64,
+        write: Vec<[String; 3]>,
+        stored: BTreeMap<String, serde_json::Value>,
+    }
+    let cases: Vec<Case> =
+        serde_json::from_str(include_str!("../../../sdk/tests/cases.json")).unwrap();
+    let (gateway, mut expected) =
+        (Gateway::start(), BTreeMap::<_, BTreeMap<_, BTreeMap<_, _>>>::new());
+    let client = builder(&gateway).open_in_memory().unwrap();
+    for Case { device, nanos, write, stored } in cases {
+        let metrics = write.iter().map(|[name, kind, text]| match &**kind {
+            "f64" => (name, Value::from(text.parse::<f64>().unwrap())),
+            "f32" => (name, text.parse::<f32>().unwrap().into()),
+            "i64" => (name, text.parse::<i64>().unwrap().into()),
+            "u64" => (name, text.parse::<u64>().unwrap().into()),
+            "bool" => (name, (text == "true").into()),
+            _ => (name, text.into()),
+        });
+        client.write_point(&device, Timestamp::from_nanos(nanos), metrics).unwrap();
+        for (name, value) in stored {
+            let value = match value.as_str() {
+                Some(text) => Value::from(text),
+                None => (value.as_i64().map(Value::from).or(value.as_u64().map(Value::from)))
+                    .or(value.as_bool().map(Value::from))
+                    .unwrap_or(value.as_f64().into()),
+            };
+            expected
+                .entry(device.clone())
+                .or_default()
+                .entry(nanos)
+                .or_default()
+                .insert(name, value);
+        }
+    }
+    client.flush_blocking(TIMEOUT).unwrap();
+    for (device, points) in expected {
+        let found =
+            stored(&gateway, &device).into_iter().map(|it| (it.time.as_nanos(), it.metrics));
+        assert_eq!(BTreeMap::from_iter(found), points);
+    }
+}
+
 #[test]
 fn many_threads_share_one_client_and_wait_for_room_in_a_small_spool() {
     let gateway = Gateway::start();
@@ -188,19 +236,20 @@ fn a_refused_point_reaches_flush_blocks_nothing_and_is_stored_once_allowed() {
         .open(&spool)
         .unwrap();
     client.write_point("ahead", tomorrow, [("kept", 1), ("corrected", 1)]).unwrap();
-    for numbers in [0..10, 10..20] {
-        write_noise(&client, "a", numbers.clone());
-        let Err(Error::Refused { points: 1, latest }) = client.flush_blocking(TIMEOUT) else {
-            panic!("{client:?}")
-        };
-        assert_eq!(
-            (&*latest.device, latest.time, &*latest.code),
-            ("ahead", tomorrow, "time_in_future")
-        );
-        assert_noise(&gateway, "a", 0..numbers.end);
-    }
+    write_noise(&client, "a", 0..10);
+    let Err(Error::Refused { points: 1, latest }) = client.flush_blocking(TIMEOUT) else {
+        panic!("{client:?}")
+    };
+    assert_eq!(
+        (&*latest.device, latest.time, &*latest.code),
+        ("ahead", tomorrow, "time_in_future")
+    );
+    write_noise(&client, "a", 10..20);
+    client.flush_blocking(TIMEOUT).unwrap();
+    assert_noise(&gateway, "a", 0..20);
+    assert!(client.stats().retried > 0 && gateway.rejects().len() == 1);
     client.write_point("ahead", tomorrow, [("corrected", 2)]).unwrap();
-    assert!(matches!(client.flush_blocking(TIMEOUT), Err(Error::Refused { points: 2, .. })));
+    assert!(matches!(client.flush_blocking(TIMEOUT), Err(Error::Refused { points: 1, .. })));
     drop(client);
     assert_eq!(reports.iter().map(|point| point.metrics.len()).collect::<Vec<_>>(), [2, 1]);
 
@@ -213,6 +262,27 @@ fn a_refused_point_reaches_flush_blocks_nothing_and_is_stored_once_allowed() {
         stored(&gateway, "ahead"),
         [point(tomorrow, metrics! { "kept" => 1, "corrected" => 2 })]
     );
+}
+
+#[test]
+fn refused_points_fail_no_later_flush_and_can_be_listed_and_discarded() {
+    let mut gateway = Gateway::start();
+    let (spool, far) = (gateway.folder.path().join("spool"), Timestamp::from_secs(4_000_000_000));
+    let client = builder(&gateway).open(&spool).unwrap();
+    ["a", "b"].into_iter().for_each(|device| client.write_point(device, far, [("n", 1)]).unwrap());
+    assert!(matches!(client.flush_blocking(TIMEOUT), Err(Error::Refused { points: 2, .. })));
+    drop(client);
+
+    gateway.stop();
+    let client = builder(&gateway).open(&spool).unwrap();
+    client.flush_blocking(TIMEOUT).unwrap();
+    let listed = client.refused_points(1).unwrap();
+    assert_eq!((listed.len(), &*listed[0].device, listed[0].time), (1, "a", far));
+    assert_eq!(client.discard_refused(|point| point.device == "a").unwrap(), 1);
+    assert_eq!((client.stats().refused, client.stats().discarded), (1, 1));
+    drop(client);
+    let left = builder(&gateway).open(&spool).unwrap().refused_points(9).unwrap();
+    assert_eq!(Vec::from_iter(left.iter().map(|point| &*point.device)), ["b"]);
 }
 
 #[test]

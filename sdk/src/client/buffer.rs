@@ -9,7 +9,7 @@ use super::point::Staged;
 use super::waiter::{Goal, Reply, Request};
 use crate::uplink::{BatchLimits, OnRefusal, Sender};
 use crate::wire::{BatchBuilder, Reading};
-use crate::{Error, Stats, Timestamp};
+use crate::{Error, Stats, Timestamp, clock};
 
 /// A program that outruns its disk by this many batches waits for it.
 pub(super) const SEALED_MAX: usize = 8;
@@ -27,6 +27,9 @@ pub enum WhenFull {
     /// Accept the point and drop the oldest ones. They are counted in [`Stats::dropped`].
     DropOldest,
 }
+
+/// Work for the client's thread. What it returns is called once the counters are up to date.
+pub(super) type Task = Box<dyn FnOnce(&mut Sender) -> Box<dyn FnOnce()> + Send>;
 
 #[derive(Clone)]
 pub(super) struct Settings {
@@ -62,6 +65,8 @@ struct State {
     failure: Option<Error>,
     stats: Stats,
     requests: Vec<Request>,
+    tasks: Vec<Task>,
+    last_uptime: i64,
     has_work: bool,
     is_closing: bool,
 }
@@ -80,7 +85,21 @@ impl WriteBuffer {
         Self { settings, state: Mutex::new(state), work: Condvar::new(), room: Condvar::new() }
     }
 
-    pub(super) fn write(&self, device: &str, time: Timestamp, point: &Staged) -> Result<(), Error> {
+    /// Whether a write now would have to wait for the disk, or for room.
+    pub(super) fn would_wait(&self) -> bool {
+        let state = self.state.lock();
+        state.sealed.len() >= SEALED_MAX || self.is_full(&state)
+    }
+
+    /// Without a `time`, the point is stamped with the uptime.
+    pub(super) fn write(
+        &self,
+        device: &str,
+        time: Option<Timestamp>,
+        point: &Staged,
+    ) -> Result<(), Error> {
+        // Before any wait, as it is the time of the reading.
+        let uptime = time.map_or_else(clock::uptime, |_| 0);
         let mut state = self.state.lock();
         let mut give_up_at = None;
         loop {
@@ -101,6 +120,12 @@ impl WriteBuffer {
                 break;
             }
         }
+        let time = time.unwrap_or_else(|| {
+            // Rising, and far enough apart that no correction for drift makes two into one.
+            state.last_uptime = uptime.max(state.last_uptime + 2);
+            state.open.set_boot(Some(clock::boot()));
+            Timestamp::from_uptime(state.last_uptime)
+        });
         state.open.push_keyed(device, time, &point.key, point.values.iter().map(Reading::from));
         state.written += 1;
         if self.settings.batch.is_full(&state.open) {
@@ -122,6 +147,19 @@ impl WriteBuffer {
         }
     }
 
+    /// Likewise.
+    pub(super) fn add_task(&self, task: Task) {
+        let mut state = self.state.lock();
+        if !state.is_closing {
+            state.tasks.push(task);
+            self.wake_worker(&mut state);
+        }
+    }
+
+    pub(super) fn take_tasks(&self) -> Vec<Task> {
+        std::mem::take(&mut self.state.lock().tasks)
+    }
+
     pub(super) fn stats(&self) -> Stats {
         let state = self.state.lock();
         Stats { queued: state.stats.queued + state.written - state.spooled, ..state.stats.clone() }
@@ -136,6 +174,7 @@ impl WriteBuffer {
         let mut state = self.state.lock();
         (state.is_closing, state.failure) = (true, Some(Error::Stopped));
         state.requests.clear();
+        state.tasks.clear();
         self.wake_worker(&mut state);
         self.room.notify_all();
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,9 +12,10 @@ use super::Client;
 use super::buffer::{Settings, WAIT_MAX, WhenFull};
 use super::connector::Connector;
 use super::worker::Worker;
+use crate::clock::{SYNCED_FILE, SystemClock};
 use crate::retry::random_seed;
 use crate::spool::Spool;
-use crate::uplink::{Address, BatchLimits, Inbox, Login, OnCommand};
+use crate::uplink::{Address, BatchLimits, Inbox, Login, OnCommand, Timekeeper};
 use crate::{Command, Error, Recovery, RefusedPoint, check_device_id, wire};
 
 const BATCH_BYTES_MAX: usize = 256 << 10;
@@ -44,6 +45,8 @@ pub struct ClientBuilder {
     allow_plaintext: bool,
     /// By device.
     on_command: BTreeMap<String, OnCommand>,
+    time_tolerance: Duration,
+    clock_synced_file: PathBuf,
     pub(super) syncer: Syncer,
     settings: Settings,
 }
@@ -65,6 +68,8 @@ impl Client {
             login: Login::default(),
             allow_plaintext: false,
             on_command: BTreeMap::new(),
+            time_tolerance: Duration::from_secs(1),
+            clock_synced_file: SYNCED_FILE.into(),
             syncer: Syncer::default(),
             settings: Settings {
                 backfill: false,
@@ -115,6 +120,19 @@ impl ClientBuilder {
     /// Allows times before 2000, which are otherwise taken for an unset clock.
     pub fn backfill(mut self, backfill: bool) -> Self {
         self.settings.backfill = backfill;
+        self
+    }
+
+    /// How far the times of [`write_now`](Client::write_now) may be off: one second by default. A link whose round
+    /// trips take longer than one and a half times this never tells the time.
+    pub fn time_tolerance(mut self, tolerance: Duration) -> Self {
+        self.time_tolerance = tolerance.min(WAIT_MAX);
+        self
+    }
+
+    /// The system clock counts as right for an hour after this file was touched. The default is systemd-timesyncd's.
+    pub fn clock_synced_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.clock_synced_file = path.into();
         self
     }
 
@@ -218,6 +236,7 @@ impl ClientBuilder {
             self.on_command.keys().all(is_device),
             "on_command needs a device id without + or #",
         )?;
+        require(!self.time_tolerance.is_zero(), "time_tolerance must be above zero")?;
         require((1..=wire::POINTS_MAX).contains(&points), "batch_points must be 1 to 16384")?;
         require((1..=BATCH_BYTES_MAX).contains(&bytes), "batch_bytes must be 1 to 262144")?;
         require(
@@ -247,8 +266,11 @@ impl ClientBuilder {
             .then(|| Inbox::start(self.on_command, Arc::clone(&panics)));
         let inbox = inbox.transpose().map_err(|_| Error::Stopped)?;
         let login = Login { client_id: client_id.clone(), inbox, ..login };
-        let connector = Connector::new(addresses, login);
-        Client::start(Worker::new(settings, spool, connector), client_id, recovery, panics)
+        let connector = Connector::new(addresses, login, spool.last_client.id());
+        let clock = Box::new(SystemClock { synced_file: self.clock_synced_file });
+        let timekeeper = Timekeeper::new(clock, self.time_tolerance, random_seed());
+        let worker = Worker::new(settings, spool, connector, timekeeper);
+        Client::start(worker, client_id, recovery, panics)
     }
 }
 

@@ -15,13 +15,17 @@ pub(super) struct Connector {
     current: usize,
     login: Login,
     link: Option<Link>,
+    /// The id of the spool's last client. A first connection under it has the server close any that is left, whose old
+    /// values could otherwise land on their corrections. Only that one uses it, since cloned disks share it.
+    predecessor: Option<String>,
     connect_at: Instant,
     backoff: Backoff,
 }
 
 impl Connector {
-    pub(super) fn new(addresses: Vec<Address>, login: Login) -> Self {
+    pub(super) fn new(addresses: Vec<Address>, login: Login, last_client: Option<&str>) -> Self {
         Self {
+            predecessor: last_client.filter(|id| *id != login.client_id).map(String::from),
             addresses,
             current: 0,
             login,
@@ -42,6 +46,7 @@ impl Connector {
         if let Err(cause) = self.exchange(now, sender, buffer) {
             sender.obstacle = Some(format!("{}: {cause}", self.addresses[self.current]));
             sender.handle_disconnect();
+            self.predecessor.take_if(|_| cause.is_denial());
             self.link = None;
             self.current = (self.current + 1) % self.addresses.len();
             self.connect_at = now + self.backoff.next_wait();
@@ -50,6 +55,13 @@ impl Connector {
 
     pub(super) fn deadline(&self, now: Instant, sender: &Sender) -> Option<Instant> {
         (self.link.is_none() && self.is_needed(now, sender)).then_some(self.connect_at)
+    }
+
+    /// Spares the next client its first connection, if this one leaves none that could matter.
+    pub(super) fn close(&self, sender: &mut Sender) {
+        if self.predecessor.is_none() && sender.is_settled() {
+            sender.spool.last_client.set(None);
+        }
     }
 
     fn is_needed(&self, now: Instant, sender: &Sender) -> bool {
@@ -64,7 +76,11 @@ impl Connector {
     ) -> Result<(), LinkError> {
         while let Some(event) = self.link.as_ref().and_then(Link::poll_event) {
             match event {
+                Event::Ready { .. } if self.predecessor.is_some() => {
+                    (self.predecessor, self.link) = (None, None);
+                }
                 Event::Ready { payload_bytes_max } => {
+                    sender.spool.last_client.set(Some(&self.login.client_id));
                     sender.obstacle = None;
                     sender.handle_connect(payload_bytes_max);
                 }
@@ -87,7 +103,11 @@ impl Connector {
             }
         } else if self.connect_at <= now && self.is_needed(now, sender) {
             let (address, buffer) = (&self.addresses[self.current], Arc::clone(buffer));
-            self.link = Some(Link::open(address, &self.login, move || buffer.wake())?);
+            let login = match self.predecessor.clone() {
+                Some(client_id) => &Login { client_id, inbox: None, ..self.login.clone() },
+                None => &self.login,
+            };
+            self.link = Some(Link::open(address, login, move || buffer.wake())?);
         }
         Ok(())
     }

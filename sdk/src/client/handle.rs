@@ -1,6 +1,7 @@
 //! What a program holds of a client.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -10,7 +11,8 @@ use super::buffer::{WAIT_MAX, WriteBuffer};
 use super::point::{self, Metric, Staged};
 use super::waiter::Goal;
 use super::worker::Worker;
-use crate::{Error, Recovery, Stats, Timestamp};
+use crate::uplink::Sender;
+use crate::{Error, Recovery, Stats, Timestamp, UnsentPoint};
 
 /// Writes points to a gateway, through a spool that holds them until they are stored.
 ///
@@ -54,22 +56,37 @@ impl Client {
         time: impl Into<Timestamp>,
         metrics: impl IntoIterator<Item: Metric>,
     ) -> Result<(), Error> {
-        let (buffer, device, time) = (&self.0.buffer, device_id.as_ref(), time.into());
-        point::check_identity(device, time, buffer.settings.backfill)?;
-        Staged::with(|point| {
-            point.fill(metrics)?;
-            if point.values.is_empty() { Ok(()) } else { buffer.write(device, time, point) }
-        })
+        self.write(device_id.as_ref(), Some(time.into()), metrics)
     }
 
-    /// Sends everything now, and returns `Ok` only once the gateway has stored all that was written
-    /// before the call. Dropping the future cancels nothing but the wait.
+    /// Queues a point for this moment, and gives it the right time even if the system clock is wrong.
+    ///
+    /// The point is stamped with the time since the boot. It gets its real time, and is sent, once that is known from
+    /// the gateway or from a synchronised system clock. If the boot ends before, the gateway keeps it as a reject.
     ///
     /// # Errors
     ///
-    /// [`Error::Timeout`], [`Error::Refused`] and [`Error::Disk`] mean that the client still has the
-    /// points and keeps trying. [`Error::Rejected`] and [`Error::Lost`] are final, and later flushes
-    /// do not repeat them.
+    /// As for [`write_point`](Self::write_point).
+    pub fn write_now(
+        &self,
+        device_id: impl AsRef<str>,
+        metrics: impl IntoIterator<Item: Metric>,
+    ) -> Result<(), Error> {
+        self.write(device_id.as_ref(), None, metrics)
+    }
+
+    /// Whether a write now would wait, for the disk or for room in the spool.
+    pub fn would_wait(&self) -> bool {
+        self.0.buffer.would_wait()
+    }
+
+    /// Sends everything now, and returns `Ok` only once the gateway has stored all that was written
+    /// since the last flush. Dropping the future cancels nothing but the wait.
+    ///
+    /// # Errors
+    ///
+    /// After [`Error::Timeout`] and [`Error::Disk`] the client still has the points, and the next flush
+    /// covers them too. [`Error::Refused`], [`Error::Rejected`] and [`Error::Lost`] are reported once.
     pub async fn flush(&self, timeout: Duration) -> Result<(), Error> {
         self.ask(stored_within(timeout)).await
     }
@@ -88,6 +105,24 @@ impl Client {
     /// [`sync`](Self::sync), for programs that are not async.
     pub fn sync_blocking(&self) -> Result<(), Error> {
         self.ask_blocking(Goal::Synced)
+    }
+
+    /// Up to `limit` of the points that the gateway refuses for now. It reads them from the spool, and so blocks.
+    pub fn refused_points(&self, limit: usize) -> Result<Vec<UnsentPoint>, Error> {
+        self.with_sender(move |sender| sender.spool.refused.list(limit))
+    }
+
+    /// Gives up on the refused points for which `is_chosen` holds, and returns how many. It blocks for the disk.
+    ///
+    /// `is_chosen` runs on the client's own thread, and must not call the client.
+    pub fn discard_refused(
+        &self,
+        mut is_chosen: impl FnMut(&UnsentPoint) -> bool + Send + 'static,
+    ) -> Result<u64, Error> {
+        // A panic in the program's code must not stop the sending of its data.
+        let is_chosen =
+            move |point: &_| catch_unwind(AssertUnwindSafe(|| is_chosen(point))).unwrap_or(false);
+        self.with_sender(|sender| sender.discard_refused(is_chosen))
     }
 
     /// The counters, as they are now.
@@ -116,6 +151,33 @@ impl Client {
         let thread = thread::Builder::new().name("saltline-spool".into()).spawn(|| worker.run());
         let worker = Some(thread.map_err(|_| Error::Stopped)?);
         Ok(Self(Arc::new(Running { buffer, worker, id, recovery, command_panics })))
+    }
+
+    #[inline]
+    fn write(
+        &self,
+        device: &str,
+        time: Option<Timestamp>,
+        metrics: impl IntoIterator<Item: Metric>,
+    ) -> Result<(), Error> {
+        let buffer = &self.0.buffer;
+        point::check_identity(device, time, buffer.settings.backfill)?;
+        Staged::with(|point| {
+            point.fill(metrics)?;
+            if point.values.is_empty() { Ok(()) } else { buffer.write(device, time, point) }
+        })
+    }
+
+    fn with_sender<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Sender) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (reply, answer) = mpsc::sync_channel(1);
+        self.0.buffer.add_task(Box::new(|sender| {
+            let outcome = work(sender);
+            Box::new(move || drop(reply.send(outcome)))
+        }));
+        answer.recv().unwrap_or(Err(Error::Stopped))
     }
 
     async fn ask(&self, goal: Goal) -> Result<(), Error> {

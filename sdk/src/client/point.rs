@@ -120,10 +120,11 @@ impl Staged {
 
 pub(super) fn check_identity(
     device: &str,
-    time: Timestamp,
+    time: Option<Timestamp>,
     backfill: bool,
 ) -> Result<(), InvalidPoint> {
     check_device_id(device).map_err(InvalidPoint::DeviceId)?;
+    let Some(time) = time else { return Ok(()) };
     if !time.is_storable() {
         Err(InvalidPoint::TimeOutOfRange)
     } else if time < Timestamp::EARLIEST_PLAUSIBLE && !backfill {

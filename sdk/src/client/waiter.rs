@@ -38,6 +38,8 @@ struct Waiter {
 struct Reported {
     rejected: u64,
     lost: u64,
+    /// How many times refused points were.
+    refused: u64,
 }
 
 impl Waiters {
@@ -55,7 +57,7 @@ impl Waiters {
     }
 
     /// Answers those whose outcome is known. `failure` is why the spool takes no points.
-    pub(super) fn answer(&mut self, now: Instant, sender: &Sender, failure: Option<&Error>) {
+    pub(super) fn answer(&mut self, now: Instant, sender: &mut Sender, failure: Option<&Error>) {
         for waiter in std::mem::take(&mut self.waiting) {
             let outcome = match waiter.request.goal {
                 _ if sender.spool.end() < waiter.request.end && failure.is_some() => {
@@ -63,7 +65,7 @@ impl Waiters {
                 }
                 Goal::Synced => (sender.spool.end() >= waiter.request.end).then_some(Ok(())),
                 Goal::StoredBy(deadline) => self
-                    .flush_outcome(&waiter, sender)
+                    .flush_outcome(&waiter, sender, deadline <= now)
                     .or_else(|| (deadline <= now).then(|| Err(timeout(&waiter, sender)))),
             };
             match outcome {
@@ -73,9 +75,20 @@ impl Waiters {
         }
     }
 
-    fn flush_outcome(&mut self, waiter: &Waiter, sender: &Sender) -> Option<Result<(), Error>> {
+    fn flush_outcome(
+        &mut self,
+        waiter: &Waiter,
+        sender: &mut Sender,
+        is_late: bool,
+    ) -> Option<Result<(), Error>> {
+        if sender.spool.head() < waiter.request.end {
+            return None;
+        }
+        let refused = sender.spool.refused.points_since(waiter.reported.refused);
         let is_retried = sender.spool.refused.is_empty() || sender.refusals() > waiter.refusals;
-        if sender.spool.head() < waiter.request.end || !is_retried {
+        // Points that an earlier flush has reported get their try too, but are not worth an error or an outage's wait.
+        let can_do_without = refused == 0 && (is_late || sender.obstacle.is_some());
+        if !is_retried && !can_do_without {
             return None;
         }
         let (stats, outcomes) = (sender.stats(), &sender.outcomes);
@@ -87,11 +100,11 @@ impl Waiters {
         } else if lost > waiter.reported.lost {
             self.reported.lost = lost;
             Error::Lost { points: lost - waiter.reported.lost }
-        } else if stats.refused > 0 {
-            Error::Refused {
-                points: stats.refused,
-                latest: Box::new(outcomes.latest_refused.clone()?),
-            }
+        } else if refused > 0 {
+            let latest = Box::new(outcomes.latest_refused.clone()?);
+            self.reported.refused += 1;
+            sender.spool.refused.reports = self.reported.refused;
+            Error::Refused { points: refused, latest }
         } else {
             return Some(Ok(()));
         }))
@@ -102,7 +115,8 @@ fn timeout(waiter: &Waiter, sender: &Sender) -> Error {
     let stats = sender.stats();
     let otherwise = if stats.connected { "still waiting for receipts" } else { "still connecting" };
     Error::Timeout {
-        queued: waiter.request.end.saturating_sub(sender.spool.head()) + stats.refused,
+        queued: waiter.request.end.saturating_sub(sender.spool.head())
+            + sender.spool.refused.points_since(waiter.reported.refused),
         cause: stats.obstacle.unwrap_or_else(|| otherwise.into()),
     }
 }

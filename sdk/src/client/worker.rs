@@ -10,7 +10,7 @@ use super::waiter::{Goal, Waiters};
 use crate::Error;
 use crate::retry::random_seed;
 use crate::spool::{Record, Spool};
-use crate::uplink::Sender;
+use crate::uplink::{Sender, Timekeeper};
 
 const DISK_RETRY: Duration = Duration::from_millis(500);
 
@@ -28,8 +28,14 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn new(settings: Settings, spool: Spool, connector: Connector) -> Self {
-        let mut sender = Sender::new(Instant::now(), spool, settings.batch, random_seed());
+    pub(super) fn new(
+        settings: Settings,
+        spool: Spool,
+        connector: Connector,
+        timekeeper: Timekeeper,
+    ) -> Self {
+        let mut sender =
+            Sender::new(Instant::now(), spool, settings.batch, timekeeper, random_seed());
         sender.outcomes.on_refusal = settings.on_refusal.clone();
         let buffer = Arc::new(WriteBuffer::new(settings, sender.spool.end(), sender.stats()));
         Self {
@@ -52,7 +58,13 @@ impl Worker {
             if may_try_disk || requests.as_ref().is_none_or(|requests| !requests.is_empty()) {
                 self.failure = self.spool().err().map(|error| (error, Instant::now() + DISK_RETRY));
             }
-            let Some(requests) = requests else { return self.warn_of_loss() };
+            self.sender.look_at_system_clock();
+            let Some(requests) = requests else {
+                self.connector.close(&mut self.sender);
+                return self.warn_of_loss();
+            };
+            let tasks = self.buffer.take_tasks().into_iter();
+            let replies = Vec::from_iter(tasks.map(|task| task(&mut self.sender)));
 
             let now = Instant::now();
             for request in requests {
@@ -67,7 +79,12 @@ impl Worker {
             self.connector.drive(now, &mut self.sender, &self.buffer);
             // Counters first, so that they are right by the time a flush returns.
             self.report();
-            self.waiters.answer(now, &self.sender, self.failure.as_ref().map(|(error, _)| error));
+            replies.into_iter().for_each(|reply| reply());
+            self.waiters.answer(
+                now,
+                &mut self.sender,
+                self.failure.as_ref().map(|(error, _)| error),
+            );
             deadline = self.deadline(now);
         }
     }
@@ -81,6 +98,7 @@ impl Worker {
             self.unspooled.push(Record::new(first, &batch));
             self.unspooled_bytes += batch.size() as u64;
             batch.clear();
+            batch.set_boot(None);
             (used, taken) = (Some(batch), taken + 1);
         }
         self.sender.spool.append(&mut self.unspooled)?;

@@ -114,7 +114,7 @@ impl Response {
         Ok(body)
     }
 
-    async fn chunk(&mut self) -> Result<Option<Vec<u8>>, Error> {
+    pub(crate) async fn chunk(&mut self) -> Result<Option<Vec<u8>>, Error> {
         // A live stream has a heartbeat, so a pause in it shows a stall on the way here.
         let is_live = self.header(CONTENT_TYPE) == Some("text/event-stream");
         let pause_max = if is_live { self.watch.timeout.max(TIMEOUT) } else { Duration::MAX };

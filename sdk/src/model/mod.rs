@@ -1,5 +1,6 @@
 //! The data model that devices and the gateway share.
 
+mod boot;
 mod cell;
 #[cfg(feature = "json")]
 mod cell_json;
@@ -10,6 +11,7 @@ mod row_key;
 mod time;
 mod value;
 
+pub use boot::BootId;
 pub use cell::Cell;
 #[cfg(feature = "json")]
 pub use cell_json::NumberError;

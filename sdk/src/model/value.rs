@@ -13,6 +13,7 @@ use super::decimal::Decimal;
 /// use saltline_sdk::Value;
 ///
 /// assert_eq!(Value::from(21.0), Value::from(21));
+/// assert_eq!(Value::from(21.3_f32), Value::from(21.3));
 /// assert_ne!(Value::from("21"), Value::from(21));
 /// assert_eq!(Value::from(21).as_f64(), Some(21.0));
 /// assert!(!Value::from(None::<f64>).is_reading());
@@ -127,9 +128,16 @@ macro_rules! value_from {
 }
 
 value_from!(Int: i8, i16, i32, i64, u8, u16, u32);
-value_from!(Float: f32, f64);
+value_from!(Float: f64);
 value_from!(Bool: bool);
 value_from!(Text: &str, &String, String);
+
+/// The number that it prints as: widened directly, 21.3 would become 21.299999237060547.
+impl From<f32> for Value {
+    fn from(float: f32) -> Self {
+        Self::Float(ryu::Buffer::new().format(float).parse().unwrap_or(f64::NAN))
+    }
+}
 
 impl From<u64> for Value {
     fn from(integer: u64) -> Self {

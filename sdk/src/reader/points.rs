@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::handle::{Query, ReadError, Reader, device_path};
 use super::values::{JsonValue, is_empty, with_range};
 use crate::http::Params;
+use crate::wire::{self, Batch};
 use crate::{Timestamp, Value};
 
 /// What a device reported at one time.
@@ -98,14 +99,38 @@ impl Reader {
         self.run_blocking(self.latest_values(device_id))
     }
 
+    /// For other languages' SDKs: points in the wire format, oldest first. With no `metrics`, it has them all.
+    #[doc(hidden)]
+    pub async fn batches(
+        &self,
+        id: &str,
+        times: Option<Range<Timestamp>>,
+        metrics: &[String],
+    ) -> Result<Vec<Batch>, ReadError> {
+        let params = range_or_last_hour(times).with("format", ["batches"]).with("order", ["asc"]);
+        let request = self.http.get(&device_path(id, "points")?, &params.with("metric", metrics));
+        let query = async move {
+            let (mut response, mut unread, mut batches) =
+                (request.send().await?, Vec::new(), Vec::new());
+            let malformed = |error: wire::WireError| ReadError::Malformed(error.to_string());
+            while let Some(chunk) = response.chunk().await? {
+                unread.extend(chunk);
+                let mut rest = &unread[..];
+                while let Some(batch) = wire::take_batch(&mut rest).map_err(malformed)? {
+                    batches.push(batch);
+                }
+                unread.drain(..unread.len() - rest.len());
+            }
+            let cut_short = || malformed(wire::WireError::Malformed("a batch is cut short"));
+            unread.is_empty().then_some(batches).ok_or_else(cut_short)
+        };
+        self.run(query).await
+    }
+
     /// Those in `times`, or else of the last hour.
     fn points(&self, id: &str, times: Option<Range<Timestamp>>) -> impl Query<Vec<Point>> + use<> {
-        let (is_empty, params) =
-            (times.as_ref().is_some_and(is_empty), Params::default().with("epoch", ["ns"]));
-        let params = match times {
-            Some(times) => with_range(params, times),
-            None => params.with("last", ["1h"]),
-        };
+        let is_empty = times.as_ref().is_some_and(is_empty);
+        let params = range_or_last_hour(times).with("epoch", ["ns"]);
         let request = device_path(id, "points").map(|path| self.http.get(&path, &params));
         let point = |JsonPoint { ts, metrics }| Point {
             time: Timestamp::from_nanos(ts),
@@ -122,5 +147,12 @@ impl Reader {
         let params = Params::default().with("epoch", ["ns"]);
         let request = device_path(id, "latest").map(|path| self.http.get(&path, &params));
         async { Ok(request?.fetch::<LatestValues>().await?.into()) }
+    }
+}
+
+fn range_or_last_hour(times: Option<Range<Timestamp>>) -> Params {
+    match times {
+        Some(times) => with_range(Params::default(), times),
+        None => Params::default().with("last", ["1h"]),
     }
 }

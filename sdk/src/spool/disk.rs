@@ -11,7 +11,7 @@ use saltline_log::{self as log, SegmentWriter, Syncer, segment_path};
 use super::Record;
 use super::queue::Queue;
 use super::segment::{Entry, Segment, remove};
-use crate::{Error, Recovery};
+use crate::{BootId, Error, Recovery};
 
 const CURSOR_FILE: &str = "cursor";
 const INDEXED_SEGMENTS_MAX: usize = 4;
@@ -25,6 +25,8 @@ pub(super) struct DiskQueue {
     segment_bytes: u64,
     syncer: Syncer,
     cursor: File,
+    /// The latest that it held when it was opened.
+    pub(super) found_uptime: Option<(BootId, i64)>,
 }
 
 impl DiskQueue {
@@ -46,6 +48,7 @@ impl DiskQueue {
             writer: None,
             segment_bytes,
             syncer,
+            found_uptime: None,
             cursor: cursor.map_err(log::Error::at(&path))?,
         };
         let head = confirmed.max(numbers.first().copied().unwrap_or(0));
@@ -55,8 +58,7 @@ impl DiskQueue {
         }
         if let Some(Segment { path, .. }) = queue.segments.back() {
             // A killed process may have written it without a sync, and only synced points are sent.
-            let file = File::options().append(true).open(path);
-            file.and_then(|file| file.sync_data()).map_err(log::Error::at(path))?;
+            Syncer::default().sync_path(path)?;
         }
         queue.free_to(head);
         Ok((queue, points))
@@ -70,8 +72,9 @@ impl DiskQueue {
     ) -> Result<(), Error> {
         let path = segment_path(&self.folder, number);
         let bytes = fs::metadata(&path).map_err(log::Error::at(&path))?.len();
-        let mut segment = Segment { path, bytes, end: number, index: None };
-        let found = segment.scan()?;
+        let mut segment = Segment { path, bytes, start: number, end: number, index: None };
+        let (found, uptime) = segment.scan()?;
+        self.found_uptime = uptime.or(self.found_uptime);
         recovery.torn_bytes += found.torn_bytes;
         if !found.damage.is_empty() {
             recovery.damaged_bytes += found.damage.iter().map(|damage| damage.bytes).sum::<u64>();
@@ -131,7 +134,8 @@ impl Queue for DiskQueue {
 
         if synced_bytes == log::HEADER_BYTES {
             let path = segment_path(&self.folder, writer.number());
-            self.segments.push_back(Segment { path, bytes: 0, end: 0, index: Some(Vec::new()) });
+            let (start, index) = (writer.number(), Some(Vec::new()));
+            self.segments.push_back(Segment { path, bytes: 0, start, end: 0, index });
         }
         let kept = entries.len();
         if let Some(segment) = self.segments.back_mut() {
@@ -159,7 +163,7 @@ impl Queue for DiskQueue {
     /// Failures only leave confirmed points to be sent again, in order, which changes nothing. For
     /// the same reason the cursor needs no sync.
     fn free_to(&mut self, point: u64) {
-        let cursor = Record { first: point, points: 0, compressed: Vec::new() };
+        let cursor = Record { first: point, ..Record::default() };
         let _ = self.cursor.rewind().and_then(|()| self.cursor.write_all(&cursor.to_file()));
         while self.segments.len() > usize::from(self.writer.is_some()) {
             let oldest = &self.segments[0];
@@ -174,6 +178,10 @@ impl Queue for DiskQueue {
             self.bytes -= oldest.bytes;
             self.segments.pop_front();
         }
+    }
+
+    fn start(&self) -> Option<u64> {
+        self.segments.front().map(|segment| segment.start)
     }
 
     fn oldest_end(&self) -> Option<u64> {

@@ -4,6 +4,7 @@
 //! its oldest end only. Points that the gateway refuses for now move from there to a store of their own.
 
 mod disk;
+mod last_client;
 mod point_set;
 mod queue;
 mod record;
@@ -13,21 +14,29 @@ mod released;
 mod segment;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 use std::path::Path;
 
 use saltline_log::{FolderLock, Syncer};
 
-use crate::{Error, Recovery};
+use crate::wire::{BatchBuilder, Timing};
+use crate::{BootId, Error, Recovery, Timestamp};
 use disk::DiskQueue;
-pub(crate) use point_set::{OwnedPoint, PointSet};
+use last_client::LastClient;
+pub(crate) use point_set::PointSet;
 use queue::{MemoryQueue, Queue};
 pub(crate) use record::Record;
 use refused::RefusedStore;
+use timeline::Timeline;
 
 pub(crate) struct Spool {
     queue: Box<dyn Queue>,
     pub(crate) refused: RefusedStore,
+    pub(crate) timeline: Timeline,
+    pub(crate) last_client: LastClient,
+    /// That of the last record that has any.
+    pub(crate) latest_uptime: Option<(BootId, i64)>,
     head: u64,
     end: u64,
     _lock: Option<FolderLock>,
@@ -45,12 +54,32 @@ impl Spool {
         let segment_bytes = (bytes_max / 16).min(1 << 20);
         let (queue, points) = DiskQueue::open(folder, segment_bytes, syncer, &mut recovery)?;
         let (head, end) = (points.start, points.end);
-        Ok((Self { queue: Box::new(queue), refused, head, end, _lock: Some(lock) }, recovery))
+        let spool = Self {
+            timeline: Timeline::open(folder, &mut recovery)?,
+            last_client: LastClient::open(folder)?,
+            latest_uptime: queue.found_uptime,
+            queue: Box::new(queue),
+            refused,
+            head,
+            end,
+            _lock: Some(lock),
+        };
+        Ok((spool, recovery))
     }
 
     pub(crate) fn in_memory() -> Self {
         let queue = Box::new(MemoryQueue::default());
-        Self { queue, refused: RefusedStore::default(), head: 0, end: 0, _lock: None }
+        let (refused, timeline, last_client) = Default::default();
+        Self {
+            queue,
+            refused,
+            timeline,
+            last_client,
+            latest_uptime: None,
+            head: 0,
+            end: 0,
+            _lock: None,
+        }
     }
 
     /// The number of the oldest point in the queue.
@@ -69,8 +98,13 @@ impl Spool {
 
     /// Moves `records` to the queue and syncs them. After an error, those that are not safe remain.
     pub(crate) fn append(&mut self, records: &mut Vec<Record>) -> Result<(), Error> {
+        if records.iter().any(|record| record.uptime.is_some()) {
+            self.timeline.reserve()?;
+        }
         while !records.is_empty() {
             let kept = self.queue.append(records)?;
+            let latest = records[..kept].iter().rev().find_map(|record| record.uptime);
+            self.latest_uptime = latest.or(self.latest_uptime);
             self.end = records.drain(..kept).next_back().map_or(self.end, |last| last.end());
         }
         Ok(())
@@ -79,6 +113,41 @@ impl Spool {
     /// The first intact record that holds `point` or a later one.
     pub(crate) fn read(&mut self, point: u64) -> Result<Option<Record>, Error> {
         if point < self.end { self.queue.read(point) } else { Ok(None) }
+    }
+
+    /// Like [`read`](Self::read), with real times in place of its uptimes. They stay if their boot never learned the
+    /// time, or is the `running` one and has yet to.
+    pub(crate) fn read_placed(
+        &mut self,
+        point: u64,
+        running: BootId,
+    ) -> Result<Option<Record>, Error> {
+        let Some(record) = self.read(point)? else { return Ok(None) };
+        let is_ready =
+            |&(boot, latest): &(_, _)| boot != running || self.timeline.covers(boot, latest);
+        let Some(place) =
+            record.uptime.filter(is_ready).and_then(|(boot, _)| self.timeline.of(boot))
+        else {
+            return Ok(Some(record));
+        };
+        let batch = record.batch()?;
+        let mut placed = BatchBuilder::with_timing(Timing { boot: None, ..batch.timing() });
+        batch.for_each_point(|point| {
+            let time = point.time.as_uptime().map_or(point.time, &place);
+            placed.push(point.device, time, &batch.shapes()[point.shape], point.values);
+        });
+        Ok(Some(Record::new(record.first, &placed)))
+    }
+
+    /// Notes, durably, that it was `time` at this uptime.
+    pub(crate) fn learn_time(
+        &mut self,
+        boot: BootId,
+        uptime: i64,
+        time: Timestamp,
+    ) -> Result<(), Error> {
+        let oldest = self.queue.start().unwrap_or(self.head);
+        self.timeline.add(boot, uptime, time, oldest..self.end)
     }
 
     pub(crate) fn free_to(&mut self, point: u64) {

@@ -3,16 +3,9 @@
 use foldhash::HashMap;
 
 use crate::wire::{self, Batch, BatchBuilder, Reading};
-use crate::{Timestamp, Value};
+use crate::{Timestamp, UnsentPoint};
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct OwnedPoint {
-    pub(crate) device: String,
-    pub(crate) time: Timestamp,
-    pub(crate) metrics: Vec<(String, Value)>,
-}
-
-impl OwnedPoint {
+impl UnsentPoint {
     pub(crate) fn new(batch: &Batch, point: wire::Point<'_>) -> Self {
         let names = batch.shapes()[point.shape].iter().cloned();
         let metrics = names.zip(point.values.iter().map(|&reading| reading.into())).collect();
@@ -28,7 +21,7 @@ impl OwnedPoint {
 
 #[derive(Debug, Default)]
 pub(crate) struct PointSet {
-    points: Vec<OwnedPoint>,
+    points: Vec<UnsentPoint>,
     /// The points that have values left, by [`device_hash`] and time.
     places: HashMap<(u32, Timestamp), Vec<usize>>,
     /// Whether a later write has replaced any value.
@@ -40,11 +33,11 @@ pub(crate) struct PointSet {
 impl PointSet {
     pub(crate) fn of(batch: &Batch) -> Self {
         let mut set = Self::default();
-        batch.for_each_point(|point| set.push(OwnedPoint::new(batch, point)));
+        batch.for_each_point(|point| set.push(UnsentPoint::new(batch, point)));
         set
     }
 
-    pub(crate) fn push(&mut self, point: OwnedPoint) {
+    pub(crate) fn push(&mut self, point: UnsentPoint) {
         let key = (device_hash(&point.device), point.time);
         self.places.entry(key).or_default().push(self.points.len());
         self.points.push(point);
@@ -68,7 +61,7 @@ impl PointSet {
         });
     }
 
-    pub(crate) fn into_points(mut self) -> Vec<OwnedPoint> {
+    pub(crate) fn into_points(mut self) -> Vec<UnsentPoint> {
         self.points.retain(|point| !point.metrics.is_empty());
         self.points
     }

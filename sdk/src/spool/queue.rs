@@ -13,6 +13,8 @@ pub(super) trait Queue: Send {
     fn read(&mut self, point: u64) -> Result<Option<Record>, Error>;
     /// Forgets the points before `point`.
     fn free_to(&mut self, point: u64);
+    /// The first point that it still has, freed or not.
+    fn start(&self) -> Option<u64>;
     /// The least that `free_to` must be given to release any bytes.
     fn oldest_end(&self) -> Option<u64>;
     fn bytes(&self) -> u64;
@@ -39,6 +41,10 @@ impl Queue for MemoryQueue {
         while let Some(record) = self.records.pop_front_if(|record| record.end() <= point) {
             self.bytes -= bytes_of(&record);
         }
+    }
+
+    fn start(&self) -> Option<u64> {
+        self.records.front().map(|record| record.first)
     }
 
     fn oldest_end(&self) -> Option<u64> {

@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 
 use saltline_log::{self as log, segment_path};
 
-use super::point_set::{OwnedPoint, PointSet, device_hash};
+use super::point_set::{PointSet, device_hash};
 use super::{Record, segment};
-use crate::wire::{self, Batch, BatchBuilder};
-use crate::{Error, Recovery, Timestamp};
+use crate::wire::{self, Batch, BatchBuilder, Timing};
+use crate::{Error, Recovery, Timestamp, UnsentPoint};
 
 const FOLDER: &str = "refused";
 const EXTENSION: &str = "batch";
@@ -29,17 +29,22 @@ pub(crate) struct RefusedStore {
     files: BTreeMap<u64, BatchFile>,
     points: u64,
     bytes: u64,
+    /// How many flushes have reported refused points.
+    pub(crate) reports: u64,
     /// Points in files that were damaged while the client was open.
     pub(crate) lost: u64,
     /// Points that were left with no value.
     pub(crate) superseded: u64,
+    pub(crate) discarded: u64,
 }
 
 struct BatchFile {
     points: u64,
     bytes: u64,
     is_small: bool,
-    backfill: bool,
+    timing: Timing,
+    /// The `reports` when its points were first refused. `None` if that was under an earlier client.
+    age: Option<u64>,
     bounds: Bounds,
     /// Kept here only when there is no folder.
     record: Option<Record>,
@@ -53,7 +58,8 @@ struct Bounds {
 
 impl Bounds {
     fn of(batch: &Batch) -> Self {
-        let (mut oldest, mut newest, mut devices) = (Timestamp::MAX, Timestamp::EPOCH, Vec::new());
+        let (mut oldest, mut newest, mut devices) =
+            (Timestamp::MAX, Timestamp::from_nanos(i64::MIN), Vec::new());
         batch.for_each_point(|point| {
             (oldest, newest) = (oldest.min(point.time), newest.max(point.time));
             devices.push(device_hash(point.device));
@@ -86,7 +92,7 @@ impl RefusedStore {
                 continue;
             };
             match (number.parse(), Record::from_file(&path)?) {
-                (Ok(number), Some(record)) => store.index(number, record)?,
+                (Ok(number), Some(record)) => store.index(number, record, None)?,
                 (Ok(_), None) => {
                     recovery.damaged_bytes += entry.metadata().map_or(0, |file| file.len());
                     recovery.set_aside.push(log::set_aside(root, &path)?);
@@ -135,20 +141,74 @@ impl RefusedStore {
         record.map(|record| record.batch()).transpose()
     }
 
-    pub(crate) fn add(&mut self, backfill: bool, mut points: Vec<OwnedPoint>) -> Result<(), Error> {
+    /// How many of its points were refused after so many `reports`.
+    pub(crate) fn points_since(&self, reports: u64) -> u64 {
+        self.files.values().filter(|file| file.age >= Some(reports)).map(|file| file.points).sum()
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        timing: Timing,
+        mut points: Vec<UnsentPoint>,
+    ) -> Result<(), Error> {
         if points.is_empty() {
             return Ok(());
         }
-        let mut number = self.unused_number();
-        if let Some((&last, file)) = self.files.last_key_value()
-            && file.is_small
-            && file.backfill == backfill
-            && let Some(batch) = self.read(last)?
-        {
-            points.splice(..0, PointSet::of(&batch).into_points());
-            number = last;
+        let (mut number, age) = (self.unused_number(), Some(self.reports));
+        let has_room = |(_, file): &(_, &BatchFile)| file.is_small && file.timing == timing;
+        let last = self.files.iter().rev().take(2).take_while(has_room);
+        match Vec::from_iter(last.map(|(&number, file)| (number, file.age)))[..] {
+            [(last, its_age), ..] if its_age == age => {
+                points.splice(..0, self.points_in(last)?);
+                number = last;
+            }
+            // New points stay apart until a flush has reported them. Then they join the older ones.
+            [(last, its_age), (before, _)] => {
+                let joined = [self.points_in(before)?, self.points_in(last)?].concat();
+                self.write_all(before, timing, its_age, &joined)?;
+                self.remove(last)?;
+                number = self.unused_number();
+            }
+            _ => {}
         }
-        self.replace(number, backfill, &points)
+        self.write_all(number, timing, age, &points)
+    }
+
+    /// The first `limit` of its points.
+    pub(crate) fn list(&mut self, limit: usize) -> Result<Vec<UnsentPoint>, Error> {
+        let (mut points, mut numbers) = (Vec::new(), self.numbers().into_iter());
+        while points.len() < limit
+            && let Some(number) = numbers.next()
+        {
+            points.extend(self.points_in(number)?);
+        }
+        points.truncate(limit);
+        Ok(points)
+    }
+
+    /// Removes the chosen points, durably, and returns how many.
+    pub(crate) fn discard(
+        &mut self,
+        mut is_chosen: impl FnMut(&UnsentPoint) -> bool,
+    ) -> Result<u64, Error> {
+        let before = self.discarded;
+        for number in self.numbers() {
+            let mut points = self.points_in(number)?;
+            let chosen = points.extract_if(.., |point| is_chosen(point)).count() as u64;
+            if chosen > 0 {
+                self.replace(number, &points)?;
+                self.discarded += chosen;
+            }
+        }
+        Ok(self.discarded - before)
+    }
+
+    pub(crate) fn points_in(&mut self, number: u64) -> Result<Vec<UnsentPoint>, Error> {
+        Ok(self.read(number)?.map_or(Vec::new(), |batch| PointSet::of(&batch).into_points()))
+    }
+
+    fn numbers(&self) -> Vec<u64> {
+        self.files.keys().copied().collect()
     }
 
     /// Removes the values that `later` replaces, with those of its points for which `counts` holds.
@@ -169,21 +229,28 @@ impl RefusedStore {
             });
             if points.changed {
                 let emptied = points.emptied;
-                self.replace(number, batch.backfill(), &points.into_points())?;
+                self.replace(number, &points.into_points())?;
                 self.superseded += emptied;
             }
         }
         Ok(())
     }
 
-    /// Gives a file new points, durably. Those that do not fit go to new files.
-    pub(crate) fn replace(
+    /// Gives a file new points, durably. One that has been found damaged is gone, with all its points.
+    pub(crate) fn replace(&mut self, number: u64, points: &[UnsentPoint]) -> Result<(), Error> {
+        let Some(file) = self.files.get(&number) else { return Ok(()) };
+        self.write_all(number, file.timing, file.age, points)
+    }
+
+    /// Those that do not fit go to new files.
+    fn write_all(
         &mut self,
         number: u64,
-        backfill: bool,
-        points: &[OwnedPoint],
+        timing: Timing,
+        age: Option<u64>,
+        points: &[UnsentPoint],
     ) -> Result<(), Error> {
-        let (mut records, mut builder) = (Vec::new(), BatchBuilder::new(backfill));
+        let (mut records, mut builder) = (Vec::new(), BatchBuilder::with_timing(timing));
         for (place, point) in points.iter().enumerate() {
             point.push_to(&mut builder);
             let is_full = builder.size() >= FILE_BYTES_MAX || builder.len() == wire::POINTS_MAX;
@@ -195,9 +262,9 @@ impl RefusedStore {
         let Some(last) = records.pop() else { return self.remove(number).map(drop) };
         // The file itself changes last, so that a crash repeats points and loses none.
         for record in records {
-            self.write(self.unused_number().max(number + 1), record)?;
+            self.write(self.unused_number().max(number + 1), record, age)?;
         }
-        self.write(number, last)
+        self.write(number, last, age)
     }
 
     /// Removes a file, durably, and returns how many points it held.
@@ -209,20 +276,21 @@ impl RefusedStore {
         Ok(self.unindex(number))
     }
 
-    fn write(&mut self, number: u64, record: Record) -> Result<(), Error> {
+    fn write(&mut self, number: u64, record: Record, age: Option<u64>) -> Result<(), Error> {
         if let Some(root) = &self.root {
             log::replace_file(&path_of(root, number), &record.to_file())?;
         }
-        self.index(number, record)
+        self.index(number, record, age)
     }
 
-    fn index(&mut self, number: u64, record: Record) -> Result<(), Error> {
+    fn index(&mut self, number: u64, record: Record, age: Option<u64>) -> Result<(), Error> {
         let batch = record.batch()?;
         let file = BatchFile {
             points: record.points.into(),
             bytes: record.compressed.len() as u64,
             is_small: wire::body_bytes(&record.compressed) < Some(SMALL_FILE_BYTES),
-            backfill: batch.backfill(),
+            timing: batch.timing(),
+            age,
             bounds: Bounds::of(&batch),
             record: self.root.is_none().then_some(record),
         };

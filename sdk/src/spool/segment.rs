@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use saltline_log::{self as log, read_record};
 
 use super::Record;
-use crate::Error;
+use crate::{BootId, Error};
 
 pub(super) struct Segment {
     pub(super) path: PathBuf,
     pub(super) bytes: u64,
-    /// The number after its last point.
+    /// The number of its first point, and that after its last.
+    pub(super) start: u64,
     pub(super) end: u64,
     /// Its intact records. Dropped for segments that will not be read soon, so that a long outage
     /// costs no memory.
@@ -26,16 +27,17 @@ pub(super) struct Entry {
 }
 
 impl Segment {
-    /// Builds the index from the file, and tells what could not be read.
-    pub(super) fn scan(&mut self) -> Result<log::Recovery, Error> {
-        let mut index = Vec::new();
+    /// Builds the index from the file. Tells what could not be read, and the latest uptime that could.
+    pub(super) fn scan(&mut self) -> Result<(log::Recovery, Option<(BootId, i64)>), Error> {
+        let (mut index, mut uptime) = (Vec::new(), None);
         let found = log::recover(&self.path, |log::Record { offset, payload }| {
             let record = Record::decode(payload, &self.path)?;
+            uptime = record.as_ref().and_then(|record| record.uptime).or(uptime);
             index.extend(record.map(|record| Entry { points: record.first..record.end(), offset }));
             Ok::<_, Error>(())
         })?;
         self.index = Some(index);
-        Ok(found)
+        Ok((found, uptime))
     }
 
     /// The first intact record that holds `point` or a later one. Calls `on_damage` if it scans
@@ -51,7 +53,7 @@ impl Segment {
         if !self.path.try_exists().map_err(log::Error::at(&self.path))? {
             return Ok(None);
         }
-        if self.scan()? != log::Recovery::default() {
+        if self.scan()?.0 != log::Recovery::default() {
             on_damage(self);
         }
         self.read_indexed(point)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use saltline_log::{list_segments, segment_path};
 
 use super::*;
-use crate::{Timestamp, Value};
+use crate::{UnsentPoint, Value};
 
 /// 16 bytes of segment header, then 12 of frame and 15 of record for each.
 const RECORD_BYTES: usize = 27;
@@ -14,7 +14,7 @@ fn open(folder: &Path) -> (Spool, Recovery) {
 }
 
 fn record(first: u64) -> Record {
-    Record { first, points: 10, compressed: b"zz".to_vec() }
+    Record { first, points: 10, uptime: None, compressed: b"zz".to_vec() }
 }
 
 /// A spool with points 0 to 60, in segments of four records.
@@ -31,9 +31,9 @@ fn flip(path: &Path, at: usize) {
     fs::write(path, bytes).unwrap();
 }
 
-fn point(second: i64) -> OwnedPoint {
+fn point(second: i64) -> UnsentPoint {
     let metrics = vec![("t".to_owned(), Value::from(1.5))];
-    OwnedPoint { device: "a".into(), time: Timestamp::from_secs(second), metrics }
+    UnsentPoint { device: "a".into(), time: Timestamp::from_secs(second), metrics }
 }
 
 #[test]
@@ -48,9 +48,19 @@ fn golden_bytes() {
         "012d000000000000000000000011457c54"
     );
 
-    open(folder.path()).0.refused.add(false, vec![point(1)]).unwrap();
+    open(folder.path()).0.refused.add(Timing::default(), vec![point(1)]).unwrap();
     let file = fs::read(folder.path().join("refused/0000000000000000.batch")).unwrap();
     assert_eq!(hex(&file[..17]), "0100000000000000000100000028b52ffd");
+
+    let mut spool = open(folder.path()).0;
+    spool.append(&mut vec![Record { uptime: Some((BootId(1), 2)), ..record(60) }]).unwrap();
+    spool.learn_time(BootId(1), 2, Timestamp::from_nanos(5)).unwrap();
+    spool.last_client.set(Some("a"));
+    let read = |name: &str| hex(&fs::read(folder.path().join(name)).unwrap());
+    let (segment, times) = (read("0000000000000060.log"), read("times"));
+    assert_eq!(&segment[56..], "023c000000000000000a000000010000000000000002000000000000007a7a");
+    assert_eq!(&times[..66], "020100000000000000020000000000000003000000000000004600000000000000");
+    assert_eq!(&read("client")[..4], "0261");
 }
 
 #[test]
@@ -100,8 +110,8 @@ fn damage_is_counted_and_kept_and_later_batches_survive() {
 fn a_damaged_file_of_refused_points_is_set_aside() {
     let folder = tempfile::tempdir().unwrap();
     let mut spool = open(folder.path()).0;
-    spool.refused.add(false, vec![point(1)]).unwrap();
-    spool.refused.add(true, vec![point(2), point(3)]).unwrap();
+    spool.refused.add(Timing::default(), vec![point(1)]).unwrap();
+    spool.refused.add(Timing { backfill: true, boot: None }, vec![point(2), point(3)]).unwrap();
     drop(spool);
     flip(&folder.path().join("refused/0000000000000000.batch"), 0);
     let (spool, recovery) = open(folder.path());
@@ -112,9 +122,21 @@ fn a_damaged_file_of_refused_points_is_set_aside() {
 #[test]
 fn refused_points_are_split_where_one_batch_cannot_hold_them() {
     let mut refused = RefusedStore::default();
-    refused.add(false, (0..20_000).map(point).collect()).unwrap();
+    refused.add(Timing::default(), (0..20_000).map(point).collect()).unwrap();
     let sizes = [0, 1].map(|file| refused.read(file).unwrap().unwrap().len());
     assert_eq!((sizes[0] + sizes[1], refused.points()), (20_000, 20_000));
+}
+
+#[test]
+fn refused_points_that_are_reported_one_by_one_share_files() {
+    let mut refused = RefusedStore::default();
+    for second in 0..100 {
+        refused.add(Timing::default(), vec![point(second)]).unwrap();
+        assert_eq!(refused.points_since(refused.reports), 1);
+        refused.reports += 1;
+    }
+    assert_eq!(refused.list(usize::MAX).unwrap(), Vec::from_iter((0..100).map(point)));
+    assert_eq!([0, 1, 2].map(|from| refused.file_from(from)), [Some(0), Some(1), Some(0)]);
 }
 
 #[test]
@@ -122,7 +144,7 @@ fn a_newer_spool_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer =
         saltline_log::SegmentWriter::create(folder.path(), 0, Syncer::default()).unwrap();
-    writer.append(|out| out.push(2)).and_then(|_| writer.sync()).unwrap();
+    writer.append(|out| out.push(3)).and_then(|_| writer.sync()).unwrap();
     let error = Spool::open(folder.path(), 4096, Syncer::default()).err().unwrap();
-    assert!(error.to_string().contains("format version 2"), "{error}");
+    assert!(error.to_string().contains("format version 3"), "{error}");
 }

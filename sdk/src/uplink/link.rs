@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use rumqttc::NetworkOptions;
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAck, PubAckReason, SubscribeReasonCode};
+use rumqttc::v5::mqttbytes::v5::{
+    ConnectReturnCode, Filter, Packet, PubAck, PubAckReason, SubscribeReasonCode,
+};
 use rumqttc::v5::{self as mqtt, AsyncClient, EventLoop, MqttOptions};
 
 use super::Address;
@@ -70,6 +72,19 @@ pub(crate) enum LinkError {
     Full,
     #[error("the connection's thread ended")]
     Ended,
+}
+
+impl LinkError {
+    /// Whether the server will not have this client, however often it asks.
+    pub(crate) fn is_denial(&self) -> bool {
+        use ConnectReturnCode::{
+            BadUserNamePassword, Banned, ClientIdentifierNotValid, NotAuthorized,
+        };
+        matches!(self, Self::NoSubscription(..))
+            || matches!(self, Self::Mqtt(error) if matches!(**error, mqtt::ConnectionError::ConnectionRefused(
+                ClientIdentifierNotValid | BadUserNamePassword | NotAuthorized | Banned
+            )))
+    }
 }
 
 /// Dropping it closes the connection.

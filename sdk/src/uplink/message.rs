@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::Error;
 use crate::spool::{Record, Spool};
-use crate::wire::{self, Batch, BatchBuilder};
+use crate::wire::{self, Batch, BatchBuilder, Timing};
+use crate::{BootId, Error};
 
 /// When a batch is full.
 #[derive(Clone, Copy, Debug)]
@@ -30,38 +30,52 @@ impl BatchLimits {
 #[derive(Debug)]
 pub(super) struct Message {
     pub(super) record: Record,
-    /// The file of refused points that starts with these, unless they come from the queue.
-    pub(super) refused_file: Option<u64>,
+    pub(super) source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Source {
+    Queue,
+    /// The file of refused points that starts with these.
+    Refused(u64),
+    /// It has no points, and asks for the time at this uptime.
+    TimeRequest(i64),
 }
 
 impl Message {
     pub(super) fn bytes(&self) -> usize {
-        self.record.compressed.len()
+        self.record.bytes()
+    }
+
+    pub(super) fn time_request(boot: BootId, uptime: i64) -> Self {
+        let empty = BatchBuilder::with_timing(Timing { backfill: false, boot: Some(boot) });
+        Self { record: Record::new(0, &empty), source: Source::TimeRequest(uptime) }
     }
 
     /// The queue's points from `from` on, the first of which is in `record`. The message is larger
     /// than `bytes_max` only if that one point is.
     pub(super) fn from_queue(
         spool: &mut Spool,
+        running: BootId,
         record: Record,
         from: u64,
         limits: BatchLimits,
         bytes_max: usize,
     ) -> Result<Self, Error> {
         let merges = record.end() < spool.end() && limits.is_worth_merging(&record);
-        if !merges && record.first == from && record.compressed.len() <= bytes_max {
-            return Ok(Self { record, refused_file: None });
+        if !merges && record.first == from && record.bytes() <= bytes_max {
+            return Ok(Self { record, source: Source::Queue });
         }
         let (batch, skipped) = (record.batch()?, (from - record.first) as usize);
         let record = fit(from, bytes_max, |points_max| {
-            let mut builder = BatchBuilder::new(batch.backfill());
+            let mut builder = BatchBuilder::with_timing(batch.timing());
             copy(&batch, skipped..skipped + points_max, &mut builder);
             while merges && !limits.is_full(&builder) && builder.len() < points_max {
                 let end = from + builder.len() as u64;
                 let follows = |next: &Record| next.first == end && limits.is_worth_merging(next);
-                let Some(next) = spool.read(end)?.filter(follows) else { break };
+                let Some(next) = spool.read_placed(end, running)?.filter(follows) else { break };
                 let next = next.batch()?;
-                if next.backfill() != batch.backfill()
+                if next.timing() != batch.timing()
                     || builder.len() + next.len() > points_max.min(limits.points)
                 {
                     break;
@@ -70,17 +84,17 @@ impl Message {
             }
             Ok(builder)
         })?;
-        Ok(Self { record, refused_file: None })
+        Ok(Self { record, source: Source::Queue })
     }
 
     /// The first points of a file of refused ones, which holds `batch`.
     pub(super) fn from_refused(file: u64, batch: &Batch, bytes_max: usize) -> Result<Self, Error> {
         let record = fit(0, bytes_max, |points_max| {
-            let mut builder = BatchBuilder::new(batch.backfill());
+            let mut builder = BatchBuilder::with_timing(batch.timing());
             copy(batch, 0..points_max, &mut builder);
             Ok(builder)
         })?;
-        Ok(Self { record, refused_file: Some(file) })
+        Ok(Self { record, source: Source::Refused(file) })
     }
 }
 
@@ -93,7 +107,7 @@ fn fit(
     let mut points_max = wire::POINTS_MAX;
     loop {
         let record = Record::new(first, &fill(points_max)?);
-        let bytes = record.compressed.len();
+        let bytes = record.bytes();
         if bytes <= bytes_max || record.points <= 1 {
             return Ok(record);
         }

@@ -11,6 +11,7 @@ mod outcomes;
 mod sender;
 #[cfg(test)]
 mod simulation;
+mod timekeeper;
 mod window;
 
 pub(crate) use address::Address;
@@ -21,3 +22,4 @@ pub(crate) use link::{Event, Link, LinkError, Login};
 pub(crate) use message::BatchLimits;
 pub(crate) use outcomes::OnRefusal;
 pub(crate) use sender::Sender;
+pub(crate) use timekeeper::Timekeeper;

@@ -3,10 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::message::Message;
-use crate::spool::{OwnedPoint, PointSet, Spool};
+use super::message::{Message, Source};
+use crate::spool::{PointSet, Spool};
 use crate::wire::Refusal;
-use crate::{Error, RefusedPoint};
+use crate::{Error, RefusedPoint, Timestamp, UnsentPoint};
 
 pub(crate) type OnRefusal = Arc<dyn Fn(&RefusedPoint) + Send + Sync>;
 
@@ -34,7 +34,7 @@ impl Outcomes {
             unstored = update_refused(spool, message, refusals)?;
         }
         // The refused points change first: a crash in between then repeats the batch, and loses nothing.
-        if message.refused_file.is_none() {
+        if message.source == Source::Queue {
             spool.free_to(message.record.end());
         }
         let rejected = unstored.iter().filter(|point| point.permanent).count() as u64;
@@ -42,14 +42,16 @@ impl Outcomes {
         self.stored += u64::from(message.record.points) - rejected - refused;
         self.rejected += rejected;
         for point in unstored {
-            let is_new = point.permanent || message.refused_file.is_none();
+            let is_new = point.permanent || message.source == Source::Queue;
             if let Some(on_refusal) = self.on_refusal.as_ref().filter(|_| is_new) {
                 // A panic in the program's code must not stop the sending of its data.
                 let _ = catch_unwind(AssertUnwindSafe(|| on_refusal(&point)));
             }
             let latest =
                 if point.permanent { &mut self.latest_rejected } else { &mut self.latest_refused };
-            *latest = Some(point);
+            if is_new || latest.is_none() {
+                *latest = Some(point);
+            }
         }
         Ok(refused)
     }
@@ -73,31 +75,34 @@ fn update_refused(
             refused.supersede(&batch, point);
         }
         if let Some(Refusal { permanent, code, reason, .. }) = refusal_of(place).cloned() {
-            let point = OwnedPoint::new(&batch, point);
+            let point = UnsentPoint::new(&batch, point);
             if !permanent {
                 refused.push(point.clone());
             }
-            let OwnedPoint { device, time, metrics } = point;
-            unstored.push(RefusedPoint { device, time, metrics, permanent, code, reason });
+            let UnsentPoint { device, time, metrics } = point;
+            let (time, boot) = match time.as_uptime().zip(batch.timing().boot) {
+                Some((uptime, boot)) => (Timestamp::from_nanos(uptime), Some(boot)),
+                None => (time, None),
+            };
+            unstored.push(RefusedPoint { device, time, boot, metrics, permanent, code, reason });
         }
         place += 1;
     });
 
     let (store, emptied, refused) = (&mut spool.refused, refused.emptied, refused.into_points());
-    match message.refused_file {
-        None => {
+    match message.source {
+        Source::Queue | Source::TimeRequest(_) => {
             store.supersede(&batch, is_valid)?;
-            store.add(batch.backfill(), refused)?;
+            store.add(batch.timing(), refused)?;
         }
-        Some(file) => {
-            let mut points =
-                store.read(file)?.map_or(Vec::new(), |file| PointSet::of(&file).into_points());
+        Source::Refused(file) => {
+            let mut points = store.points_in(file)?;
             let is_unchanged = points.len() == batch.len() && refused.len() == batch.len();
             if !is_unchanged {
                 // What is still refused goes to the back, so that the rest gets its turn.
                 points.drain(..batch.len().min(points.len()));
                 points.extend(refused);
-                store.replace(file, batch.backfill(), &points)?;
+                store.replace(file, &points)?;
             }
         }
     }

@@ -5,12 +5,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::message::{BatchLimits, Message};
+use super::message::{BatchLimits, Message, Source};
 use super::outcomes::Outcomes;
+use super::timekeeper::Timekeeper;
 use super::window::{ReceiptKind, Remedy, Window};
 use crate::spool::Spool;
 use crate::wire::{self, Receipt, Refusal};
-use crate::{Backoff, Error, Stats};
+use crate::{Backoff, Error, Stats, UnsentPoint};
 
 const RETRY_WAIT_MIN: Duration = Duration::from_secs(1);
 const RETRY_WAIT_MAX: Duration = Duration::from_secs(60);
@@ -24,6 +25,7 @@ pub(crate) struct Sender {
     /// Why the server will not send commands.
     pub(crate) command_obstacle: Option<String>,
     window: Window,
+    timekeeper: Timekeeper,
     limits: BatchLimits,
     /// The largest compressed batch that the connection takes, while there is one.
     bytes_max: Option<usize>,
@@ -47,12 +49,19 @@ struct RetrySchedule {
 }
 
 impl Sender {
-    pub(crate) fn new(now: Instant, spool: Spool, limits: BatchLimits, seed: u64) -> Self {
+    pub(crate) fn new(
+        now: Instant,
+        spool: Spool,
+        limits: BatchLimits,
+        timekeeper: Timekeeper,
+        seed: u64,
+    ) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let window = Window::new(now, random.u64(..));
         let backoff = Backoff::with_random(RETRY_WAIT_MIN, RETRY_WAIT_MAX, random);
         Self {
             window,
+            timekeeper,
             next: spool.head(),
             released: spool.end(),
             unsent: spool.head(),
@@ -90,7 +99,33 @@ impl Sender {
     }
 
     pub(crate) fn has_work(&self, now: Instant) -> bool {
-        self.spool.head() < self.released || self.retry_is_due(now)
+        self.spool.head() < self.released
+            || self.retry_is_due(now)
+            || self.timekeeper.is_urgent(&self.spool)
+    }
+
+    /// Whether no connection can still bring the gateway a batch that it has sent.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.unsent <= self.spool.head()
+            && self.spool.refused.is_empty()
+            && self.counts.retried == 0
+    }
+
+    pub(crate) fn look_at_system_clock(&mut self) {
+        if let Err(error) = self.timekeeper.look_at_system_clock(&mut self.spool) {
+            self.obstacle = Some(error.to_string());
+        }
+    }
+
+    pub(crate) fn discard_refused(
+        &mut self,
+        is_chosen: impl FnMut(&UnsentPoint) -> bool,
+    ) -> Result<u64, Error> {
+        // The receipt of a retry would be read against a file that has changed.
+        if self.retry.in_flight {
+            self.rewind();
+        }
+        self.spool.refused.discard(is_chosen)
     }
 
     pub(crate) fn handle_connect(&mut self, payload_bytes_max: usize) {
@@ -112,7 +147,12 @@ impl Sender {
         match self.window.handle_receipt(now, receipt.digest()) {
             ReceiptKind::Confirms(message) => {
                 self.obstacle = None;
-                let settled = self.settle(now, &message, receipt.refusals());
+                let settled = match message.source {
+                    Source::TimeRequest(asked) => (self.timekeeper)
+                        .handle_receipt(now, &mut self.spool, asked, receipt)
+                        .map(|fault| self.obstacle = fault),
+                    _ => self.settle(now, &message, receipt.refusals()),
+                };
                 return settled.map_err(|error| self.pause(now, &error)).is_ok();
             }
             ReceiptKind::Gap => self.rewind(),
@@ -135,10 +175,10 @@ impl Sender {
         let message =
             self.next_message(now, bytes_max).map_err(|error| self.pause(now, &error)).ok()??;
         let record = &message.record;
-        if message.refused_file.is_some() {
+        if let Source::Refused(_) = message.source {
             self.retry.in_flight = true;
             self.counts.retried += u64::from(record.points);
-        } else {
+        } else if message.source == Source::Queue {
             self.counts.retried += record.end().min(self.unsent).saturating_sub(record.first);
             self.next = record.end();
             self.unsent = self.unsent.max(self.next);
@@ -151,7 +191,8 @@ impl Sender {
     pub(crate) fn poll_deadline(&self, now: Instant) -> Option<Instant> {
         let retry =
             Some(self.retry.due_at).filter(|&at| at > now && !self.spool.refused.is_empty());
-        [self.window.deadline(), self.paused_until, retry].into_iter().flatten().min()
+        let time = self.timekeeper.deadline(now, &self.spool);
+        [self.window.deadline(), self.paused_until, retry, time].into_iter().flatten().min()
     }
 
     /// Drops the oldest points until the spool holds no more than `bytes_max`.
@@ -175,6 +216,7 @@ impl Sender {
             stored: self.outcomes.stored,
             rejected: self.outcomes.rejected,
             superseded: refused.superseded,
+            discarded: refused.discarded,
             lost: self.counts.lost + refused.lost,
             spool_bytes: self.spool.bytes(),
             connected: self.bytes_max.is_some(),
@@ -185,6 +227,13 @@ impl Sender {
     }
 
     fn next_message(&mut self, now: Instant, bytes_max: usize) -> Result<Option<Message>, Error> {
+        let running = self.timekeeper.boot();
+        // It goes alone, so that it waits behind nothing.
+        let time_request =
+            |this: &Self| this.window.is_empty().then(|| this.timekeeper.request(now))?;
+        if self.timekeeper.is_urgent(&self.spool) && self.timekeeper.is_due(now) {
+            return Ok(time_request(self));
+        }
         while self.window.has_room() {
             let wanted_bytes = bytes_max.min(self.window.bytes_max());
             let message = if self.retry_is_due(now) && !self.retry.in_flight {
@@ -196,9 +245,13 @@ impl Sender {
             } else if self.next >= self.released {
                 break;
             } else {
-                match self.spool.read(self.next)? {
+                match self.spool.read_placed(self.next, running)? {
+                    Some(record) if record.boot() == Some(running) => {
+                        return Ok(time_request(self));
+                    }
                     Some(record) if record.first <= self.next => Message::from_queue(
                         &mut self.spool,
+                        running,
                         record,
                         self.next,
                         self.limits,
@@ -230,19 +283,20 @@ impl Sender {
     ) -> Result<(), Error> {
         let (retry, was_empty) = (&mut self.retry, self.spool.refused.is_empty());
         let refused = self.outcomes.settle(&mut self.spool, message, refusals)?;
-        let starts_wait = match message.refused_file {
-            Some(file) => {
+        let starts_wait = match message.source {
+            Source::Refused(file) => {
                 (retry.file, retry.in_flight) = (file + 1, false);
                 refused == u64::from(message.record.points)
             }
-            None => refused > 0 && was_empty,
+            _ => refused > 0 && was_empty,
         };
         if starts_wait {
             retry.due_at = now + retry.backoff.next_wait();
-        } else if message.refused_file.is_some() {
+        } else if message.source != Source::Queue {
             retry.backoff.reset();
         }
-        retry.refusals += u64::from(starts_wait || (refused > 0 && message.refused_file.is_none()));
+        retry.refusals +=
+            u64::from(starts_wait || (refused > 0 && message.source == Source::Queue));
         Ok(())
     }
 

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::message::Message;
+use super::message::{Message, Source};
 use crate::wire::{self, Digest};
 
 pub(super) const IN_FLIGHT_MAX: usize = 256;
@@ -92,7 +92,9 @@ impl Window {
             self.waiting_since = now;
         }
         self.nonce = self.nonce.wrapping_add(1);
-        let payload = wire::payload(self.nonce, &message.record.compressed);
+        let is_retry = matches!(message.source, Source::Refused(_));
+        let nonce = if is_retry { wire::retry_nonce(self.nonce) } else { self.nonce };
+        let payload = wire::payload(nonce, message.record.boot(), &message.record.compressed);
         self.unacknowledged.push_back(payload.len());
         self.in_flight.push_back(InFlight { message, digest: Digest::of(&payload), sent_at: now });
         payload

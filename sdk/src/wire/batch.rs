@@ -5,15 +5,15 @@ use std::ops::Range;
 use super::column::{ColumnReader, Reading, take_delta};
 use super::fields::Fields;
 use super::message::{
-    BODY_BYTES_MAX, HEADER_BYTES, POINTS_MAX, SHAPE_NAMES_MAX, VALUES_MAX, WireError,
-    after_version, body_bytes, within,
+    BODY_BYTES_MAX, POINTS_MAX, SHAPE_NAMES_MAX, Timing, VALUES_MAX, WireError, body_bytes,
+    split_batch, within,
 };
-use crate::model::Timestamp;
+use crate::model::{BootId, Timestamp};
 
 /// A batch whose structure has been checked. Its names, times and values have not.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    backfill: bool,
+    timing: Timing,
     points: usize,
     values: usize,
     device_ids: String,
@@ -49,13 +49,13 @@ pub struct Point<'a> {
 impl Batch {
     /// Reads a published batch, within the limits that [this module](super) states.
     pub fn decode(payload: &[u8]) -> Result<Self, WireError> {
-        after_version(payload)?;
-        Self::decompress(payload.get(HEADER_BYTES..).ok_or(WireError::Malformed("no nonce"))?)
+        let (boot, compressed) = split_batch(payload)?;
+        Self::decompress(boot, compressed)
     }
 
-    /// Whether the sender vouches for times before 2000.
-    pub fn backfill(&self) -> bool {
-        self.backfill
+    /// How its times are meant.
+    pub fn timing(&self) -> Timing {
+        self.timing
     }
 
     /// The distinct lists of metric names.
@@ -84,13 +84,15 @@ impl Batch {
         debug_assert!(walked.is_ok(), "decoding made the same walk");
     }
 
-    pub(crate) fn decompress(compressed: &[u8]) -> Result<Self, WireError> {
+    pub(crate) fn decompress(boot: Option<BootId>, compressed: &[u8]) -> Result<Self, WireError> {
         let size =
             body_bytes(compressed).ok_or(WireError::Malformed("no zstd frame with a size"))?;
         let size = within(size, BODY_BYTES_MAX, "decompressed bytes")?;
         let body = zstd::bulk::decompress(compressed, size)
             .map_err(|_| WireError::Malformed("the zstd frame is damaged"))?;
-        Self::from_body(&body)
+        let mut batch = Self::from_body(&body)?;
+        batch.timing.boot = boot;
+        Ok(batch)
     }
 
     pub(super) fn from_body(body: &[u8]) -> Result<Self, WireError> {
@@ -133,7 +135,7 @@ impl Batch {
             columns: names.iter().map(|_| stream()).collect::<Result<_, _>>()?,
             shapes: shape_columns.iter().map(spell).collect(),
             values: 0,
-            backfill,
+            timing: Timing { backfill, boot: None },
             points,
             device_ids,
             shape_columns,

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::column::{ColumnWriter, Reading, put_delta};
 use super::fields::put;
 use super::interner::Interner;
-use super::message::payload;
-use crate::model::Timestamp;
+use super::message::{Timing, payload};
+use crate::model::{BootId, Timestamp};
 
 /// Ends each name in a [`ShapeKey`]. UTF-8 never contains it.
 const NAME_END: u8 = 0xff;
@@ -46,7 +46,7 @@ impl ShapeKey {
 /// is too large.
 #[derive(Debug, Default)]
 pub struct BatchBuilder {
-    backfill: bool,
+    timing: Timing,
     points: usize,
     size: usize,
     devices: Interner,
@@ -62,6 +62,7 @@ pub struct BatchBuilder {
     times: Vec<u8>,
     previous_series: i64,
     previous_time: i64,
+    latest_uptime: i64,
     /// One for each name, then spares from earlier batches.
     columns: Vec<ColumnWriter>,
     scratch_key: ShapeKey,
@@ -79,7 +80,21 @@ struct Series {
 impl BatchBuilder {
     /// An empty batch. With `backfill`, the gateway accepts times before 2000.
     pub fn new(backfill: bool) -> Self {
-        Self { backfill, ..Self::default() }
+        Self::with_timing(Timing { backfill, boot: None })
+    }
+
+    /// An empty batch whose times are meant as `timing` says.
+    pub fn with_timing(timing: Timing) -> Self {
+        Self { timing, ..Self::default() }
+    }
+
+    pub(crate) fn set_boot(&mut self, boot: Option<BootId>) {
+        self.timing.boot = boot;
+    }
+
+    /// Its boot and its latest uptime.
+    pub(crate) fn latest_uptime(&self) -> Option<(BootId, i64)> {
+        self.timing.boot.map(|boot| (boot, self.latest_uptime))
     }
 
     /// Adds a point. Names without a value, and values without a name, are left out.
@@ -119,6 +134,7 @@ impl BatchBuilder {
         }
         self.size += added;
         self.points += 1;
+        self.latest_uptime = self.latest_uptime.max(time.as_uptime().unwrap_or(0));
     }
 
     /// How many points it holds.
@@ -138,7 +154,7 @@ impl BatchBuilder {
 
     /// The message to publish. Each attempt to send it takes a `nonce` of its own.
     pub fn encode(&self, nonce: u64) -> Vec<u8> {
-        payload(nonce, &self.compress())
+        payload(nonce, self.timing.boot, &self.compress())
     }
 
     /// Empties the batch and keeps its memory.
@@ -156,6 +172,7 @@ impl BatchBuilder {
         self.order.clear();
         self.times.clear();
         (self.points, self.size, self.previous_series, self.previous_time) = (0, 0, 0, 0);
+        self.latest_uptime = 0;
     }
 
     pub(crate) fn compress(&self) -> Vec<u8> {
@@ -165,7 +182,7 @@ impl BatchBuilder {
     pub(super) fn body(&self) -> Vec<u8> {
         let mut body = Vec::with_capacity(self.size + 64);
         let out = &mut body;
-        put(out, (self.backfill, self.points));
+        put(out, (self.timing.backfill, self.points));
         put(out, self.devices.len());
         (0..self.devices.len()).for_each(|device| put(out, self.devices.key(device)));
         put(out, self.names.len());

@@ -24,6 +24,7 @@ mod fields;
 mod interner;
 mod message;
 mod receipt;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -36,6 +37,7 @@ pub(crate) use builder::ShapeKey;
 pub use column::Reading;
 pub use message::*;
 pub use receipt::{Digest, RECEIPT_BYTES_MAX, Receipt, Refusal};
+pub use stream::{StreamWriter, take_batch};
 pub use topics::*;
 
 pub use crate::model::Cell;

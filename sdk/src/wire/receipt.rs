@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::fields::{Fields, put};
-use super::message::{POINTS_MAX, VERSION, WireError, after_version, within};
+use super::message::{FIRST_VERSION, POINTS_MAX, VERSION, WireError, split_version, within};
+use crate::model::Timestamp;
 
 /// No encoded receipt is larger.
 pub const RECEIPT_BYTES_MAX: usize = 192 << 10;
@@ -56,6 +57,7 @@ impl Refusal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Receipt {
     digest: Digest,
+    time: Option<Timestamp>,
     refusals: Vec<Refusal>,
 }
 
@@ -90,7 +92,18 @@ impl Receipt {
                 _ => refusals.push(refusal),
             }
         }
-        Self { digest, refusals }
+        Self { digest, time: None, refusals }
+    }
+
+    /// Tells the gateway's time too, which only the sender of a batch with a boot can read.
+    #[must_use]
+    pub fn with_time(self, time: Option<Timestamp>) -> Self {
+        Self { time, ..self }
+    }
+
+    /// What the gateway's clock showed when the batch had arrived.
+    pub fn time(&self) -> Option<Timestamp> {
+        self.time
     }
 
     /// The digest of the payload that this answers.
@@ -117,14 +130,18 @@ impl Receipt {
             runs.push((refusal.points.start, refusal.points.end, known.unwrap_or(causes.len())));
             causes.extend(known.is_none().then(|| refusal.cause()));
         }
-        let mut message = vec![VERSION];
+        let mut message = vec![if self.time.is_some() { VERSION } else { FIRST_VERSION }];
+        message.extend(self.time.iter().flat_map(|time| time.as_nanos().to_le_bytes()));
         put(&mut message, (self.digest.0, causes, runs));
         message
     }
 
     /// Reads a published receipt.
     pub fn decode(message: &[u8]) -> Result<Self, WireError> {
-        let mut fields = Fields(after_version(message)?);
+        let (version, rest) = split_version(message)?;
+        let mut fields = Fields(rest);
+        let time = (version > FIRST_VERSION).then(|| fields.take()).transpose()?;
+        let time = time.map(|bytes| Timestamp::from_nanos(i64::from_le_bytes(bytes)));
         let digest = Digest(fields.take()?);
         let causes = fields.list(CAUSES_MAX, "causes", |fields| {
             let (permanent, code, reason): (bool, &str, &str) = fields.take()?;
@@ -142,7 +159,7 @@ impl Receipt {
             let (permanent, code, reason) = causes[fields.index(causes.len())?];
             Ok(Refusal { points: start..end, permanent, code: code.into(), reason: reason.into() })
         })?;
-        fields.finish().map(|()| Self { digest, refusals })
+        fields.finish().map(|()| Self { digest, time, refusals })
     }
 }
 

@@ -1,7 +1,7 @@
 use std::fmt::Write;
 
 use super::*;
-use crate::{Timestamp, Value};
+use crate::{BootId, Timestamp, Value};
 
 type Row = (String, i64, Vec<(String, Value)>);
 
@@ -71,8 +71,19 @@ fn golden_batch() {
     // A frame that stores its body as it is, since another zstd may compress differently.
     let frame = b"\x01\x07\0\0\0\0\0\0\0\x28\xb5\x2f\xfd\x20\x45\x29\x02\x00";
     let batch = Batch::decode(&[&frame[..], &build(&sample()).body()].concat()).unwrap();
-    assert_eq!((rows_of(&batch), batch.backfill(), batch.value_count()), (sample(), true, 7));
+    assert_eq!(
+        (rows_of(&batch), batch.timing().backfill, batch.value_count()),
+        (sample(), true, 7)
+    );
     assert_eq!(build(&sample()).encode(7)[..13], frame[..13]);
+
+    // The SDK for microcontrollers is held to the same batch, and to this receipt for it.
+    let payload = [&frame[..], &build(&sample()).body()].concat();
+    let receipt = Receipt::new(&payload, [refusal(1..3, true, "c", "r")]).encode();
+    assert_eq!(
+        format!("{}\n{}\n", hex(&payload), hex(&receipt)),
+        include_str!("../../tests/golden.txt")
+    );
 }
 
 #[test]
@@ -87,6 +98,25 @@ fn golden_receipt() {
     let bytes = "0199aa06d3014798d86001c324468d497f01010163017202000100020300";
     assert_eq!(hex(&receipt.encode()), bytes);
     assert_eq!(Receipt::decode(&receipt.encode()), Ok(receipt));
+}
+
+#[test]
+fn golden_request_for_the_time_and_its_answer() {
+    let timing = Timing { backfill: false, boot: Some(BootId(0x0102)) };
+    let request = BatchBuilder::with_timing(timing).encode(7);
+    assert_eq!(hex(&request[..21]), "020700000000000000020100000000000028b52ffd");
+    assert_eq!(Batch::decode(&request).unwrap().timing(), timing);
+
+    let receipt = Receipt::new(b"", []).with_time(Some(Timestamp::from_nanos(0x0304)));
+    assert_eq!(hex(&receipt.encode()), "02040300000000000099aa06d3014798d86001c324468d497f0000");
+    assert_eq!(Receipt::decode(&receipt.encode()), Ok(receipt));
+}
+
+#[test]
+fn golden_mark_of_a_retry() {
+    let marked = build(&sample()).encode(retry_nonce(u64::MAX));
+    assert_eq!(marked[..9], *b"\x01\xff\xff\xff\xffRTRY");
+    assert!(is_retry(&marked) && !is_retry(&build(&sample()).encode(u64::MAX)));
 }
 
 #[test]
@@ -167,8 +197,8 @@ fn limits_and_newer_versions_are_named() {
     assert_eq!(fault(1025, &names(1024), on), "over the limit of 1048576 values");
     assert!(fault(9, &names(1), Reading::Text(&long)).ends_with("decompressed bytes"));
     assert!(fault(1, &vec![long; 9], on).ends_with("bytes of names in shapes"));
-    assert_eq!(Batch::decode(&[2]).unwrap_err(), WireError::NewerVersion(2));
-    assert_eq!(Receipt::decode(&[2]), Err(WireError::NewerVersion(2)));
+    assert_eq!(Batch::decode(&[3]).unwrap_err(), WireError::NewerVersion(3));
+    assert_eq!(Receipt::decode(&[3]), Err(WireError::NewerVersion(3)));
 }
 
 #[test]

@@ -40,6 +40,13 @@ const CAUSES = new Map([
     "ambiguous_time",
     ["Repeated hour", "The clocks showed these times twice. A replay places those that the order of arrival settles."],
   ],
+  [
+    "unknown_time",
+    [
+      "Unknown time",
+      "The device restarted before it had learned the time. The reason has the command that stores its points.",
+    ],
+  ],
   ["time_too_old", ["Time before 2000", "The device's clock is probably not set, or it sends its uptime."]],
   [
     "time_in_future",

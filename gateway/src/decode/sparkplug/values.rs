@@ -69,9 +69,8 @@ fn integer(bits: u64, datatype: u64) -> Option<Cell> {
     fits.then(|| Cell::Decimal(signed.into()))
 }
 
-/// Widened directly, 21.7 would become 21.700000762939453.
 fn shortest(float: f32) -> Option<Cell> {
-    Cell::from_f64(ryu::Buffer::new().format(float).parse().ok()?)
+    Cell::from_f64(saltline_sdk::Value::from(float).as_f64()?)
 }
 
 /// The elements, if the datatype is that of an array.

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use crate::base::time;
+use saltline_sdk::BootId;
+
 use crate::decode::births::Known;
 use crate::ingest::Delivery;
 use crate::ingest::memory::Link;
@@ -48,6 +50,8 @@ pub struct MessageContext<'a> {
     pub link: Link,
     /// In a replay, what a Sparkplug message was read with on arrival.
     pub known: Option<&'a Known>,
+    /// In a replay, when an admin says that a boot began.
+    pub boot_start: Option<(BootId, i64)>,
     /// Whether the sender vouches for times before 2000.
     pub backfill: bool,
     pub max_future: Duration,
@@ -71,6 +75,7 @@ impl<'a> MessageContext<'a> {
             is_divided: false,
             link: Link::Direct,
             known: None,
+            boot_start: None,
             backfill: false,
             max_future,
             kept_by_all: 0,

@@ -7,8 +7,8 @@ mod outcome;
 use std::sync::Arc;
 
 use saltline_engine::{Cells, Error, Row, Shape};
-use saltline_sdk::Timestamp;
 use saltline_sdk::limits::POINT_METRICS_MAX;
+use saltline_sdk::{BootId, Timestamp};
 
 pub use self::context::MessageContext;
 pub use self::draft::Draft;
@@ -96,6 +96,10 @@ impl PointSink for Admission<'_, '_> {
 
     fn set_backfill(&mut self, backfill: bool) {
         self.outcome.backfill = backfill;
+    }
+
+    fn boot_start(&self, boot: BootId) -> Option<i64> {
+        self.context.boot_start.filter(|(placed, _)| *placed == boot).map(|(_, start)| start)
     }
 
     fn point(&mut self, point: Point<'_>) -> Result<(), Cause> {

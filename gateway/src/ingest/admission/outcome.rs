@@ -12,6 +12,7 @@ const FAILURES_LISTED_MAX: usize = 100;
 pub struct Outcome {
     pub admitted: usize,
     pub failed: usize,
+    pub has_permanent_failure: bool,
     /// The first few.
     pub failures: Vec<Failure>,
     /// Whether the sender, or the message itself, vouched for times before 2000.
@@ -33,6 +34,7 @@ pub struct Failure {
 impl Outcome {
     pub fn add_failure(&mut self, index: Option<usize>, device: Option<&str>, cause: Cause) {
         self.failed += 1;
+        self.has_permanent_failure |= cause.code.is_permanent();
         if self.failures.len() < FAILURES_LISTED_MAX {
             let device = device.map(|id| id[..id.floor_char_boundary(NAME_BYTES_MAX)].to_owned());
             self.failures.push(Failure { index, device, cause });

@@ -72,7 +72,7 @@ pub fn cut(message: &Message<'_>, stored: &HashSet<u64>) -> Rest {
 }
 
 fn cut_batch(message: &Message<'_>, batch: &Batch) -> Rest {
-    let (mut rest, scope) = (BatchBuilder::new(batch.backfill()), message.scope);
+    let (mut rest, scope) = (BatchBuilder::with_timing(batch.timing()), message.scope);
     batch.for_each_point(|point| {
         let is_in_range = scope.is_whole_device() || scope.times.contains(&point.time.as_nanos());
         if point.device != scope.device || !is_in_range {

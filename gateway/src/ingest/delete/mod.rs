@@ -19,7 +19,7 @@ use self::contents::{Message, Scope, Share};
 use self::cutting::Rest;
 pub(super) use self::index::{has_reading_within, listings};
 use super::Ingest;
-use super::reread::{Decoded, decode_again};
+use super::reread::{Decoded, Evidence, decode_again};
 use crate::store::alerts::history;
 use crate::store::broker::deletions;
 use crate::store::commands;
@@ -123,7 +123,7 @@ async fn purge(ingest: &Ingest, scope: &Scope<'_>) -> Result<Purged, Error> {
 async fn rest(ingest: &Ingest, message: &Message<'_>) -> Result<Rest, Error> {
     let reject = message.reject;
     // If it fares as it did on arrival, then what passes today is in the store.
-    let before = decode_again(ingest, reject, None).await?;
+    let before = decode_again(ingest, reject, Evidence::default()).await?;
     let before = before
         .filter(|Decoded { outcome, .. }| outcome.failed > 0 && outcome.admitted == reject.stored);
     let stored: HashSet<u64> = (before.iter())
@@ -135,7 +135,8 @@ async fn rest(ingest: &Ingest, message: &Message<'_>) -> Result<Rest, Error> {
         Rest::Part(rest) => rest,
         other => return Ok(other),
     };
-    let outcome = decode_again(ingest, &rest, None).await?.map(|after| after.outcome);
+    let outcome =
+        decode_again(ingest, &rest, Evidence::default()).await?.map(|after| after.outcome);
     let outcome = outcome.unwrap_or_default();
     if before.is_some() && outcome.admitted <= reject.stored {
         if outcome.failed == 0 {

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use saltline_engine::{Batch, Cell, Cells, Engine, Error, Row, Scan, Shape, Write};
+use saltline_sdk::{BootId, wire};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::admission::Draft;
-use super::memory::RepeatedHours;
-use super::reread::{Decoded, decode_again, kept_repeated_hours};
+use super::reread::{Decoded, Evidence, decode_again, kept_repeated_hours};
 use super::{Ingest, Outcome};
 use crate::base::metrics::Source;
 use crate::base::time;
@@ -73,15 +73,20 @@ struct Placed {
 
 impl Ingest {
     /// Replays the rejects that arrived before the call. Stopping it at any point loses nothing.
-    pub async fn replay(&self) -> Result<Replayed, Error> {
+    ///
+    /// With a `boot_start`, it takes only the batches of that boot, and counts their uptimes from that time.
+    pub async fn replay(&self, boot_start: Option<(BootId, i64)>) -> Result<Replayed, Error> {
         let _only_one = self.rewriting.write().await;
         let (mut counts, mut pages) = (Replayed::default(), self.rejects.pages(None));
         births::attach_births(self).await?;
-        let hours = kept_repeated_hours(self).await?;
+        let evidence = Evidence { hours: kept_repeated_hours(self).await?, boot_start };
+        let is_wanted = |reject: &Reject| {
+            boot_start.is_none_or(|(boot, _)| wire::boot_of(&reject.payload) == Some(boot))
+        };
         while let Some(rejects) = pages.try_next().await? {
             let mut step = Step::default();
-            for reject in rejects {
-                step.add(self, reject, hours.clone(), &mut counts).await?;
+            for reject in rejects.into_iter().filter(is_wanted) {
+                step.add(self, reject, evidence.clone(), &mut counts).await?;
                 if step.bytes >= STEP_BYTES {
                     std::mem::take(&mut step).store(self, &mut counts).await?;
                 }
@@ -99,11 +104,11 @@ impl<'a> Step<'a> {
         &mut self,
         ingest: &'a Ingest,
         reject: Reject,
-        hours: Option<Arc<RepeatedHours>>,
+        evidence: Evidence,
         counts: &mut Replayed,
     ) -> Result<(), Error> {
         counts.examined += 1;
-        let Some(Decoded { mut draft, outcome }) = decode_again(ingest, &reject, hours).await?
+        let Some(Decoded { mut draft, outcome }) = decode_again(ingest, &reject, evidence).await?
         else {
             counts.still_rejected += 1;
             return Ok(());

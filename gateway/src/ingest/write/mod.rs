@@ -6,6 +6,7 @@ mod nodes;
 use std::sync::Arc;
 
 use saltline_engine::{Commit, Error, Write};
+use saltline_sdk::{Timestamp, wire};
 use tokio::sync::Mutex;
 
 use super::admission::{Admission, Draft};
@@ -133,9 +134,10 @@ impl<'a> PendingWrite<'a> {
         let (outcome, route) = self.take(|| Origin::Mqtt, topic, payload, decode).await;
         let mut receipt = None;
         match route {
-            Some(Route::Batch(topic, bytes)) => {
-                self.decompressed_bytes += saltline_sdk::wire::decompressed_bytes(payload);
-                receipt = Some((topic, bytes));
+            Some(Route::Batch(topic, answer)) => {
+                self.decompressed_bytes += wire::decompressed_bytes(payload);
+                let time = wire::boot_of(payload).map(|_| Timestamp::now());
+                receipt = Some((topic, answer.with_time(time).encode()));
             }
             Some(Route::Sparkplug(bytes)) => {
                 self.decompressed_bytes += bytes;
@@ -204,7 +206,7 @@ impl<'a> PendingWrite<'a> {
                 if let Some(times) = &self.ingest.arrivals {
                     self.draft.settle_arrivals(times, self.context.arrival, &outcome);
                 }
-                if outcome.failed > 0 {
+                if outcome.failed > 0 && !is_refused_again(topic, payload, &outcome) {
                     self.reject(origin(), topic, payload, &outcome);
                 }
                 (outcome, Some(decoded))
@@ -322,4 +324,11 @@ impl<'a> PendingWrite<'a> {
         let Some(commit) = self.submit().await else { return Ok(()) };
         commit.await
     }
+}
+
+/// The SDK keeps points that are refused for now and tries them again, and their first refusal is in the log.
+fn is_refused_again(topic: &str, payload: &[u8], outcome: &Outcome) -> bool {
+    wire::batch_topic_client(topic).is_some()
+        && wire::is_retry(payload)
+        && !outcome.has_permanent_failure
 }

@@ -8,13 +8,13 @@ use std::path::Path;
 
 use saltline_log::Syncer;
 
-use super::{OwnedPoint, Spool};
+use super::Spool;
 use crate::wire::Batch;
-use crate::{Recovery, Timestamp, metrics};
+use crate::{Recovery, Timestamp, UnsentPoint, metrics};
 
 const FILES: [&str; 3] = ["0000000000000023.log", "cursor", "refused/0000000000000000.batch"];
 
-fn written(device: &str, start: i64, count: i64) -> Vec<OwnedPoint> {
+fn written(device: &str, start: i64, count: i64) -> Vec<UnsentPoint> {
     let point = |n: i64| {
         let metrics = metrics! {
             "temp" => 20.25 + n as f64,
@@ -25,14 +25,14 @@ fn written(device: &str, start: i64, count: i64) -> Vec<OwnedPoint> {
             "wind" => n as f64 / 3.0,
         };
         let metrics = metrics.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        OwnedPoint { device: device.into(), time: Timestamp::from_secs(start + n), metrics }
+        UnsentPoint { device: device.into(), time: Timestamp::from_secs(start + n), metrics }
     };
     (0..count).map(point).collect()
 }
 
-fn points_of(batch: &Batch) -> Vec<OwnedPoint> {
+fn points_of(batch: &Batch) -> Vec<UnsentPoint> {
     let mut points = Vec::new();
-    batch.for_each_point(|point| points.push(OwnedPoint::new(batch, point)));
+    batch.for_each_point(|point| points.push(UnsentPoint::new(batch, point)));
     points
 }
 

@@ -7,6 +7,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use saltline_sdk::BootId;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
@@ -14,7 +15,8 @@ use utoipa::ToSchema;
 use crate::base::limits::PAGE_MAX;
 use crate::base::time;
 use crate::ingest::{Dismissal, Ingest, Replayed};
-use crate::net::http::request::params::{Params, query_params};
+use crate::net::http::request::common::bound;
+use crate::net::http::request::params::{Params, invalid, query_params};
 use crate::net::http::response::problem::Problem;
 use crate::store::rejects::{Reject, RejectLog};
 
@@ -101,17 +103,36 @@ pub async fn list(
     }))
 }
 
+query_params! {
+    struct Placing {
+        /// Takes only the points of a device's boot that never learned the time: its id, `@`, and when it began.
+        #[param(example = "5f1c09d2a7e3b846@2025-03-14T09:00:00Z")]
+        boot: Option<String> = text(),
+    }
+}
+
 /// Try the rejects again
 #[utoipa::path(
     post, path = "/api/v1/rejects/replay", operation_id = "replay_rejects", tag = "rejects",
+    params(Placing),
     responses((status = 200, description = "What the replay did", body = Replayed)),
 )]
 pub async fn replay(
     State((ingest, stopping)): State<(Arc<Ingest>, CancellationToken)>,
-    params: Params,
+    mut params: Params,
 ) -> Result<Json<Replayed>, Problem> {
+    let Placing { boot } = params.take()?;
     params.finish()?;
-    let replayed = stopping.run_until_cancelled(ingest.replay()).await;
+    let parse = |text: String| {
+        let parts =
+            text.split_once('@').and_then(|(id, time)| Some((id.parse::<BootId>().ok()?, time)));
+        let unreadable = || invalid("boot", "must be 16 hexadecimal digits, @ and a time");
+        let (id, time) = parts.ok_or_else(unreadable)?;
+        let start = bound("boot", Some(time.into()), ingest.decoder.timezone.as_ref())?;
+        start.map(|start| (id, start)).ok_or_else(unreadable)
+    };
+    let boot_start = boot.map(parse).transpose()?;
+    let replayed = stopping.run_until_cancelled(ingest.replay(boot_start)).await;
     let stopped = || Problem::unavailable("the gateway is stopping; replay again to do the rest");
     Ok(Json(replayed.ok_or_else(stopped)??))
 }

@@ -54,9 +54,9 @@ query_params! {
     params(DeviceId, Start, End, Metrics, PointLayout, Epoch, Partiality),
     responses(
         (status = 200, description = "The points",
-            content((PointPage = "application/json"), (String = "text/csv")),
+            content((PointPage = "application/json"), (String = "text/csv"), ("application/octet-stream")),
             headers(
-                ("Saltline-Next" = String, description = "The `next` of CSV, if there is one"),
+                ("Saltline-Next" = String, description = "The `next` of CSV or batches, if there is one"),
                 ("Saltline-Partial" = String, description = "In a partial answer, the ids of the losses"),
             )),
     ),
@@ -80,13 +80,14 @@ pub async fn read(
     }
 
     let (device, order, is_csv) = (scan.device.clone(), scan.order, format == Format::Csv);
-    // Headers go out first, so the end of a page of CSV is found first.
-    let mut page = queries.points(scan, is_csv).await?;
-    let next = page.rest.as_ref().filter(|_| is_csv).map(|rest| (NEXT_HEADER, cursor(rest)));
+    // Headers go out first, so the end of a page that is not JSON is found first.
+    let is_json = format.is_json();
+    let mut page = queries.points(scan, !is_json).await?;
+    let next = page.rest.as_ref().filter(|_| !is_json).map(|rest| (NEXT_HEADER, cursor(rest)));
     let mark = gaps::header(partial.as_ref());
-    let is_marked = !is_csv || mark.0.is_some();
+    let is_marked = is_json || mark.0.is_some();
     let columns = if is_csv { queries.columns(&mut page).await? } else { Vec::new() };
-    let unseen = if is_csv { Default::default() } else { page.unseen_metrics() };
+    let unseen = if is_json { page.unseen_metrics() } else { Default::default() };
     let unknown = queries.unknown_metrics(Selection::of(device.clone()), unseen).await?;
     let unknown = Bytes::from(unknown::member(unknown));
     let width = columns.len();

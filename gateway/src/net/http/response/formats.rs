@@ -1,16 +1,17 @@
-//! Points as JSON, JSON columns or CSV, written straight from chunks.
+//! Points as JSON, JSON columns, CSV or batches of the SDK, written straight from chunks.
 
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use saltline_engine::{Cell, Chunk, Column, Error, Order};
+use saltline_sdk::wire::StreamWriter;
 
 use crate::base::csv_text;
 use crate::base::time::{self, Unit};
 use crate::decode::file::names::is_reserved;
 use crate::decode::file::twins;
 
-/// CSV has no place for `next`, so it goes here.
+/// CSV and batches have no place for `next`, so it goes here.
 pub const NEXT_HEADER: &str = "saltline-next";
 const TIME_COLUMN: &str = "ts";
 
@@ -20,11 +21,20 @@ pub enum Format {
     Json,
     Columns,
     Csv,
+    Batches,
 }
 
 impl Format {
     pub fn content_type(self) -> &'static str {
-        if self == Self::Csv { "text/csv; charset=utf-8" } else { "application/json" }
+        match self {
+            Self::Json | Self::Columns => "application/json",
+            Self::Csv => "text/csv; charset=utf-8",
+            Self::Batches => "application/octet-stream",
+        }
+    }
+
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::Columns)
     }
 }
 
@@ -36,6 +46,7 @@ pub struct Encoder {
     /// What comes before the time in each row of CSV.
     csv_device: Vec<u8>,
     has_points: bool,
+    batches: Option<Box<StreamWriter>>,
 }
 
 impl Encoder {
@@ -45,7 +56,15 @@ impl Encoder {
         epoch: Option<Unit>,
         csv_columns: Vec<Arc<str>>,
     ) -> Self {
-        Self { format, order, epoch, csv_columns, csv_device: Vec::new(), has_points: false }
+        Self {
+            format,
+            order,
+            epoch,
+            csv_columns,
+            csv_device: Vec::new(),
+            has_points: false,
+            batches: None,
+        }
     }
 
     /// Starts CSV with a column for the device, as an export does.
@@ -54,7 +73,11 @@ impl Encoder {
         self.csv_device.push(b',');
     }
 
-    pub fn begin(&self, device: &str, out: &mut Vec<u8>) {
+    pub fn begin(&mut self, device: &str, out: &mut Vec<u8>) {
+        if self.format == Format::Batches {
+            self.batches = Some(StreamWriter::new(device).into());
+            return;
+        }
         if self.format == Format::Csv {
             if !self.csv_device.is_empty() {
                 out.extend_from_slice(b"device,");
@@ -82,6 +105,11 @@ impl Encoder {
         if self.format == Format::Csv {
             return self.csv_rows(chunk, out);
         }
+        let rows = self.rows(chunk);
+        if let Some(batches) = &mut self.batches {
+            write_batches(batches, chunk, rows, out);
+            return Ok(());
+        }
         out.extend(std::mem::replace(&mut self.has_points, true).then_some(b','));
         if self.format == Format::Json {
             self.json_points(chunk, out)
@@ -93,7 +121,7 @@ impl Encoder {
 
     /// `members` are more of them for JSON, each after a comma.
     pub fn end(&self, next: Option<&str>, members: &[u8], out: &mut Vec<u8>) {
-        if self.format != Format::Csv {
+        if self.format.is_json() {
             out.extend((self.format == Format::Columns).then_some(b'\n'));
             out.extend_from_slice(b"],\"next\":");
             match next {
@@ -179,6 +207,27 @@ impl Encoder {
         }
         Ok(())
     }
+}
+
+fn write_batches(
+    batches: &mut StreamWriter,
+    chunk: &Chunk,
+    rows: impl Iterator<Item = usize>,
+    out: &mut Vec<u8>,
+) {
+    let (mut names, mut values) = (Vec::new(), Vec::new());
+    for row in rows {
+        names.clear();
+        values.clear();
+        for column in &chunk.columns {
+            if let Some(cell) = column.at(row) {
+                names.push(&*column.name);
+                values.push(cell);
+            }
+        }
+        batches.push(chunk.times[row], &names, &values, out);
+    }
+    batches.flush(out);
 }
 
 /// Ends a list whose items were each written with a comma after them.

@@ -1,15 +1,20 @@
 //! A device, a lossy path and a gateway, in virtual time. The spool is a real one.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use parking_lot::Mutex;
 use saltline_log::Syncer;
 
-use super::{BatchLimits, Sender};
+use super::{BatchLimits, Sender, Timekeeper};
+use crate::clock::Clock;
 use crate::spool::{Record, Spool};
 use crate::wire::{Batch, BatchBuilder, Reading, Receipt, Refusal};
-use crate::{Timestamp, Value};
+use crate::{BootId, Timestamp, Value};
+
+mod wrong_clock;
 
 const LIMITS: BatchLimits = BatchLimits { points: 16_384, bytes: 64 << 10 };
 const TICK: Duration = Duration::from_millis(100);
@@ -37,8 +42,37 @@ const CLEAR: Path = Path {
     refusal: 0.0,
 };
 
+/// The device's clocks, and the true time.
+struct Board {
+    boot: BootId,
+    uptime: i64,
+    time: Timestamp,
+    is_synchronised: bool,
+}
+
+impl Clock for Arc<Mutex<Board>> {
+    fn boot(&self) -> BootId {
+        self.lock().boot
+    }
+
+    fn uptime(&self) -> i64 {
+        self.lock().uptime
+    }
+
+    fn true_time(&self) -> Option<Timestamp> {
+        let board = self.lock();
+        board.is_synchronised.then_some(board.time)
+    }
+}
+
+fn sender(now: Instant, spool: Spool, board: &Arc<Mutex<Board>>, seed: u64) -> Sender {
+    let timekeeper = Timekeeper::new(Box::new(board.clone()), Duration::from_secs(1), seed);
+    Sender::new(now, spool, LIMITS, timekeeper, seed)
+}
+
 struct World {
     now: Instant,
+    board: Arc<Mutex<Board>>,
     random: Rng,
     path: Path,
     folder: tempfile::TempDir,
@@ -50,25 +84,32 @@ struct World {
     to_device: Vec<(Instant, Vec<u8>)>,
     written: Values,
     stored: Values,
+    /// The first values of points that came with an uptime, and their boots.
+    rejects: Vec<(Value, BootId, i64)>,
     publishes: usize,
 }
 
 impl World {
     fn new(seed: u64, path: Path) -> Self {
         let now = Instant::now();
+        let time = Timestamp::from_secs(1_700_000_000);
+        let board = Board { boot: BootId(0), uptime: 0, time, is_synchronised: false };
+        let board = Arc::new(Mutex::new(board));
         let mut world = Self {
             now,
             random: Rng::with_seed(seed),
             path,
             folder: tempfile::tempdir().unwrap(),
-            sender: Sender::new(now, Spool::in_memory(), LIMITS, 0),
+            sender: sender(now, Spool::in_memory(), &board, 0),
             is_connected: false,
             to_broker: VecDeque::new(),
             to_gateway: VecDeque::new(),
             to_device: Vec::new(),
             written: Values::new(),
             stored: Values::new(),
+            rejects: Vec::new(),
             publishes: 0,
+            board,
         };
         world.restart(false);
         world
@@ -77,14 +118,14 @@ impl World {
     /// A power cut forgets the cursor, which is never synced.
     fn restart(&mut self, power_cut: bool) {
         self.disconnect();
-        self.sender = Sender::new(self.now, Spool::in_memory(), LIMITS, 0);
+        self.sender = sender(self.now, Spool::in_memory(), &self.board, 0);
         if power_cut {
             std::fs::write(self.folder.path().join("cursor"), b"").unwrap();
         }
         let (spool, recovery) =
             Spool::open(self.folder.path(), 16 << 10, Syncer::new(|_| Ok(()))).unwrap();
         assert_eq!((recovery.lost_points, recovery.damaged_bytes), (0, 0));
-        self.sender = Sender::new(self.now, spool, LIMITS, self.random.u64(..));
+        self.sender = sender(self.now, spool, &self.board, self.random.u64(..));
     }
 
     /// What the broker has already taken still reaches the gateway.
@@ -114,8 +155,17 @@ impl World {
         self.sender.release();
     }
 
+    /// The board's crystal is 80 parts in a million fast.
+    fn pass(&mut self, time: Duration) {
+        let mut board = self.board.lock();
+        board.uptime += time.mul_f64(1.000_08).as_nanos() as i64;
+        (self.now, board.time) = (self.now + time, board.time + time);
+        drop(board);
+        self.sender.look_at_system_clock();
+    }
+
     fn tick(&mut self) {
-        self.now += TICK;
+        self.pass(TICK);
         let now = self.now;
         while let Some((_, payload)) = self.to_broker.pop_front_if(|(at, _)| *at <= now) {
             self.sender.handle_puback(now);
@@ -158,6 +208,10 @@ impl World {
             if self.random.f64() < self.path.refusal {
                 let (code, reason) = ("quota".into(), "not now".into());
                 refusals.push(Refusal { points: place..place + 1, permanent: false, code, reason });
+            } else if let Some((uptime, boot)) = point.time.as_uptime().zip(batch.timing().boot) {
+                self.rejects.push((point.values[0].into(), boot, uptime));
+                let (code, reason) = ("unknown_time".into(), String::new());
+                refusals.push(Refusal { points: place..place + 1, permanent: true, code, reason });
             } else {
                 for (name, &value) in batch.shapes()[point.shape].iter().zip(point.values) {
                     self.stored
@@ -167,6 +221,7 @@ impl World {
             place += 1;
         });
         Receipt::new(payload, refusals)
+            .with_time(batch.timing().boot.map(|_| self.board.lock().time))
     }
 
     fn is_drained(&self) -> bool {
