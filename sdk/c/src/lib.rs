@@ -1,10 +1,5 @@
 //! Saltline's SDK as a C library. `include/saltline.h` is generated from these files.
 
-#![expect(
-    clippy::missing_safety_doc,
-    reason = "every pointer is as the header says, and C has no other way"
-)]
-
 mod client;
 mod metric;
 mod options;

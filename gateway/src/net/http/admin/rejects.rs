@@ -128,7 +128,7 @@ pub async fn replay(
             text.split_once('@').and_then(|(id, time)| Some((id.parse::<BootId>().ok()?, time)));
         let unreadable = || invalid("boot", "must be 16 hexadecimal digits, @ and a time");
         let (id, time) = parts.ok_or_else(unreadable)?;
-        let start = bound("boot", Some(time.into()), ingest.decoder.timezone.as_ref())?;
+        let start = bound("boot", Some(time.into()), ingest.decoder().timezone.as_ref())?;
         start.map(|start| (id, start)).ok_or_else(unreadable)
     };
     let boot_start = boot.map(parse).transpose()?;
