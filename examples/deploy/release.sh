@@ -58,11 +58,11 @@ for target in "${@:-$host}"; do
     export "CARGO_TARGET_$(tr a-z- A-Z_ <<<"$target")_LINKER=$compiler"
   fi
   name=saltline-c-$version-$target
-  make -C sdk/c PROFILE="$profile" TARGET="$cross" PREFIX="$work/$name" all install
+  make --silent -C sdk/c PROFILE="$profile" TARGET="$cross" PREFIX="$work/$name" all install
   archive "$name"
   [ "$architecture" != armhf ] || continue
 
-  cargo build --locked --profile "$profile" ${cross:+--target "$cross"}
+  cargo build --locked --profile "$profile" ${cross:+--target "$cross"} --workspace --bin saltline
   program=$CARGO_TARGET_DIR/$cross/${profile/dev/debug}/saltline
   name=saltline-$version-$target
   mkdir "$work/$name"

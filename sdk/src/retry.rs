@@ -42,9 +42,10 @@ impl Backoff {
     }
 }
 
-/// Comes from the system's entropy and not from a clock, which cloned devices may share.
+/// Comes from the system's entropy and not from a clock, which cloned devices may share. The children of a fork
+/// share that entropy, but not their ids.
 pub(crate) fn random_seed() -> u64 {
-    RandomState::new().hash_one(())
+    RandomState::new().hash_one((std::process::id(), std::time::Instant::now()))
 }
 
 #[cfg(test)]

@@ -15,8 +15,10 @@ cppcheck --quiet --error-exitcode=1 --enable=warning,portability --inline-suppr 
 cc -std=c99 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror -fsyntax-only sdk/micro/src/saltline_micro.c
 
 cargo build --locked --workspace --bins
-make -C sdk/c PROFILE=dev PREFIX="$work/c" all install
+make --silent -C sdk/c PROFILE=dev PREFIX="$work/c" all install
 maturin build --locked --manifest-path sdk/python/Cargo.toml --out "$work"
 pip install -q --force-reinstall --no-deps "$work"/saltline-*-abi3-*.whl
+MATURIN_PEP517_ARGS="--profile dev" pip install -q --target "$work/cloned" "git+file://$PWD#subdirectory=sdk/python"
+PYTHONPATH=$work/cloned python -c "import saltline; assert saltline.__file__.startswith('$work')"
 
 SALTLINE_TEST_PROGRAMS=$PWD/target/debug SALTLINE_TEST_C_PREFIX=$work/c pytest -q -p no:cacheprovider sdk/tests "$@"

@@ -28,7 +28,16 @@ def write(gateway, frame, *arguments, **options):
         client.flush(120)
 
 
-@pytest.mark.parametrize("convert", [lambda it: it, lambda it: it.set_index("time"), polars.from_pandas, pyarrow.table])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda it: it,
+        lambda it: it.set_index("time"),
+        lambda it: it.set_index("device"),
+        polars.from_pandas,
+        pyarrow.table,
+    ],
+)
 def test_a_frame_comes_back_as_it_was(gateway, convert):
     write(gateway, convert(FRAME))
     points = saltline.Reader(gateway.http).range("a")
@@ -56,6 +65,7 @@ def test_a_frame_comes_back_as_it_was(gateway, convert):
         (FRAME.assign(time=[*TIMES[:3], pandas.NaT]), "row 3 has no time"),
         (FRAME.assign(device=["a", None, "a", "a"]), "row 1 has no device"),
         (FRAME.assign(other=TIMES), '"other" holds'),
+        (FRAME.assign(other=[1, "a", 2, 3]), "column other"),
         (FRAME.drop(columns="device"), "device_id"),
         (FRAME.rename(columns={"time": "ts"}), "time_column"),
         (FRAME.rename(columns={"on": "_saltline.on"}), "row 0.*reserved"),

@@ -88,6 +88,20 @@ def test_only_its_own_receipt_frees_a_batch_and_uptimes_get_their_times(gateway,
     assert all(before - 10**9 < nanos < after + 10**9 for nanos in gateway.points("a"))
 
 
+def test_a_late_receipt_tells_no_time_and_an_earlier_uptime_is_kept(gateway, micro_library):
+    board = Board(micro_library, gateway)
+    for seconds in (3600, -3540):
+        board.booted -= seconds
+        assert board.write("a", None, [("n", "i64", seconds)]) == OK
+    board.booted -= 3540
+    receipt = board.send(board.poll())
+    board.booted -= 2
+    assert board.receive(receipt) == REFUSED
+    board.drain()
+    earlier, later = gateway.points("a")
+    assert gateway.values("a", "n") == [-3540, 3600] and later - earlier > 3500 * 10**9
+
+
 def test_a_quota_keeps_the_batch_and_a_wrong_time_does_not(stopped_gateway, micro_library):
     gateway = stopped_gateway
     gateway.start("--max-devices=1")
@@ -97,7 +111,7 @@ def test_a_quota_keeps_the_batch_and_a_wrong_time_does_not(stopped_gateway, micr
     assert board.write("a", TIME, one) == board.write("a", 2 * TIME, one) == OK
     assert board.exchange() == REJECTED and board.is_drained()
 
-    assert board.write("b", TIME, one) == OK
+    assert board.write("b", TIME, one) == board.write("b", TIME, [("_saltline.n", "i64", 1)]) == OK
     assert [board.exchange() for _ in range(3)] == [REFUSED] * 3 and not board.is_drained()
     assert [reject["code"] for reject in gateway.call("/rejects")["rejects"]] == ["too_many_devices", "time_in_future"]
 

@@ -104,6 +104,43 @@ def test_points_outlive_the_end_of_their_program(gateway, ending):
     assert gateway.values("a", "v") == [1]
 
 
+def test_a_write_during_the_exit_is_kept_too(gateway):
+    program = f"""if True:
+        import atexit, os
+        atexit.register(lambda: (client.write_now("a", dict(v=1)), os._exit(0)))
+        import saltline
+        client = saltline.Client("{gateway.mqtt}", "spool", sync_interval=3600)"""
+    assert run(sys.executable, "-c", program) == ""
+    with saltline.Client(gateway.mqtt, "spool") as client:
+        client.flush()
+    assert gateway.values("a", "v") == [1]
+
+
+def test_a_cancelled_flush_leaves_its_error_for_the_next(gateway):
+    with saltline.Client(gateway.mqtt, "spool") as client:
+        gateway.process.send_signal(signal.SIGSTOP)
+        client.write_point("a", TIME.replace(year=2200), {"v": 1})
+        with pytest.raises(asyncio.TimeoutError):
+            asyncio.run(asyncio.wait_for(client.flush_async(600), 0.2))
+        gateway.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: client.stats().refused)
+        with pytest.raises(saltline.RefusedError):
+            client.flush()
+
+
+def test_forked_children_have_ids_of_their_own(gateway):
+    def child(name):
+        with saltline.Client(gateway.mqtt, name) as client, pytest.raises(saltline.RefusedError):
+            client.write_point(name, TIME.replace(year=2200), {"v": 1})
+            client.flush()
+
+    child("parent")
+    processes = [multiprocessing.get_context("fork").Process(target=child, args=(name,)) for name in "abc"]
+    [process.start() for process in processes]
+    [process.join(60) for process in processes]
+    assert len({reject["sender"] for reject in gateway.call("/rejects")["rejects"]}) == 4
+
+
 @pytest.mark.parametrize("call", ["client.flush(600)", "fill()", "saltline.Reader(http, timeout=600).last_hour('a')"])
 def test_a_wait_lets_other_threads_run_and_answers_ctrl_c(gateway, call):
     gateway.process.send_signal(signal.SIGSTOP)

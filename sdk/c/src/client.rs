@@ -47,6 +47,20 @@ unsafe fn open<'a>(client: *const Client) -> Result<&'a sdk::Client, Failure> {
         .ok_or_else(|| Failure::misuse("the client was opened before a fork"))
 }
 
+/// The threads that `start` makes inherit this. A write to a closed socket would otherwise end the program with SIGPIPE.
+fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+    let mut before = unsafe { std::mem::zeroed() };
+    unsafe {
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&raw mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const all, &raw mut before);
+    }
+    scopeguard::defer! {
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut()) };
+    }
+    start()
+}
+
 /// Opens a client, also while the gateway is down. `url` is `mqtt://HOST:PORT` or `mqtts://HOST:PORT`, and `options` may
 /// be `NULL`. After a failure, `*client` is `NULL`.
 #[unsafe(no_mangle)]
@@ -67,8 +81,9 @@ pub unsafe extern "C" fn saltline_open(
             .map_or(Ok(sdk::Client::builder(url)), |it| it.builder(url, &is_open))?;
         // Absolute, so that a program can change its working folder.
         let folder = std::path::absolute(text(spool_folder, "the spool folder")?);
-        let opened = builder
-            .open(folder.map_err(|error| Failure::misuse(format!("the spool folder: {error}")))?)?;
+        let folder =
+            folder.map_err(|error| Failure::misuse(format!("the spool folder: {error}")))?;
+        let opened = without_signals(|| builder.open(folder))?;
         client.write(Box::into_raw(Box::new(Client {
             client: opened,
             process: std::process::id(),

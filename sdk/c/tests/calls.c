@@ -5,6 +5,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <saltline.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -27,6 +28,8 @@ static void *write_some(void *unused) {
 }
 
 static bool take_command(void *context, const char *device_id, const char *json) {
+  sigset_t blocked;
+  assert(pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 && sigismember(&blocked, SIGPIPE));
   *(atomic_bool *)context = !strcmp(device_id, "valve") && !strcmp(json, "{\"open\":true}");
   return true;
 }

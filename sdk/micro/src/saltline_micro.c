@@ -9,6 +9,7 @@ typedef char double_must_have_64_bits[sizeof(double) == 8 ? 1 : -1];
 #define YEAR_2000 946684800000000000
 #define SIGN_BIT 0x8000000000000000u
 #define MANTISSA_END 1000000000000000
+#define CORRECTION_MAX 10000000000u
 #define WAIT_MS_MIN 5000u
 #define WAIT_MS_MAX 80000u
 #define NOWHERE UINT32_MAX
@@ -603,7 +604,9 @@ saltline_status saltline_open(saltline_client *client, const saltline_config *co
       (flash && (flash->sectors < 3 || flash->sector_bytes % 8 || flash->sector_bytes < half(client)))) {
     return SALTLINE_INVALID;
   }
-  return flash ? open_flash(client) : SALTLINE_OK;
+  saltline_status status = flash ? open_flash(client) : SALTLINE_OK;
+  client->is_open = status == SALTLINE_OK;
+  return status;
 }
 
 saltline_status saltline_sync(saltline_client *client) {
@@ -623,13 +626,32 @@ saltline_status saltline_sync(saltline_client *client) {
   return status;
 }
 
-static bool is_name(const char *name) { return name && *name && strlen(name) <= 255; }
+/* The gateway could read nothing of a batch that holds a text which is not. */
+static bool is_utf8(const char *text) {
+  for (const uint8_t *at = (const uint8_t *)text; *at;) {
+    uint32_t code = *at++;
+    int more = code < 0x80 ? 0 : code < 0xe0 ? 1 : code < 0xf0 ? 2 : 3, left = more;
+    if (more && (code < 0xc2 || code > 0xf4)) {
+      return false;
+    }
+    for (code &= 0x3fu >> more; left && (*at & 0xc0) == 0x80; left--) {
+      code = code << 6 | (*at++ & 0x3f);
+    }
+    if (left || (more > 1 && code < (more == 2 ? 0x800 : 0x10000)) || code > 0x10ffff || code >> 11 == 0x1b) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool is_name(const char *name) { return name && *name && strlen(name) <= 255 && is_utf8(name); }
 
 static saltline_status add(saltline_client *client, const char *device, uint64_t time, const saltline_metric *metrics,
                            size_t count) {
-  bool is_valid = is_name(device) && count > 0 && count <= METRICS_MAX;
+  bool is_valid = client->is_open && is_name(device) && count > 0 && count <= METRICS_MAX;
   for (size_t at = 0; is_valid && at < count; at++) {
-    is_valid = is_name(metrics[at].name) && metrics[at].kind != BAD_VALUE;
+    is_valid = is_name(metrics[at].name) && metrics[at].kind != BAD_VALUE &&
+               (metrics[at].kind != TAG_TEXT || is_utf8(metrics[at].text));
     for (size_t other = 0; is_valid && other < at; other++) {
       is_valid = strcmp(metrics[at].name, metrics[other].name) != 0;
     }
@@ -655,18 +677,30 @@ saltline_status saltline_write_point(saltline_client *client, const char *device
 saltline_status saltline_write_now(saltline_client *client, const char *device_id, uint64_t uptime_ms,
                                    const saltline_metric *metrics, size_t count) {
   /* Two points in one millisecond stay two. */
-  uint64_t uptime = uptime_ms * MILLISECOND;
-  client->last_uptime = uptime > client->last_uptime ? uptime : client->last_uptime + 1;
-  return add(client, device_id, SIGN_BIT | client->last_uptime, metrics, count);
+  uint64_t uptime = uptime_ms * MILLISECOND, before = client->last_uptime;
+  client->last_uptime = before - uptime < MILLISECOND ? before + 1 : uptime;
+  saltline_status status = add(client, device_id, SIGN_BIT | client->last_uptime, metrics, count);
+  if (status == SALTLINE_OK && client->points == 1) {
+    /* A correction takes effect between batches, and a small one never puts a point before the last. */
+    uint64_t back = client->start - client->corrected_start, room = (client->last_uptime - before) / 2;
+    client->start -= back > room && back < CORRECTION_MAX ? room : back;
+  }
+  return status;
 }
 
 saltline_status saltline_set_time(saltline_client *client, uint64_t uptime_ms, int64_t time_ns) {
-  if (time_ns < YEAR_2000) {
+  if (!client->is_open || time_ns < YEAR_2000) {
     return SALTLINE_INVALID;
   }
-  bool is_first = client->start == 0;
-  client->start = (uint64_t)time_ns - uptime_ms * MILLISECOND;
-  return is_first && client->config.flash && !save_start(client) ? SALTLINE_FLASH : SALTLINE_OK;
+  client->corrected_start = (uint64_t)time_ns - uptime_ms * MILLISECOND;
+  if (client->start) {
+    return SALTLINE_OK;
+  }
+  client->start = client->corrected_start;
+  if (client->has_closed && closed(client)[FLAGS]) {
+    place(closed(client), client->start);
+  }
+  return client->config.flash && !save_start(client) ? SALTLINE_FLASH : SALTLINE_OK;
 }
 
 /* The oldest closed batch, with its real times, unless its boot has ended without them. */
@@ -676,7 +710,7 @@ static uint8_t *next_record(saltline_client *client) {
     return NULL;
   }
   if (waits_for_time(client, record)) {
-    if (!client->start || (client->config.flash && !save_start(client))) {
+    if (!client->start || !save_start(client)) {
       return NULL;
     }
     place(record, client->start);
@@ -689,9 +723,9 @@ static uint8_t *next_record(saltline_client *client) {
 /* Puts the message's header before a body, which becomes a zstd frame of one raw block. */
 static uint8_t *put_header(saltline_client *client, uint8_t *body, size_t length, uint64_t boot) {
   uint8_t *message = body - (length < 256 ? 18 : 19) - (boot ? 8 : 0), *out = store(message, boot ? 2 : 1, 1);
-  /* "RTRY" keeps a batch that is refused again out of the reject log. */
+  /* "SAME" keeps a batch that is refused again out of the reject log. */
   uint64_t nonce = client->config.boot_id + ++client->nonce;
-  out = store(out, client->is_retry ? 0x5952545200000000 | (uint32_t)nonce : nonce, 8);
+  out = store(out, client->is_retry ? 0x454d415300000000 | (uint32_t)nonce : nonce, 8);
   out = store(store(out, boot, boot ? 8 : 0), 0xfd2fb528, 4);
   out = length < 256 ? store(out, length << 8 | 0x20, 2) : store(out, (length - 256) << 8 | 0x60, 3);
   store(out, length << 3 | 1, 3);
@@ -704,7 +738,7 @@ size_t saltline_poll(saltline_client *client, uint64_t uptime_ms, const uint8_t 
   } else if (client->points && client->close_at <= uptime_ms) {
     (void)saltline_sync(client);
   }
-  if (uptime_ms < client->send_at) {
+  if (!client->is_open || uptime_ms < client->send_at) {
     return 0;
   }
   /* A boot that stamps points asks for the time with every message. */
@@ -785,14 +819,17 @@ saltline_status saltline_receive(saltline_client *client, uint64_t uptime_ms, co
   /* The gateway read its clock during the round trip. A start that agrees with that stays as it is. */
   uint64_t took = uptime_ms - client->sent_at, earliest = version == 2 ? word(time) - uptime_ms * MILLISECOND : 0;
   if (version == 2 && took * 5 <= (uint64_t)client->config.time_tolerance_ms * 8 &&
-      client->start + MILLISECOND - earliest > (took + 2) * MILLISECOND) {
+      client->corrected_start + MILLISECOND - earliest > (took + 2) * MILLISECOND) {
     (void)saltline_set_time(client, uptime_ms, (int64_t)(word(time) + took * (MILLISECOND / 2)));
   }
   bool is_batch = client->in_flight == BATCH_SENT;
   client->in_flight = NOTHING_SENT;
   client->is_retry = status == SALTLINE_REFUSED;
-  if (client->is_retry || (!is_batch && !client->start)) {
+  if (client->is_retry) {
     return status;
+  } else if (!is_batch && !client->start) {
+    strcpy(client->code, "no_time");
+    return SALTLINE_REFUSED;
   }
   if (is_batch && client->config.flash) {
     static const uint8_t MARK[8] = {0};

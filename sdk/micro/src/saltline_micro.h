@@ -19,8 +19,8 @@ extern "C" {
 
 typedef enum {
   SALTLINE_OK = 0,
-  /* An empty, overlong or repeated name, over 64 metrics, a time before 2000, a point too large for the buffer, or a
-   * bad setting. */
+  /* An empty, overlong or repeated name, a text that is not UTF-8, over 64 metrics, a time before 2000, a point too
+   * large for the buffer, or a bad setting. */
   SALTLINE_INVALID,
   /* No room until a receipt comes. The point was not written. */
   SALTLINE_FULL,
@@ -30,7 +30,8 @@ typedef enum {
   SALTLINE_NEWER_FLASH,
   /* The receipt is unreadable, or answers an earlier attempt. */
   SALTLINE_STALE,
-  /* The gateway refuses the batch for now, as for a quota or missing rights. It is kept and sent again. */
+  /* The gateway refuses the batch for now, as for a quota or missing rights. It is kept and sent again. With the
+   * code "no_time", its receipt took too long to tell the time. */
   SALTLINE_REFUSED,
   /* The batch is freed, but some of its points went to the gateway's reject log. */
   SALTLINE_REJECTED
@@ -85,7 +86,7 @@ typedef struct {
 
   saltline_config config;
   /* In nanoseconds. `start` is the real time of uptime 0, or 0 while that is unknown. */
-  uint64_t start, last_uptime, last_time;
+  uint64_t start, corrected_start, last_uptime, last_time;
   /* In milliseconds of uptime. */
   uint64_t close_at, sent_at, send_at;
   uint64_t digest;
@@ -94,7 +95,7 @@ typedef struct {
   uint32_t head, last_freed, tail, sequence, head_sequence;
   uint16_t used, points, last_series, sent_points;
   uint8_t in_flight;
-  bool has_uptimes, has_closed, is_overfull, is_retry;
+  bool is_open, has_uptimes, has_closed, is_overfull, is_retry;
   uint8_t time_request[36];
 } saltline_client;
 
@@ -108,7 +109,8 @@ saltline_metric saltline_uint(const char *name, uint64_t value);
 saltline_metric saltline_bool(const char *name, bool value);
 saltline_metric saltline_text(const char *name, const char *value);
 
-/* Finds the batches that wait in flash. The buffer must be as large as the one that they were made in. */
+/* Finds the batches that wait in flash. The buffer must be as large as the one that they were made in. After a
+ * failure, every write is refused until it is opened again. */
 saltline_status saltline_open(saltline_client *client, const saltline_config *config);
 
 /* Adds a point, whose time is in nanoseconds since 1970. */
@@ -126,7 +128,7 @@ saltline_status saltline_sync(saltline_client *client);
  * it. Publish that before the next call to this library. */
 size_t saltline_poll(saltline_client *client, uint64_t uptime_ms, const uint8_t **message);
 
-/* Takes a message from the receipt topic. */
+/* Takes a message from the receipt topic, which should be handed over as soon as it arrives. */
 saltline_status saltline_receive(saltline_client *client, uint64_t uptime_ms, const uint8_t *receipt, size_t length);
 
 /* For a new connection: the next poll sends without waiting. */

@@ -54,6 +54,19 @@ static void test_golden_bytes(void) {
   CHECK(client.stored == 3 && client.rejected == 2 && !strcmp(client.code, "c"));
 }
 
+static void test_bad_texts_and_a_failed_open_take_no_point(void) {
+  static const char *const BAD[] = {"\xb0", "\xc3", "\xc0\x80", "\xe0\x9f\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80"};
+  saltline_config config = {.buffer = buffer, .buffer_bytes = 128, .boot_id = 1};
+  saltline_metric text = saltline_text("t", "\xc2\xb0 \xe0\xa0\x80 \xef\xbf\xbd \xf4\x8f\xbf\xbf");
+  CHECK(saltline_open(&client, &config) && saltline_write_now(&client, "a", 0, &text, 1));
+  config.buffer_bytes = sizeof buffer;
+  CHECK(!saltline_open(&client, &config) && !saltline_write_now(&client, "a", 0, &text, 1));
+  for (size_t at = 0; at < sizeof BAD / sizeof *BAD; at++) {
+    text = saltline_text("t", BAD[at]);
+    CHECK(saltline_write_now(&client, "a", 0, &text, 1) == SALTLINE_INVALID);
+  }
+}
+
 static uint8_t chip[4 * SECTOR];
 /* How many more bytes change before the power goes. */
 static long power;
@@ -189,6 +202,7 @@ static void test_a_flipped_bit_costs_one_batch_and_is_counted(void) {
 
 int main(void) {
   test_golden_bytes();
+  test_bad_texts_and_a_failed_open_take_no_point();
   test_a_power_cut_at_every_byte();
   test_a_flipped_bit_costs_one_batch_and_is_counted();
   printf("passed, with a client of %u bytes\n", (unsigned)sizeof client);

@@ -11,7 +11,7 @@ from multiprocessing import util as multiprocessing_util
 from typing import Any
 
 from . import _native
-from ._errors import DiskError
+from ._errors import DiskError, InvalidPointError
 from ._model import Path, Point, Tls
 from ._waiting import wait, wait_async
 
@@ -84,7 +84,7 @@ class Client(_native.Writer):
         del settings["self"]
         self._open(settings)
         # Unlike atexit, this also runs when a process of multiprocessing ends.
-        multiprocessing_util.Finalize(self, _close_at_exit, (weakref.ref(self),), exitpriority=0)
+        multiprocessing_util.Finalize(self, _sync_at_exit, (weakref.ref(self),), exitpriority=0)
 
     def write_dataframe(
         self,
@@ -162,20 +162,23 @@ def _arrow_table(frame: Any, time_column: str) -> object:
     import pandas
     import pyarrow
 
-    if isinstance(frame.index, pandas.MultiIndex):
+    if time_column not in frame.columns and isinstance(frame.index, pandas.DatetimeIndex):
+        frame = frame.rename_axis(time_column)
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
-    elif time_column not in frame.columns and isinstance(frame.index, pandas.DatetimeIndex):
-        frame = frame.rename_axis(time_column).reset_index()
-    return pyarrow.Table.from_pandas(frame, preserve_index=False)
+    try:
+        return pyarrow.Table.from_pandas(frame, preserve_index=False)
+    except pyarrow.ArrowException as error:
+        raise InvalidPointError(f"each column must hold one type of value: {error}") from error
 
 
-def _close_at_exit(reference: "weakref.ref[Client]") -> None:
+def _sync_at_exit(reference: "weakref.ref[Client]") -> None:
     client = reference()
     try:
         if client is not None:
-            client.close()
+            client._prepare_for_exit()
     except DiskError as error:
-        print(f"saltline: points were lost on closing: {error}", file=sys.stderr)
+        print(f"saltline: points were lost at exit: {error}", file=sys.stderr)
 
 
 if hasattr(os, "register_at_fork"):

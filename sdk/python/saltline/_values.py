@@ -13,7 +13,9 @@ def nanos_of(time: object) -> int:
     if not isinstance(time, datetime):
         raise TypeError(f"a time must be an aware datetime or a saltline.Timestamp, not {type(time).__name__}")
     if time.tzinfo is None or time.utcoffset() is None:
-        raise InvalidPointError(f"the time {time} has no zone; use datetime.now(UTC), or astimezone() for local time")
+        raise InvalidPointError(
+            f"the time {time} has no zone; use datetime.now(timezone.utc), or astimezone() for local time"
+        )
     # A pandas.Timestamp has nanoseconds too.
     return (time - EPOCH) // timedelta(microseconds=1) * 1000 + int(getattr(time, "nanosecond", 0))
 
@@ -26,7 +28,7 @@ def plain(name: str, value: object) -> Value | None:
         return bool(value)
     if numpy and isinstance(value, numpy.float32 | numpy.float16):
         # The number that it prints as: widened directly, 21.3 would become 21.299999237060547.
-        return float(numpy.format_float_scientific(value))
+        return float(numpy.format_float_scientific(numpy.float32(value)))
     if isinstance(value, numbers.Integral) and not (numpy and isinstance(value, numpy.timedelta64)):
         return int(value)
     if isinstance(value, float):

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -115,6 +116,8 @@ fn call(handle: &Py<PyAny>, command: &Command) {
 pub struct Writer {
     /// With how long a write waits for room.
     open: OwnProcess<Mutex<Option<(Client, Duration)>>>,
+    /// The program is ending, and nothing else may sync what it still writes.
+    is_exiting: AtomicBool,
 }
 
 impl Writer {
@@ -155,7 +158,15 @@ impl Writer {
         };
         // Giving up the GIL for every point would cost more than the write.
         let outcome = if client.would_wait() { patiently(py, patience, write)? } else { write() };
-        outcome.map_err(errors::of_client)
+        outcome.map_err(errors::of_client)?;
+        self.sync_if_exiting(py, &client)
+    }
+
+    fn sync_if_exiting(&self, py: Python<'_>, client: &Client) -> PyResult<()> {
+        if self.is_exiting.load(Ordering::SeqCst) {
+            py.detach(|| client.sync_blocking()).map_err(errors::of_client)?;
+        }
+        Ok(())
     }
 }
 
@@ -183,7 +194,7 @@ impl Writer {
     #[new]
     #[pyo3(signature = (*_arguments, **_options))]
     fn new(_arguments: &Bound<'_, PyAny>, _options: Option<&Bound<'_, PyAny>>) -> Self {
-        Self { open: OwnProcess::new(Mutex::default()) }
+        Self { open: OwnProcess::new(Mutex::default()), is_exiting: false.into() }
     }
 
     /// Queues a point. `time` is an aware `datetime` or a `Timestamp`. NaN, the infinities and `None` are left out.
@@ -227,7 +238,13 @@ impl Writer {
                 errors::of_client_at(&format!("row {row}, with all before it written: "), error)
             })?;
         }
-        Ok(())
+        self.sync_if_exiting(py, &client)
+    }
+
+    /// It stays open, for other threads and other handlers of the exit.
+    fn _prepare_for_exit(&self, py: Python<'_>) -> PyResult<()> {
+        self.is_exiting.store(true, Ordering::SeqCst);
+        self.client().map_or(Ok(()), |client| self.sync_if_exiting(py, &client))
     }
 
     fn _flush(&self, timeout: f64) -> PyResult<Pending> {
@@ -248,7 +265,8 @@ impl Writer {
         let (client, open) = (self.client()?, self.open.get()?);
         let close = move || {
             client.sync_blocking()?;
-            let _last = open.lock().take();
+            *open.lock() = None;
+            client.close();
             Ok(())
         };
         py.detach(close).map_err(errors::of_client)

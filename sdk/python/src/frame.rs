@@ -83,7 +83,7 @@ impl Frame {
             let (name, kind) = (field.name(), field.data_type());
             if cells(&new_empty_array(kind)).is_none() {
                 return Err(invalid(format!(
-                    "the column {name:?} holds {kind}, and not numbers, booleans or text"
+                    "the column {name:?} holds {kind}, and must be cast to integers, floats, booleans or text"
                 )));
             }
             if device.column() != Some(place) {

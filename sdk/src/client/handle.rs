@@ -7,6 +7,8 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::buffer::{WAIT_MAX, WriteBuffer};
 use super::point::{self, Metric, Staged};
 use super::waiter::Goal;
@@ -34,7 +36,7 @@ pub struct Client(Arc<Running>);
 
 struct Running {
     buffer: Arc<WriteBuffer>,
-    worker: Option<JoinHandle<()>>,
+    worker: Mutex<Option<JoinHandle<()>>>,
     id: String,
     recovery: Recovery,
     command_panics: Arc<AtomicU64>,
@@ -125,6 +127,11 @@ impl Client {
         self.with_sender(|sender| sender.discard_refused(is_chosen))
     }
 
+    /// Does now what dropping the last clone does. Calls to the others then fail with [`Error::Stopped`].
+    pub fn close(self) {
+        self.0.stop();
+    }
+
     /// The counters, as they are now.
     pub fn stats(&self) -> Stats {
         let command_panics = self.0.command_panics.load(Ordering::Relaxed);
@@ -149,7 +156,7 @@ impl Client {
     ) -> Result<Self, Error> {
         let buffer = Arc::clone(&worker.buffer);
         let thread = thread::Builder::new().name("saltline-spool".into()).spawn(|| worker.run());
-        let worker = Some(thread.map_err(|_| Error::Stopped)?);
+        let worker = Mutex::new(Some(thread.map_err(|_| Error::Stopped)?));
         Ok(Self(Arc::new(Running { buffer, worker, id, recovery, command_panics })))
     }
 
@@ -182,14 +189,14 @@ impl Client {
 
     async fn ask(&self, goal: Goal) -> Result<(), Error> {
         let (sender, answer) = tokio::sync::oneshot::channel();
-        self.0.buffer.request(goal, Box::new(|outcome| drop(sender.send(outcome))));
+        self.0.buffer.request(goal, Box::new(|outcome| sender.send(outcome).is_ok()));
         answer.await.unwrap_or(Err(Error::Stopped))
     }
 
     fn ask_blocking(&self, goal: Goal) -> Result<(), Error> {
         // Tokio's blocking receive panics inside a runtime, and this one does not.
         let (sender, answer) = mpsc::sync_channel(1);
-        self.0.buffer.request(goal, Box::new(move |outcome| drop(sender.send(outcome))));
+        self.0.buffer.request(goal, Box::new(move |outcome| sender.send(outcome).is_ok()));
         answer.recv().unwrap_or(Err(Error::Stopped))
     }
 }
@@ -198,10 +205,16 @@ fn stored_within(timeout: Duration) -> Goal {
     Goal::StoredBy(Instant::now() + timeout.min(WAIT_MAX))
 }
 
+impl Running {
+    fn stop(&self) {
+        self.buffer.close();
+        let _ = self.worker.lock().take().map(JoinHandle::join);
+    }
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
-        self.buffer.close();
-        let _ = self.worker.take().map(JoinHandle::join);
+        self.stop();
     }
 }
 

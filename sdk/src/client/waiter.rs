@@ -5,7 +5,8 @@ use std::time::Instant;
 use crate::Error;
 use crate::uplink::Sender;
 
-pub(super) type Reply = Box<dyn FnOnce(Result<(), Error>) + Send>;
+/// Returns whether the caller was still waiting.
+pub(super) type Reply = Box<dyn FnOnce(Result<(), Error>) -> bool + Send>;
 
 pub(super) struct Request {
     pub(super) goal: Goal,
@@ -64,51 +65,55 @@ impl Waiters {
                     failure.cloned().map(Err)
                 }
                 Goal::Synced => (sender.spool.end() >= waiter.request.end).then_some(Ok(())),
-                Goal::StoredBy(deadline) => self
-                    .flush_outcome(&waiter, sender, deadline <= now)
+                Goal::StoredBy(deadline) => flush_outcome(&waiter, sender, deadline <= now)
                     .or_else(|| (deadline <= now).then(|| Err(timeout(&waiter, sender)))),
             };
             match outcome {
-                Some(outcome) => (waiter.request.reply)(outcome),
+                // What a cancelled flush would have reported is left for the next.
+                Some(outcome) => {
+                    if let (true, Err(error)) = ((waiter.request.reply)(outcome.clone()), outcome) {
+                        self.note_reported(&error, sender);
+                    }
+                }
                 None => self.waiting.push(waiter),
             }
         }
     }
 
-    fn flush_outcome(
-        &mut self,
-        waiter: &Waiter,
-        sender: &mut Sender,
-        is_late: bool,
-    ) -> Option<Result<(), Error>> {
-        if sender.spool.head() < waiter.request.end {
-            return None;
+    fn note_reported(&mut self, error: &Error, sender: &mut Sender) {
+        let stats = sender.stats();
+        match error {
+            Error::Rejected { .. } => self.reported.rejected = stats.rejected,
+            Error::Lost { .. } => self.reported.lost = stats.lost + stats.dropped,
+            Error::Refused { .. } => self.reported.refused = sender.spool.refused.note_reported(),
+            _ => {}
         }
-        let refused = sender.spool.refused.points_since(waiter.reported.refused);
-        let is_retried = sender.spool.refused.is_empty() || sender.refusals() > waiter.refusals;
-        // Points that an earlier flush has reported get their try too, but are not worth an error or an outage's wait.
-        let can_do_without = refused == 0 && (is_late || sender.obstacle.is_some());
-        if !is_retried && !can_do_without {
-            return None;
-        }
-        let (stats, outcomes) = (sender.stats(), &sender.outcomes);
-        let lost = stats.lost + stats.dropped;
-        Some(Err(if stats.rejected > waiter.reported.rejected {
-            self.reported.rejected = stats.rejected;
-            let points = stats.rejected - waiter.reported.rejected;
-            Error::Rejected { points, latest: Box::new(outcomes.latest_rejected.clone()?) }
-        } else if lost > waiter.reported.lost {
-            self.reported.lost = lost;
-            Error::Lost { points: lost - waiter.reported.lost }
-        } else if refused > 0 {
-            let latest = Box::new(outcomes.latest_refused.clone()?);
-            self.reported.refused += 1;
-            sender.spool.refused.reports = self.reported.refused;
-            Error::Refused { points: refused, latest }
-        } else {
-            return Some(Ok(()));
-        }))
     }
+}
+
+fn flush_outcome(waiter: &Waiter, sender: &Sender, is_late: bool) -> Option<Result<(), Error>> {
+    if sender.spool.head() < waiter.request.end {
+        return None;
+    }
+    let refused = sender.spool.refused.points_since(waiter.reported.refused);
+    let is_retried = sender.spool.refused.is_empty() || sender.refusals() > waiter.refusals;
+    // Points that an earlier flush has reported get their try too, but are not worth an error or an outage's wait.
+    let can_do_without = refused == 0 && (is_late || sender.obstacle.is_some());
+    if !is_retried && !can_do_without {
+        return None;
+    }
+    let (stats, outcomes) = (sender.stats(), &sender.outcomes);
+    let lost = stats.lost + stats.dropped;
+    Some(Err(if stats.rejected > waiter.reported.rejected {
+        let points = stats.rejected - waiter.reported.rejected;
+        Error::Rejected { points, latest: Box::new(outcomes.latest_rejected.clone()?) }
+    } else if lost > waiter.reported.lost {
+        Error::Lost { points: lost - waiter.reported.lost }
+    } else if refused > 0 {
+        Error::Refused { points: refused, latest: Box::new(outcomes.latest_refused.clone()?) }
+    } else {
+        return Some(Ok(()));
+    }))
 }
 
 fn timeout(waiter: &Waiter, sender: &Sender) -> Error {

@@ -21,6 +21,8 @@ const EXTENSION: &str = "batch";
 /// A file is rewritten with more points until it is this large before compression.
 const SMALL_FILE_BYTES: usize = 16 << 10;
 const FILE_BYTES_MAX: usize = 256 << 10;
+/// In the place of a first number, until a flush has reported the file's points.
+const UNREPORTED: u64 = 1;
 
 #[derive(Default)]
 pub(crate) struct RefusedStore {
@@ -30,7 +32,7 @@ pub(crate) struct RefusedStore {
     points: u64,
     bytes: u64,
     /// How many flushes have reported refused points.
-    pub(crate) reports: u64,
+    reports: u64,
     /// Points in files that were damaged while the client was open.
     pub(crate) lost: u64,
     /// Points that were left with no value.
@@ -43,7 +45,7 @@ struct BatchFile {
     bytes: u64,
     is_small: bool,
     timing: Timing,
-    /// The `reports` when its points were first refused. `None` if that was under an earlier client.
+    /// The `reports` when its points were first refused. `None` if an earlier client has reported them.
     age: Option<u64>,
     bounds: Bounds,
     /// Kept here only when there is no folder.
@@ -92,7 +94,10 @@ impl RefusedStore {
                 continue;
             };
             match (number.parse(), Record::from_file(&path)?) {
-                (Ok(number), Some(record)) => store.index(number, record, None)?,
+                (Ok(number), Some(record)) => {
+                    let age = (record.first == UNREPORTED).then_some(0);
+                    store.index(number, record, age)?;
+                }
                 (Ok(_), None) => {
                     recovery.damaged_bytes += entry.metadata().map_or(0, |file| file.len());
                     recovery.set_aside.push(log::set_aside(root, &path)?);
@@ -144,6 +149,18 @@ impl RefusedStore {
     /// How many of its points were refused after so many `reports`.
     pub(crate) fn points_since(&self, reports: u64) -> u64 {
         self.files.values().filter(|file| file.age >= Some(reports)).map(|file| file.points).sum()
+    }
+
+    /// Notes that a flush has reported all its points, and returns the new number of `reports`.
+    pub(crate) fn note_reported(&mut self) -> u64 {
+        let news = self.files.iter().filter(|(_, file)| file.age == Some(self.reports));
+        let numbers = Vec::from_iter(news.map(|(&number, _)| number));
+        self.reports += 1;
+        for number in numbers {
+            // After a failure, the next client reports them again.
+            let _ = self.points_in(number).and_then(|points| self.replace(number, &points));
+        }
+        self.reports
     }
 
     pub(crate) fn add(
@@ -255,7 +272,10 @@ impl RefusedStore {
             point.push_to(&mut builder);
             let is_full = builder.size() >= FILE_BYTES_MAX || builder.len() == wire::POINTS_MAX;
             if is_full || place + 1 == points.len() {
-                records.push(Record::new(0, &builder));
+                records.push(Record::new(
+                    if age == Some(self.reports) { UNREPORTED } else { 0 },
+                    &builder,
+                ));
                 builder.clear();
             }
         }

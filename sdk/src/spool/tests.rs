@@ -50,7 +50,7 @@ fn golden_bytes() {
 
     open(folder.path()).0.refused.add(Timing::default(), vec![point(1)]).unwrap();
     let file = fs::read(folder.path().join("refused/0000000000000000.batch")).unwrap();
-    assert_eq!(hex(&file[..17]), "0100000000000000000100000028b52ffd");
+    assert_eq!(hex(&file[..17]), "0101000000000000000100000028b52ffd");
 
     let mut spool = open(folder.path()).0;
     spool.append(&mut vec![Record { uptime: Some((BootId(1), 2)), ..record(60) }]).unwrap();
@@ -132,11 +132,21 @@ fn refused_points_that_are_reported_one_by_one_share_files() {
     let mut refused = RefusedStore::default();
     for second in 0..100 {
         refused.add(Timing::default(), vec![point(second)]).unwrap();
-        assert_eq!(refused.points_since(refused.reports), 1);
-        refused.reports += 1;
+        assert_eq!(refused.points_since(second as u64), 1);
+        refused.note_reported();
     }
     assert_eq!(refused.list(usize::MAX).unwrap(), Vec::from_iter((0..100).map(point)));
     assert_eq!([0, 1, 2].map(|from| refused.file_from(from)), [Some(0), Some(1), Some(0)]);
+}
+
+#[test]
+fn refused_points_are_news_to_the_next_client_until_one_has_reported_them() {
+    let folder = tempfile::tempdir().unwrap();
+    open(folder.path()).0.refused.add(Timing::default(), vec![point(1)]).unwrap();
+    assert_eq!(open(folder.path()).0.refused.points_since(0), 1);
+    open(folder.path()).0.refused.note_reported();
+    let refused = open(folder.path()).0.refused;
+    assert_eq!((refused.points_since(0), refused.points()), (0, 1));
 }
 
 #[test]

@@ -20,6 +20,8 @@ pub const SHAPE_NAMES_MAX: usize = 1 << 16;
 pub(crate) const HEADER_BYTES: usize = 9;
 /// The last bytes of the nonce of a batch whose points have been refused before. Older gateways ignore them.
 const RETRY_MARK: [u8; 4] = *b"RTRY";
+/// Those of a batch that has been refused before as it is.
+const REPEAT_MARK: [u8; 4] = *b"SAME";
 
 /// How the times of a batch are meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -90,6 +92,11 @@ pub(crate) fn retry_nonce(nonce: u64) -> u64 {
 /// Whether the points of a published batch have been refused before.
 pub fn is_retry(payload: &[u8]) -> bool {
     payload.get(..HEADER_BYTES).is_some_and(|header| header.ends_with(&RETRY_MARK))
+}
+
+/// Whether a published batch has been refused before as it is.
+pub fn is_repeat(payload: &[u8]) -> bool {
+    payload.get(..HEADER_BYTES).is_some_and(|header| header.ends_with(&REPEAT_MARK))
 }
 
 /// The boot that a published batch names.

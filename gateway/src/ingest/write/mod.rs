@@ -329,6 +329,5 @@ impl<'a> PendingWrite<'a> {
 /// The SDK keeps points that are refused for now and tries them again, and their first refusal is in the log.
 fn is_refused_again(topic: &str, payload: &[u8], outcome: &Outcome) -> bool {
     wire::batch_topic_client(topic).is_some()
-        && wire::is_retry(payload)
-        && !outcome.has_permanent_failure
+        && (wire::is_repeat(payload) || wire::is_retry(payload) && !outcome.has_permanent_failure)
 }
