@@ -4,20 +4,24 @@ set -euo pipefail
 
 usage() {
   cat >&2 <<'TEXT'
-usage: cluster.sh start [--servers N]   start whatever is not running, then print the address
+usage: cluster.sh start [OPTION]...     start whatever is not running, then print the address
        cluster.sh stop                  stop every process and keep the data
        cluster.sh kill                  the same at once, as a crash would
        cluster.sh java FILE [ARG]...    run a single-file Java program on the official client
        cluster.sh classpath             print the class path of HBase's jars
 
-Without --servers, one process holds everything. With it, ZooKeeper, the master and N region
-servers run apart. Each process has a NAME.pid and a NAME.log in the cluster's folder.
+  --servers N       run ZooKeeper, the master and N region servers apart, and not as one process
+  --hdfs N          keep the data in HDFS, with N data nodes, and not in local files
+  --kerberos        demand Kerberos. Needs MIT's KDC. Clients take krb5.conf and saltline.keytab
+  --tls             demand TLS. Needs openssl. Clients take ca.pem, client.pem and client.key
+  --set KEY=VALUE   a setting for hbase-site.xml
+
+Those files are in the cluster's folder, with a NAME.pid and a NAME.log for each process.
 
   SALTLINE_HBASE_DIR    the cluster's folder (default: target/hbase/cluster in the checkout)
   SALTLINE_HBASE_HEAP   the heap of the one process that holds everything (default: 2g)
   SALTLINE_HBASE_JARS   where the jars are kept (default: target/hbase/jars in the checkout)
-  SALTLINE_HBASE_PORT   the master's port (default: 16000). ZooKeeper takes PORT+10, and
-                        region servers PORT+20 and up
+  SALTLINE_HBASE_PORT   the master's port (default: 16000). The others take up to PORT+69
 TEXT
   exit 2
 }
@@ -45,19 +49,25 @@ fetch_jars() {
   cp "$here/pom.xml" "$jars/pom.xml"
 }
 
-write_settings() {
-  local servers=$1 key value
-  mkdir -p "$dir/conf"
+# Turns lines of a key and a value into one of Hadoop's files. Of two lines with one key, the later counts.
+write_xml() {
+  local key value
   {
     echo '<configuration>'
     while read -r key value; do
       value=${value//&/\&amp;}
       echo "  <property><name>$key</name><value>${value//</\&lt;}</value></property>"
-    done <<TEXT
+    done
+    echo '</configuration>'
+  } >"$dir/conf/$1"
+}
+
+hbase_settings() {
+  cat <<TEXT
 hbase.cluster.distributed $( ((servers)) && echo true || echo false)
 hbase.tmp.dir $dir/tmp
-hbase.rootdir file://$dir/hbase
-hbase.wal.provider filesystem
+hbase.rootdir $( ((data_nodes)) && echo "hdfs://127.0.0.1:$((port + 40))" || echo "file://$dir")/hbase
+hbase.wal.hsync true
 hbase.zookeeper.quorum 127.0.0.1
 hbase.zookeeper.property.dataDir $dir/zookeeper
 hbase.zookeeper.property.clientPort $((port + 10))
@@ -74,18 +84,18 @@ hbase.master.wait.on.regionservers.maxtostart $((servers ? servers : 1))
 hbase.unsafe.regionserver.hostname localhost
 hbase.regionserver.ipc.address 127.0.0.1
 hbase.regionserver.port $((port + 20))
-hbase.regionserver.info.port -1
+hbase.regionserver.info.bindAddress 127.0.0.1
+hbase.regionserver.info.port $((port + 30))
 hbase.procedure.remote.dispatcher.delay.msec 10
 hbase.client.scanner.timeout.period 10000
 hbase.server.thread.wakefrequency 1000
 TEXT
-    echo '</configuration>'
-  } >"$dir/conf/hbase-site.xml"
+  printf '%s\n' "${settings[@]}"
 }
 
 # The command line is compared as well, since the id in an old file may have gone to another process.
 running() {
-  [[ -f $dir/$1.pid && $(ps -ww -o args= -p "$(<"$dir/$1.pid")") == *"-Dsaltline.process=$1@$dir "* ]]
+  [[ -f $dir/$1.pid && $(ps -ww -o args= -p "$(<"$dir/$1.pid")") == *"saltline.process=$1@$dir "* ]]
 }
 
 launch() {
@@ -94,24 +104,58 @@ launch() {
   running "$name" && return
   nohup java "-Dsaltline.process=$name@$dir" "@$here/jvm.args" "-Xmx$heap" -XX:+UseSerialGC \
     -Dzookeeper.admin.enableServer=false "-Dlog4j2.configurationFile=$here/log4j2.properties" \
+    "-Djava.security.krb5.conf=$dir/krb5.conf" \
     -cp "$dir/conf:$jars/*" "$@" </dev/null >"$dir/$name.log" 2>&1 &
-  echo $! >"$dir/$name.pid"
-  until running "$name" || ! kill -0 $! 2>/dev/null; do sleep 0.1; done
+  started "$name"
+}
+
+started() {
+  echo $! >"$dir/$1.pid"
+  until running "$1" || ! kill -0 $! 2>/dev/null; do sleep 0.1; done
+}
+
+# An open port does not mean ready. Waits for a line in the first process's log, while all of them run.
+await() {
+  local line=$1 name
+  shift
+  until grep -q "$line" "$dir/$1.log"; do
+    for name in "$@"; do
+      running "$name" && ((SECONDS < 600)) && continue
+      tail -n 20 "$dir/$name.log" >&2
+      stop KILL
+      fail "$name did not start: see $dir/$name.log"
+    done
+    sleep 0.5
+  done
 }
 
 start() {
-  local servers=0 names=(master) name
-  if (($#)); then
-    [[ $# == 2 && $1 == --servers && $2 =~ ^[1-9]$ ]] || usage
-    servers=$2
-  fi
+  local servers=0 data_nodes=0 kerberos=0 tls=0 settings=() names=(master) shape="$*" n
+  while (($#)); do
+    case "$1 ${2:-}" in
+      --servers\ [1-9]) servers=$2 && shift ;;
+      --hdfs\ [1-5]) data_nodes=$2 && shift ;;
+      --set\ ?*=*) settings+=("${2/=/ }") && shift ;;
+      --kerberos\ *) kerberos=1 ;;
+      --tls\ *) tls=1 ;;
+      *) usage ;;
+    esac
+    shift
+  done
+  ((!kerberos || !data_nodes)) || fail "--kerberos works on local files only"
   command -v java >/dev/null || fail "Java 17 is needed to run HBase"
-  if running master && (($(<"$dir/servers") != servers)); then
+  if running master && [[ $(<"$dir/shape") != "$shape" ]]; then
     fail "a cluster of another shape is running in $dir: stop it first"
   fi
   fetch_jars
-  write_settings "$servers"
-  echo "$servers" >"$dir/servers"
+  # The jars lack the web pages. With these folders a region server still shows its settings, which gateways check.
+  mkdir -p "$dir"/conf/hbase-webapps/{regionserver,static}
+  echo "$shape" >"$dir/shape"
+  write_xml core-site.xml </dev/null
+  ((!data_nodes)) || start_hdfs
+  ((!kerberos)) || start_kerberos
+  ((!tls)) || make_certificates
+  hbase_settings | grep . | write_xml hbase-site.xml
 
   if ((servers)); then
     launch zookeeper 128m -XX:TieredStopAtLevel=1 org.apache.hadoop.hbase.zookeeper.HQuorumPeer
@@ -119,7 +163,7 @@ start() {
     names+=(zookeeper)
     for ((n = 1; n <= servers; n++)); do
       launch "server-$n" 1g org.apache.hadoop.hbase.regionserver.HRegionServer \
-        "-Dhbase.regionserver.port=$((port + 19 + n))" start
+        "-Dhbase.regionserver.port=$((port + 19 + n))" "-Dhbase.regionserver.info.port=$((port + 29 + n))" start
       names+=("server-$n")
     done
   else
@@ -128,24 +172,14 @@ start() {
     running master || rm -rf "$dir/zookeeper"
     launch master "${SALTLINE_HBASE_HEAP:-2g}" org.apache.hadoop.hbase.master.HMaster start
   fi
-
-  # An open port does not mean ready.
-  until grep -q 'Master has completed initialization' "$dir/master.log"; do
-    for name in "${names[@]}"; do
-      running "$name" && ((SECONDS < 600)) && continue
-      tail -n 20 "$dir/$name.log" >&2
-      stop KILL
-      fail "$name did not start: see $dir/$name.log"
-    done
-    sleep 0.5
-  done
+  await 'Master has completed initialization' "${names[@]}"
   echo "hbase://127.0.0.1:$port"
 }
 
 stop() {
   local signal=$1 file name waited
   # Region servers report to the master as they stop, and all of them need ZooKeeper.
-  for file in "$dir"/server-*.pid "$dir/master.pid" "$dir/zookeeper.pid"; do
+  for file in "$dir"/server-*.pid "$dir/master.pid" "$dir/zookeeper.pid" "$dir"/*node*.pid "$dir/kdc.pid"; do
     name=$(basename "$file" .pid)
     if running "$name"; then
       kill "-$signal" "$(<"$file")"
@@ -158,6 +192,11 @@ stop() {
     rm -f "$file"
   done
 }
+
+# shellcheck source=examples/hbase/hdfs.sh
+source "$here/hdfs.sh"
+# shellcheck source=examples/hbase/security.sh
+source "$here/security.sh"
 
 case ${1:-} in
   start) start "${@:2}" ;;

@@ -12,17 +12,27 @@ use crate::base::http;
 use crate::workload::generator::{Generator, shares};
 
 pub const LINES_PER_REQUEST: usize = 5000;
-const CONNECTIONS: u32 = 4;
+pub const CONNECTIONS: u32 = 4;
 
 /// Latency is that of whole requests.
 pub fn send(url: &str, generator: &impl Generator, schedule: Schedule) -> Result<Outcome> {
-    let connections = CONNECTIONS.min(generator.fleet().devices);
+    send_some(url, generator, &Vec::from_iter(0..generator.fleet().devices), schedule)
+}
+
+/// The points of these devices only.
+pub fn send_some(
+    url: &str,
+    generator: &impl Generator,
+    devices: &[u32],
+    schedule: Schedule,
+) -> Result<Outcome> {
+    let connections = CONNECTIONS.min(devices.len() as u32);
     let outcome = Mutex::new(Outcome::new(generator));
     let shared = || outcome.lock().expect("no sender panics");
     let started = Instant::now();
     let send_share = |first: u32| {
         let devices =
-            (first..generator.fleet().devices).step_by(connections as usize).collect_vec();
+            devices[first as usize..].iter().copied().step_by(connections as usize).collect_vec();
         let (mut append_line, mut body) = (generator.lines(&devices), Vec::new());
         let (mut acknowledged, mut end) = (0, Ok(()));
         while end.is_ok() && !schedule.is_over(started, Instant::now()) {

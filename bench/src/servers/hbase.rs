@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -16,15 +17,16 @@ use crate::base::process::cpu_seconds;
 use crate::config::Config;
 use crate::report::ServerInfo;
 
-/// The script puts the master, ZooKeeper and the region server this far from its first port.
-const PORT_OFFSETS: [u16; 3] = [0, 10, 20];
+/// The script's ports lie this far from its first.
+const PORT_OFFSETS: Range<u16> = 0..70;
 
 /// Killed and removed when dropped.
 pub struct HBase {
     pub client: Client,
     /// Runs the client on the calling thread.
     pub runtime: Runtime,
-    url: String,
+    port: u16,
+    options: Vec<String>,
     folder: TempDir,
 }
 
@@ -40,32 +42,50 @@ impl HBase {
     }
 
     pub fn start(config: &Config) -> Result<Self> {
+        Self::start_with(config, &[])
+    }
+
+    /// `options` are those of `cluster.sh start`.
+    pub fn start_with(config: &Config, options: &[&str]) -> Result<Self> {
         let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
         let mut ports = std::iter::repeat_with(|| fastrand::u16(17_000..20_000)).take(100);
         let port = ports
-            .find(|first| PORT_OFFSETS.iter().all(|offset| is_free(first + offset)))
+            .find(|first| PORT_OFFSETS.into_iter().all(|offset| is_free(first + offset)))
             .context("no free ports")?;
         let address = format!("127.0.0.1:{port}");
         let hbase = Self {
             client: Client::new(&[address.parse()?], "bench"),
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-            url: format!("hbase://{address}"),
+            port,
+            options: options.iter().map(ToString::to_string).collect(),
             folder: config.scratch()?,
         };
-        let mut start = hbase.script();
-        start.arg("start").env("SALTLINE_HBASE_PORT", port.to_string()).stdout(Stdio::null());
-        ensure!(start.status().context("cannot run cluster.sh")?.success(), "HBase did not start");
+        hbase.revive()?;
         Ok(hbase)
+    }
+
+    /// Starts every process that is not running.
+    pub fn revive(&self) -> Result<()> {
+        let mut start = self.script();
+        start.arg("start").args(&self.options).stdout(Stdio::null());
+        ensure!(start.status().context("cannot run cluster.sh")?.success(), "HBase did not start");
+        Ok(())
     }
 
     pub fn script(&self) -> Command {
         let mut script = Command::new(checkout().join("examples/hbase/cluster.sh"));
         script.env("SALTLINE_HBASE_DIR", self.folder.path());
+        script.env("SALTLINE_HBASE_PORT", self.port.to_string());
         script
     }
 
+    /// `table` may have options after it.
+    pub fn url(&self, table: &str) -> String {
+        format!("hbase://127.0.0.1:{}/{table}", self.port)
+    }
+
     pub fn location(&self, table: &str) -> Result<Location> {
-        format!("{}/{table}", self.url).parse().map_err(anyhow::Error::msg)
+        self.url(table).parse().map_err(anyhow::Error::msg)
     }
 
     pub fn cpu_seconds(&self) -> Result<f64> {

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use prost::Message;
 
 use crate::cluster::Cluster;
 use crate::connection::Service;
 use crate::regions::{Position, Regions};
 use crate::retry::{Retry, retry};
+use crate::settings::{self, ServerSettings};
 use crate::{Address, Error, Region, Remedy, TableName, proto};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -66,6 +68,7 @@ impl Admin {
         let families = schema.families.iter().map(|(name, attributes)| proto::FamilySchema {
             name: name.clone().into(),
             attributes: encode_attributes(attributes),
+            configuration: Vec::new(),
         });
         let attributes = encode_attributes(&schema.attributes);
         let schema =
@@ -77,10 +80,7 @@ impl Admin {
 
     /// The schema of a table, if it exists.
     pub async fn schema(&self, table: &TableName) -> Result<Option<Schema>, Error> {
-        let request = proto::Request { subject: table.0.clone(), ..Default::default() };
-        let found: proto::List<proto::TableSchema> =
-            self.call_master("GetTableDescriptors", &request).await?;
-        Ok(found.items.first().map(|schema| Schema {
+        Ok(self.descriptor(table).await?.map(|schema| Schema {
             attributes: decode_attributes(&schema.attributes),
             families: schema
                 .families
@@ -88,6 +88,33 @@ impl Admin {
                 .map(|family| (text(&family.name), decode_attributes(&family.attributes)))
                 .collect(),
         }))
+    }
+
+    /// Changes some settings of a column family. Each region of the table is closed and opened again.
+    pub async fn alter_family(
+        &self,
+        table: &TableName,
+        name: &str,
+        changes: Attributes,
+    ) -> Result<(), Error> {
+        let mut families = self.descriptor(table).await?.into_iter().flat_map(|it| it.families);
+        let mut family = families
+            .find(|family| family.name == name)
+            .ok_or_else(|| Error::Invalid(format!("{table} has no column family {name}")))?;
+        let mut attributes = decode_attributes(&family.attributes);
+        attributes.extend(changes);
+        family.attributes = encode_attributes(&attributes);
+        let table = table.0.clone();
+        let request =
+            proto::ModifyFamilyRequest { table, family, nonce_group: nonce(), nonce: nonce() };
+        self.run("ModifyColumn", &request).await
+    }
+
+    /// The settings of some region servers, ten at most by default, as their web pages show them.
+    pub async fn server_settings(&self) -> Result<Vec<ServerSettings>, Error> {
+        let servers = retry(self.timeout, |limit| self.cluster.live_servers(limit)).await?;
+        let servers = servers.into_iter().filter_map(Address::of);
+        Ok(join_all(servers.map(|server| settings::read(&self.cluster, server))).await)
     }
 
     /// Whether a table is in service, rather than disabled or still being created.
@@ -171,6 +198,11 @@ impl Admin {
             }
         }
         Ok(())
+    }
+
+    async fn descriptor(&self, table: &TableName) -> Result<Option<proto::TableSchema>, Error> {
+        let request = proto::Request { subject: table.0.clone(), ..Default::default() };
+        Ok(self.call_master::<proto::List<_>>("GetTableDescriptors", &request).await?.items.pop())
     }
 
     /// Asks `hbase:meta`, and no cache.

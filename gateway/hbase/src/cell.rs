@@ -120,6 +120,11 @@ impl Row {
         })
     }
 
+    /// A part of one of its cells, which keeps the row's memory alive instead of copying it.
+    pub fn share(&self, part: &[u8]) -> Bytes {
+        self.0.slice_ref(part)
+    }
+
     /// The value of the first cell with this qualifier.
     pub fn value(&self, qualifier: &[u8]) -> Option<&[u8]> {
         self.cells().find(|cell| cell.qualifier == qualifier).map(|cell| cell.value)

@@ -40,6 +40,7 @@ mod proto;
 mod regions;
 mod retry;
 mod scan;
+mod settings;
 mod table;
 
 pub use admin::{Admin, Attributes, Schema};
@@ -50,4 +51,5 @@ pub use mutations::{Mutations, Put};
 pub use name::{Address, NameError, TableName};
 pub use regions::Region;
 pub use scan::{Scan, Scanner};
+pub use settings::ServerSettings;
 pub use table::Table;

@@ -10,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 
 use crate::connection::Service;
 use crate::regions::{Position, Regions};
-use crate::retry::Retry;
+use crate::retry::{Retry, retry};
 use crate::{Address, Error, Region, Remedy, Row, proto};
 
 /// A server logs a warning above 5,000 rows, and may be set to refuse them.
@@ -152,7 +152,8 @@ async fn send(
     for Group { region, indexes } in &call.groups {
         cells.extend(indexes.iter().map(|&index| actions[index].cells));
         let actions = indexes.iter().map(|&index| actions[index].request.clone()).collect();
-        request.items.push(proto::RegionAction { region: region.specifier(), actions });
+        let region = region.specifier();
+        request.items.push(proto::RegionAction { region, actions, ..Default::default() });
     }
     let connection = regions.cluster.connection(&server, Service::DATA);
     let answer = connection.call("Multi", &request, &cells, limit).await;
@@ -204,4 +205,34 @@ fn record(
 fn fail(regions: &Regions, group: &Group, error: &Error, outcomes: &mut [Outcome]) {
     regions.invalidate(&group.region, error);
     group.indexes.iter().for_each(|&index| outcomes[index] = Err(error.clone()));
+}
+
+/// Applies actions on the row of `condition` all together, or not at all if the condition fails.
+pub async fn run_if(
+    regions: &Regions,
+    condition: &proto::Condition,
+    actions: &[Action<'_>],
+    timeout: Duration,
+) -> Result<(), Error> {
+    if let Some(fault) = actions.iter().find_map(|action| action.row.err()) {
+        return Err(Error::Invalid(fault.into()));
+    }
+    let cells = &Vec::from_iter(actions.iter().map(|action| action.cells));
+    let attempt = |limit| async move {
+        let region = regions.locate(Position::At(&condition.row), limit).await?;
+        let items = vec![proto::RegionAction {
+            region: region.specifier(),
+            actions: actions.iter().map(|action| action.request.clone()).collect(),
+            atomic: Some(true),
+            condition: Some(condition.clone()),
+        }];
+        let connection = regions.cluster.connection(&region.server, Service::DATA);
+        let answer: Answer = connection.call("Multi", &proto::List { items }, cells, limit).await;
+        let outcome = answer.and_then(|(results, _)| {
+            let exception = results.items.into_iter().find_map(|result| result.exception);
+            exception.map_or(Ok(()), |exception| Err(Error::of_action(&exception)))
+        });
+        outcome.inspect_err(|error| regions.invalidate(&region, error))
+    };
+    retry(timeout, attempt).await
 }

@@ -195,6 +195,25 @@ pub struct RegionAction {
     pub region: RegionSpecifier,
     #[prost(message, repeated, tag = "3")]
     pub actions: Vec<Action>,
+    #[prost(bool, optional, tag = "2")]
+    pub atomic: Option<bool>,
+    #[prost(message, optional, tag = "4")]
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Condition {
+    #[prost(bytes = "vec", required, tag = "1")]
+    pub row: Vec<u8>,
+    #[prost(bytes = "vec", required, tag = "2")]
+    pub family: Vec<u8>,
+    #[prost(bytes = "vec", required, tag = "3")]
+    pub qualifier: Vec<u8>,
+    #[prost(int32, required, tag = "4")]
+    pub compare_type: i32,
+    /// A class, and its own message.
+    #[prost(message, required, tag = "5")]
+    pub comparator: NameBytesPair,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -231,6 +250,9 @@ pub struct Scan {
     pub start_row: Bytes,
     #[prost(bytes = "bytes", required, tag = "4")]
     pub stop_row: Bytes,
+    /// The lowest timestamp.
+    #[prost(message, optional, tag = "6")]
+    pub time_range: Option<u64>,
     #[prost(bool, required, tag = "8")]
     pub cache_blocks: bool,
     #[prost(uint64, required, tag = "10")]
@@ -289,6 +311,27 @@ pub struct FamilySchema {
     pub name: Bytes,
     #[prost(message, repeated, tag = "2")]
     pub attributes: Vec<NameBytesPair>,
+    #[prost(message, repeated, tag = "3")]
+    pub configuration: Vec<NameBytesPair>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ModifyFamilyRequest {
+    #[prost(message, required, tag = "1")]
+    pub table: TableName,
+    #[prost(message, required, tag = "2")]
+    pub family: FamilySchema,
+    #[prost(uint64, required, tag = "3")]
+    pub nonce_group: u64,
+    #[prost(uint64, required, tag = "4")]
+    pub nonce: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ServerInfo {
+    /// Negative as an `i32` if there are no web pages.
+    #[prost(uint32, required, tag = "2")]
+    pub web_port: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -189,6 +189,7 @@ impl Regions {
                 include_start_row: true,
                 include_stop_row: true,
                 reversed: true,
+                time_range: None,
                 cache_blocks: true,
                 max_result_size: 16 << 20,
             }),

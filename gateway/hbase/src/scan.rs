@@ -21,6 +21,7 @@ pub struct Scan {
     reversed: bool,
     limit: Option<usize>,
     cache_blocks: bool,
+    since: Option<u64>,
 }
 
 /// One end of a range. An empty key leaves that end open.
@@ -36,7 +37,7 @@ impl Scan {
         let column =
             proto::Column { family: Bytes::copy_from_slice(family), qualifiers: Vec::new() };
         let (low, high) = (Bound { key: Bytes::new(), included: true }, Bound::default());
-        Self { column, low, high, reversed: false, limit: None, cache_blocks: true }
+        Self { column, low, high, reversed: false, limit: None, cache_blocks: true, since: None }
     }
 
     /// Only rows at or above `key`.
@@ -69,6 +70,11 @@ impl Scan {
     /// At most this many rows.
     pub fn limit(self, rows: usize) -> Self {
         Self { limit: Some(rows), ..self }
+    }
+
+    /// Only cells with this timestamp or a later one. The server skips files that have none.
+    pub fn since(self, timestamp: i64) -> Self {
+        Self { since: u64::try_from(timestamp).ok().filter(|&since| since > 0), ..self }
     }
 
     /// Keeps what is read out of the servers' block cache, as a pass over a whole table should.
@@ -105,6 +111,7 @@ impl Scan {
             include_start_row: start.included || start.key.is_empty(),
             stop_row: stop.key.clone(),
             include_stop_row: stop.included && !stop.key.is_empty(),
+            time_range: self.since,
             reversed: self.reversed,
             cache_blocks: self.cache_blocks,
             max_result_size: PAGE_BYTES_TARGET,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use saltline_engine::embedded::Embedded;
 use saltline_engine::hbase::{HBase, Location, Reindexed, shell_commands};
-use saltline_engine::{Admin, Migrated};
+use saltline_engine::{Engine, Migrated};
 
 use super::output::Progress;
 use crate::server::engine_choice::{embedded_options, open_hbase};
@@ -16,6 +16,9 @@ pub struct MigrateArgs {
     /// The embedded store, whose gateway must be stopped. It keeps its data
     #[arg(long, env = "SALTLINE_DATA", value_name = "FOLDER", default_value = "saltline-data")]
     data: PathBuf,
+    /// Copy this table instead, as to change its layout. Its gateways must be stopped
+    #[arg(long, value_name = "hbase://HOST:PORT/TABLE")]
+    from: Option<Location>,
     /// The table to fill. It is created if it is missing
     #[arg(long, value_name = "hbase://HOST:PORT/TABLE")]
     to: Location,
@@ -23,9 +26,18 @@ pub struct MigrateArgs {
 
 #[tokio::main]
 pub async fn migrate(args: &MigrateArgs) -> anyhow::Result<()> {
-    // Opening a mistyped folder would make an empty store, and copy that with success.
-    ensure!(Embedded::exists(&args.data), "{} is not a Saltline data folder", args.data.display());
-    let source = Embedded::open(&args.data, embedded_options()).await?;
+    let source: Box<dyn Engine> = if let Some(from) = &args.from {
+        ensure!(from.to_string() != args.to.to_string(), "--from and --to name the same table");
+        Box::new(HBase::open_existing(from).await.with_context(|| format!("cannot open {from}"))?)
+    } else {
+        // Opening a mistyped folder would make an empty store, and copy that with success.
+        ensure!(
+            Embedded::exists(&args.data),
+            "{} is not a Saltline data folder",
+            args.data.display()
+        );
+        Box::new(Embedded::open(&args.data, embedded_options()).await?)
+    };
     source
         .damage()
         .iter()
@@ -34,7 +46,7 @@ pub async fn migrate(args: &MigrateArgs) -> anyhow::Result<()> {
 
     let mut progress = Progress::default();
     let outcome =
-        saltline_engine::migrate(&source, &target, move |done| progress.show(copied(done))).await;
+        saltline_engine::migrate(&*source, &target, move |done| progress.show(copied(done))).await;
     source.close().await?;
     let done = outcome.context("the copy is incomplete; running this again carries on")?;
     Ok(writeln!(stdout(), "{} in {}", copied(&done), args.to)?)

@@ -82,7 +82,7 @@ enum Command {
     Import(import::command::Args),
     /// List the messages that could not be stored, and why; replay or dismiss them
     Rejects(rejects::Args),
-    /// Copy an embedded store to HBase, and verify the copy
+    /// Copy an embedded store or another table to HBase, and verify the copy
     Migrate(hbase::MigrateArgs),
     /// Add what other programs wrote into the HBase table to the catalog
     Reindex(hbase::ReindexArgs),

@@ -133,7 +133,7 @@ impl Ingest {
             }
         };
         tokio::join!(
-            self.quotas.follow(&points, &heard),
+            self.quotas.follow(&points, self.arrivals.is_some().then_some(&heard)),
             load_tags,
             self.enforce_retention(),
             self.tidy_rejects(),

@@ -148,15 +148,18 @@ fn on_hbase_a_reader_sees_what_another_gateway_stores() {
     there.write("a", &point(0, json!({ "n": 0 })).to_string());
 
     let mut events = Events::ready(&here, "");
-    // In turn: from afar, from here, late, a correction, and a last one that shows that nothing came twice.
+    // In turn: from afar, from here, late, a correction, three that are days late, and a last one that shows that nothing came twice.
     for (gateway, step, n) in [
         (&there, 10, 1.5),
         (&here, 11, 2.5),
         (&there, 5, 3.5),
         (&there, 11, 4.5),
+        (&there, -100_000, 6.5),
+        (&here, -200_000, 7.5),
+        (&there, -300_000, 8.5),
         (&there, 12, 5.5),
     ] {
-        let sent = point(step, json!({ "n": n }));
+        let sent = json!({ "ts": START.wrapping_add_signed(step), "metrics": { "n": n } });
         gateway.write("a", &sent.to_string());
         assert_eq!(events.point(), sent);
     }

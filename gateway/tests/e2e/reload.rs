@@ -9,6 +9,8 @@ use crate::mqtt_client::MqttClient;
 #[test]
 fn a_hangup_takes_new_rules_and_alerts_and_a_bad_file_changes_nothing() {
     let mut gateway = Gateway::stopped(&[]);
+    // On HBase, an alert that has left the file stays, since another gateway's file may have it.
+    gateway.engine = "embedded".into();
     let rule = "[[rule]]\ntopic = 'plant/{device}'\n";
     gateway.configure(&format!("{rule}[[alert]]\nname = 'old'\nwhen = 't>1000'"));
     gateway.run();

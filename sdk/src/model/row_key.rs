@@ -111,6 +111,18 @@ impl<'a> RowKey<'a> {
         (crc32fast::hash(device_id.as_bytes()) % u32::from(Self::SALTS)) as u8
     }
 
+    /// Which of `count` gateways on HBase a device should send to, from 0, so that each writes to few regions.
+    ///
+    /// ```
+    /// use saltline_sdk::RowKey;
+    ///
+    /// let gateways = ["mqtt://a:1883", "mqtt://b:1883", "mqtt://c:1883", "mqtt://d:1883"];
+    /// assert_eq!(gateways[RowKey::gateway("boiler-1", gateways.len())], "mqtt://b:1883");
+    /// ```
+    pub fn gateway(device_id: &str, count: usize) -> usize {
+        usize::from(Self::salt(device_id)).saturating_mul(count) / usize::from(Self::SALTS)
+    }
+
     /// The device.
     pub fn device_id(&self) -> &'a str {
         self.device_id

@@ -72,7 +72,8 @@ pub fn run(runner: &mut Runner) -> Result<()> {
     for run in config.pick(0, 1)..=config.runs(5) {
         let turns = if run % 2 == 0 { [RUST, JAVA] } else { [JAVA, RUST] };
         for (writer, other) in [turns.into(), (turns[1], turns[0])] {
-            let location = server.location(&format!("run_{run}_{}", u8::from(writer == RUST)))?;
+            let location =
+                server.location(&format!("run_{run}_{}?layout=plain", u8::from(writer == RUST)))?;
             server.runtime.block_on(hbase::HBase::open(&location))?;
             for (task, client) in [(Task::Write, writer), (Task::Scan, writer), (Task::Scan, other)]
             {

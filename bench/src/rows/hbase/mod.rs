@@ -1,7 +1,9 @@
 //! Saltline on Apache HBase.
 
 mod clients;
-mod gateway;
+mod layouts;
+mod regions;
+mod store;
 
 use super::Experiment;
 
@@ -11,7 +13,12 @@ pub const EXPERIMENTS: &[Experiment] = &[
         run: clients::run,
     },
     Experiment {
-        rows: &["hbase-ingest", "hbase-cores", "hbase-query", "hbase-disk", "hbase-spread"],
-        run: gateway::run,
+        rows: &["batch-rate", "batch-server", "batch-gateway", "batch-hour", "batch-disk"],
+        run: layouts::batches,
     },
+    Experiment {
+        rows: &["single-rate", "single-server", "single-gateway", "single-disk", "hbase-spread"],
+        run: layouts::single_points,
+    },
+    Experiment { rows: &["regions-written", "regions-server"], run: regions::run },
 ];

@@ -1,10 +1,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::aggregate::Aggregator;
-use crate::model::{ChunkStream, Commit, Device, Error, Latest, LatestScan, Partial, Scan, Write};
+use crate::model::{
+    ChunkStream, Commit, Device, Error, Latest, LatestScan, Partial, Scan, Write, Written,
+};
 
 /// Scans of a store across the network mostly wait.
 const SCANS_IN_FLIGHT: usize = 16;
@@ -21,6 +24,9 @@ pub trait Points: Send + Sync {
     /// Writes take effect in the order in which this call returned, so a caller can keep many in
     /// flight. The [`Commit`] succeeds once the whole write is durable and every read sees it. If it
     /// fails, any part of the write may have been stored. Dropping it does not cancel the write.
+    ///
+    /// Commits end in that order too, except while a part of a shared store is away: then those that do
+    /// not need that part go ahead. An empty write always ends after all that were submitted before it.
     async fn submit(&self, write: Write) -> Commit;
 
     /// Streams a device's points. Chunks are never empty, do not overlap, come in `scan.order`, and
@@ -42,6 +48,17 @@ pub trait Points: Send + Sync {
 
     /// For each id, its device if that has ever been written.
     async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error>;
+
+    /// Like [`devices`](Self::devices) with no prefix, for a caller that needs no `last_seen`.
+    async fn device_ids(&self, after: Option<&str>, limit: usize) -> Result<Vec<Arc<str>>, Error> {
+        Ok(self.devices("", after, limit).await?.into_iter().map(|device| device.id).collect())
+    }
+
+    /// On a shared store, each item is one look at what has been written to the device since the look before.
+    /// The first has what was written lately. Other stores have no items.
+    fn watch(&self, _device: Arc<str>) -> BoxStream<'static, Result<Written, Error>> {
+        stream::empty().boxed()
+    }
 
     /// Stores one write and waits for it.
     async fn write(&self, write: Write) -> Result<(), Error> {
@@ -99,10 +116,10 @@ pub trait Points: Send + Sync {
     async fn device_count(&self) -> Result<u64, Error> {
         let (mut count, mut after) = (0, None);
         loop {
-            let mut page = self.devices("", after.as_deref(), DEVICES_PER_PAGE).await?;
+            let mut page = self.device_ids(after.as_deref(), DEVICES_PER_PAGE).await?;
             count += page.len() as u64;
             let Some(last) = page.pop() else { return Ok(count) };
-            after = Some(last.id);
+            after = Some(last);
         }
     }
 

@@ -140,6 +140,21 @@ impl Batch {
         })
     }
 
+    /// The device id of each point, with the place at which [`at`](Self::at) finds the point.
+    pub(crate) fn places(&self) -> impl Iterator<Item = (&[u8], usize)> {
+        let mut reader = Reader(&self.rows);
+        std::iter::from_fn(move || {
+            let (place, id) = (self.rows.len() - reader.0.len(), reader.sized().ok()?);
+            Row::decode(&mut reader, &self.shapes).ok().map(|_| (id, place))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, place: usize) -> Option<(&str, Row<'_>)> {
+        let mut reader = Reader(self.rows.get(place..)?);
+        Some((reader.text().ok()?, Row::decode(&mut reader, &self.shapes).ok()?))
+    }
+
     /// How many points it holds.
     pub fn len(&self) -> usize {
         self.points

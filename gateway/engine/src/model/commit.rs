@@ -49,6 +49,11 @@ pub(crate) struct Ack {
 }
 
 impl Ack {
+    /// Gives its room to other writes. The caller bounds the memory of this one from now on.
+    pub fn leave_queue(&mut self) {
+        self._room = None;
+    }
+
     pub fn send(self, outcome: Result<(), Error>) {
         // The sender may have gone; the write stands either way.
         let _ = self.outcome.send(outcome);
@@ -68,11 +73,6 @@ impl WriteQueue {
 
     pub fn new(capacity_bytes: u32) -> Self {
         Self { room: Arc::new(Semaphore::new(capacity_bytes as usize)), capacity: capacity_bytes }
-    }
-
-    /// Waits until every write that has entered is answered. Later ones wait meanwhile.
-    pub async fn drained(&self) {
-        drop(self.room.acquire_many(self.capacity).await);
     }
 
     /// Waits for room, which the returned [`Ack`] holds. A write larger than the queue waits for all of it.

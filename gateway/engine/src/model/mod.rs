@@ -10,6 +10,7 @@ mod error;
 mod loss;
 mod read;
 mod shape;
+pub(crate) mod steps;
 mod write;
 
 pub use saltline_sdk::wire::{Cell, NumberError};
@@ -23,7 +24,7 @@ pub(crate) use self::commit::{Ack, WriteQueue};
 pub(crate) use self::encoding::{Malformed, Put, Reader};
 pub use self::error::Error;
 pub use self::loss::{Gap, Loss, Partial};
-pub use self::read::{CatalogEntry, ChunkStream, Device, Latest, LatestScan, Order, Scan};
+pub use self::read::{CatalogEntry, ChunkStream, Device, Latest, LatestScan, Order, Scan, Written};
 pub(crate) use self::shape::ShapeTable;
 pub use self::shape::{Shape, ShapeError};
 pub(crate) use self::write::ALL_KEYS;

@@ -125,3 +125,12 @@ pub struct Device {
     /// When its most recent write arrived.
     pub last_seen: i64,
 }
+
+/// Where a device's points were written, by any process, since the last look.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Written {
+    /// Ascending.
+    pub times: Vec<i64>,
+    /// How many more there were than it lists, and a range that holds those.
+    pub unlisted: Option<(usize, Range<i64>)>,
+}

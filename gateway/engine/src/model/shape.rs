@@ -94,6 +94,11 @@ impl Shape {
         &self.names
     }
 
+    /// As [`from_encoded`](Self::from_encoded) takes them.
+    pub(crate) fn encoded(&self) -> &[u8] {
+        &self.encoded
+    }
+
     /// A hash of each name, sorted. They differ from one process to the next.
     #[inline]
     pub fn name_digests(&self) -> &Arc<Vec<u64>> {

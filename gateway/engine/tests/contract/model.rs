@@ -146,7 +146,7 @@ pub async fn read(engine: &dyn Engine, scan: &Scan) -> Vec<(i64, Metrics)> {
     let mut points = Vec::new();
     for chunk in chunks {
         assert!(!chunk.is_empty() && chunk.times.is_sorted_by(i64::lt));
-        assert!(chunk.bytes() <= CHUNK_BYTES_MAX);
+        assert!(chunk.bytes() <= CHUNK_BYTES_MAX || chunk.len() == 1);
         assert!(chunk.columns.is_sorted_by(|left, right| left.name < right.name));
         let mut rows: Vec<_> = chunk.times.iter().map(|time| (*time, Metrics::new())).collect();
         for column in &chunk.columns {

@@ -25,7 +25,7 @@ impl Quotas {
     }
 
     /// Counts the engine at once and then from time to time, until it is dropped. `heard` is told of last arrivals.
-    pub async fn follow(&self, engine: &dyn Points, heard: &(dyn Fn(i64) + Sync)) {
+    pub async fn follow(&self, engine: &dyn Points, heard: Option<&(dyn Fn(i64) + Sync)>) {
         loop {
             let start = Instant::now();
             let counted = self.recount(engine, heard).await;
@@ -48,13 +48,17 @@ impl Quotas {
     async fn recount(
         &self,
         engine: &dyn Points,
-        heard: &(dyn Fn(i64) + Sync),
+        heard: Option<&(dyn Fn(i64) + Sync)>,
     ) -> Result<(), Error> {
         let (mut after, mut step) = (None::<Arc<str>>, *STEP_DEVICES.start());
         loop {
-            let devices = engine.devices("", after.as_deref(), step).await?;
-            devices.iter().map(|device| device.last_seen).max().into_iter().for_each(heard);
-            let ids: Vec<_> = devices.into_iter().map(|device| device.id).collect();
+            let ids = if let Some(heard) = heard {
+                let devices = engine.devices("", after.as_deref(), step).await?;
+                devices.iter().map(|device| device.last_seen).max().into_iter().for_each(heard);
+                devices.into_iter().map(|device| device.id).collect()
+            } else {
+                engine.device_ids(after.as_deref(), step).await?
+            };
             let Some(last) = ids.last() else { return Ok(()) };
             let mut widest = 1;
             for (id, mut names) in ids.iter().zip(engine.metric_names(ids.clone()).await?) {

@@ -2,16 +2,18 @@
 //!
 //! It subscribes before it reads the past, so nothing falls between the two. [`Sent`] drops the overlap.
 
+mod late;
 mod sent;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use saltline_engine::{Batch, Chunk, ChunkStream, Column, Error, Order, Scan, Write};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
+use self::late::LatePoints;
 use self::sent::{Point, Sent};
 use super::live::{Entry, Gap, Subscription};
 use crate::base::budget::Held;
@@ -20,7 +22,7 @@ use crate::query::{Queries, QueryError, Selection};
 
 /// How often a shared engine is asked for what other gateways have stored.
 const POLL_EVERY: Duration = Duration::from_secs(1);
-/// How far behind the device's newest point such a poll starts, for points that are stored out of order.
+/// How far behind the device's newest point such a poll starts. [`LatePoints`] finds what is older.
 const POLL_OVERLAP_NANOS: i64 = 60_000_000_000;
 /// A live stream remembers what it has sent of the past, which takes as much as several queries.
 const SLOTS_PER_CATCH_UP: u32 = 4;
@@ -52,6 +54,8 @@ pub struct Follower {
     overlap: usize,
     newest_time: i64,
     next_poll: Instant,
+    /// On a shared store.
+    late: Option<LatePoints>,
 }
 
 impl Queries {
@@ -89,8 +93,11 @@ impl Follower {
             overlap: 0,
             newest_time: 0,
             next_poll: Instant::now() + POLL_EVERY,
+            late: None,
         };
         if is_shared {
+            let (points, device) = (&follower.queries.points, follower.scan.device.clone());
+            follower.late = Some(LatePoints::start(points.watch(device)).await?);
             follower.pass_over_old_points().await?;
         }
         follower.reading = has_past.then(|| follower.queries.points.scan(follower.scan.clone()));
@@ -132,11 +139,10 @@ impl Follower {
                 return Ok(Event::Ready);
             }
             if self.is_shared && Instant::now() >= self.next_poll {
-                let from = self.poll_from();
-                self.sent.forget_before(from);
-                let poll = Scan { times: from..i64::MAX, ..self.scan.clone() };
-                self.reading = Some(self.queries.points.scan(poll));
-                continue;
+                match self.poll().await? {
+                    Some(gap) => return Ok(Event::Gap(gap)),
+                    None => continue,
+                }
             }
             let backlog = self.subscription.backlog.clone();
             match backlog.pop() {
@@ -147,6 +153,20 @@ impl Follower {
                 None => backlog.grown.notified().await,
             }
         }
+    }
+
+    /// Starts to read what other gateways may have stored. Returns what cannot be sent of that.
+    async fn poll(&mut self) -> Result<Option<Gap>, Error> {
+        let (from, mut runs, mut gap) = (self.poll_from(), Vec::new(), None);
+        if let Some(late) = self.late.as_mut().filter(|late| late.is_due()) {
+            (runs, gap) = late.look(self.sent.overflowed_before()..from).await?;
+            self.sent.age(from);
+        }
+        let (queries, scan) = (self.queries.clone(), self.scan.clone());
+        let recent = queries.points.scan(Scan { times: from..i64::MAX, ..scan.clone() });
+        let read = move |times| late::read(&*queries.points, &scan, times);
+        self.reading = Some(stream::iter(runs).flat_map(read).chain(recent).boxed());
+        Ok(gap)
     }
 
     async fn end_past(&mut self) {

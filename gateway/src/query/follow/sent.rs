@@ -15,8 +15,11 @@ pub struct Point {
 
 #[derive(Default)]
 pub(super) struct Sent {
-    /// Digests of values, by time and digest of the metric's name.
-    values: BTreeMap<(i64, u64), u64>,
+    /// Digests of values, each with the `round` in which it was news, by time and digest of the metric's name.
+    values: BTreeMap<(i64, u64), (u64, u32)>,
+    round: u32,
+    /// Before which time values were dropped for want of room, in this round and the one before.
+    overflowed: [i64; 2],
     /// What is older than this may have been sent and forgotten.
     pub(super) complete_from: i64,
 }
@@ -27,12 +30,16 @@ impl Sent {
         let mut is_news = false;
         for (name, value) in &point.metrics {
             let value = digest(value);
-            is_news |= self.values.insert(key(point.time, name), value) != Some(value);
+            let known = self.values.entry(key(point.time, name)).or_insert((!value, 0));
+            if known.0 != value {
+                (*known, is_news) = ((value, self.round), true);
+            }
         }
         while self.values.len() > VALUES_MAX
             && let Some(((time, _), _)) = self.values.pop_first()
         {
             self.complete_from = self.complete_from.max(time + 1);
+            self.overflowed[0] = self.overflowed[0].max(time + 1);
         }
         is_news
     }
@@ -45,6 +52,18 @@ impl Sent {
 
     pub(super) fn forget_values(&mut self) {
         self.values.clear();
+    }
+
+    /// What is older than this may have been sent in the last two rounds, and forgotten.
+    pub(super) fn overflowed_before(&self) -> i64 {
+        self.overflowed[0].max(self.overflowed[1])
+    }
+
+    /// Begins a round. Of the values before `time`, it keeps those that a look for late points may still find.
+    pub(super) fn age(&mut self, time: i64) {
+        self.values.retain(|key, (_, round)| key.0 >= time || *round + 1 >= self.round);
+        (self.round, self.overflowed) = (self.round + 1, [0, self.overflowed[0]]);
+        self.complete_from = self.complete_from.max(time);
     }
 
     pub(super) fn forget_before(&mut self, time: i64) {

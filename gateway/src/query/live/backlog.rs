@@ -30,7 +30,7 @@ impl Gap {
         each.fold(Self { missed: 0, from: i64::MAX, to: 0 }, Self::join)
     }
 
-    fn join(self, other: Self) -> Self {
+    pub fn join(self, other: Self) -> Self {
         Self {
             missed: self.missed + other.missed,
             from: self.from.min(other.from),

@@ -206,8 +206,7 @@ impl SeriesIndex {
         let sweep = progress.sweep.as_mut().filter(|_| progress.waiting.is_empty());
         let (mut ids, mut left) = (Vec::<Arc<str>>::new(), progress.waiting.len());
         if let Some(sweep) = &sweep {
-            let devices = self.engine.devices("", sweep.after.as_deref(), count).await?;
-            ids.extend(devices.into_iter().map(|device| device.id));
+            ids = self.engine.device_ids(sweep.after.as_deref(), count).await?;
         } else {
             for id in progress.waiting.rsplit(|byte| *byte == 0).skip(1).take(count) {
                 left -= id.len() + 1;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryFutureExt};
 use saltline_engine::aggregate::Aggregator;
 use saltline_engine::{
-    ChunkStream, Commit, Device, Error, Latest, LatestScan, Points, Scan, Write,
+    ChunkStream, Commit, Device, Error, Latest, LatestScan, Points, Scan, Write, Written,
 };
 
 use super::Retention;
@@ -102,6 +103,14 @@ impl Points for UnexpiredView {
         limit: usize,
     ) -> Result<Vec<Device>, Error> {
         self.0.engine.devices(prefix, after, limit).await
+    }
+
+    async fn device_ids(&self, after: Option<&str>, limit: usize) -> Result<Vec<Arc<str>>, Error> {
+        self.0.engine.device_ids(after, limit).await
+    }
+
+    fn watch(&self, device: Arc<str>) -> BoxStream<'static, Result<Written, Error>> {
+        self.0.engine.watch(device)
     }
 
     async fn devices_by_id(&self, ids: Vec<Arc<str>>) -> Result<Vec<Option<Device>>, Error> {

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 use crate::harness::Port;
 
 pub const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hbase");
-/// Where `cluster.sh` puts the master, ZooKeeper and two region servers, from its first port.
-const PORT_OFFSETS: [u16; 4] = [0, 10, 20, 21];
+/// Where `cluster.sh` puts the master, ZooKeeper, the KDC, and two region servers with their web pages, from its first port.
+const PORT_OFFSETS: [u16; 7] = [0, 10, 20, 21, 11, 30, 31];
 
 pub fn script() -> Command {
     let mut command = Command::new(format!("{EXAMPLES}/cluster.sh"));
@@ -51,8 +51,12 @@ impl Cluster {
     }
 
     pub fn kill(&self, name: &str) {
+        self.signal(name, Signal::KILL);
+    }
+
+    pub fn signal(&self, name: &str, signal: Signal) {
         let pid = fs::read_to_string(self.folder.path().join(format!("{name}.pid"))).unwrap();
-        kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+        kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), signal).unwrap();
     }
 
     fn script(&self) -> Command {

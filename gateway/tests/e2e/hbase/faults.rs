@@ -1,19 +1,21 @@
 //! Gateways and region servers that die under load, and an HBase that goes away altogether.
 
 use std::io::Read;
+use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use reqwest::Method;
+use rustix::process::Signal;
 use saltline_engine::hbase::Location;
 use saltline_sdk::{Client, RowKey, Timestamp, metrics};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::gateway_on;
-use crate::harness::{Gateway, TIMEOUT, wait_until};
+use crate::harness::{Gateway, Process, TIMEOUT, saltline, wait_until};
 use crate::mqtt_client::MqttClient;
 
 const START_SECONDS: i64 = 1_700_000_000;
@@ -86,6 +88,53 @@ impl Fleet {
     }
 }
 
+/// Pauses one of two region servers, for less than the cluster takes to give it up.
+fn only_its_own_devices_wait_for_a_server(cluster: &Cluster) {
+    let gateway = gateway_on(&format!("{}/pause?regions=2", cluster.url()));
+    let location: Location = gateway.engine.parse().unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let hbase = saltline_hbase::Client::new(&location.seeds, "operator");
+    let regions = |table| runtime.block_on(hbase.table(table).regions()).unwrap();
+    let (points, catalog) = (regions(&location.points), regions(&location.catalog));
+    if points[0].server == points[1].server {
+        runtime.block_on(hbase.admin().move_away(&location.points, &[0])).unwrap();
+    }
+    let points = regions(&location.points);
+    let paused = points.iter().position(|region| region.server != catalog[0].server).unwrap();
+    let [waiting, free] = [paused, 1 - paused].map(|half| {
+        (0..).map(|number| format!("d{number}")).find(|id| RowKey::gateway(id, 2) == half).unwrap()
+    });
+    let point = |number: i64| json!({ "ts": START_SECONDS + number, "n": number }).to_string();
+    [&waiting, &free].iter().for_each(|device| gateway.write(device, &point(0)));
+
+    let server = cluster.server_name(points[paused].server.port);
+    cluster.signal(&server, Signal::STOP);
+    thread::scope(|scope| {
+        let held = scope.spawn(|| gateway.write(&waiting, &point(1)));
+        thread::sleep(Duration::from_millis(200));
+        (1..20).for_each(|number| gateway.write(&free, &point(number)));
+        assert_eq!(gateway.values(&free, "n"), Vec::from_iter(0..20));
+        assert_eq!(gateway.request(Method::GET, "/readyz").send().unwrap().status(), 200);
+        assert!(!held.is_finished());
+        cluster.signal(&server, Signal::CONT);
+    });
+    assert_eq!(gateway.values(&waiting, "n"), [0, 1]);
+}
+
+#[test]
+#[ignore = "needs Java 17 and Maven, to start HBase"]
+fn a_cluster_whose_log_is_not_forced_to_disk_is_refused() {
+    let cluster = Cluster::start(&["--set", "hbase.wal.hsync=false"]);
+    let gateway = Gateway::stopped(&[]);
+    let mut serve = saltline();
+    serve.args(["serve", "--mqtt", &gateway.mqtt.address(), "--http", &gateway.http.address()]);
+    serve.args(["--engine", &cluster.url(), "--data"]).arg(gateway.data()).stderr(Stdio::piped());
+    let mut process = Process(serve.spawn().unwrap());
+    assert!(!process.wait().success());
+    let error = std::io::read_to_string(process.0.stderr.take().unwrap()).unwrap();
+    assert!(error.contains("set hbase.wal.hsync to true"), "{error}");
+}
+
 #[test]
 #[ignore = "needs Java 17 and Maven, to start HBase"]
 fn nothing_is_lost_or_repeated_through_a_split_a_move_and_two_kills() {
@@ -94,6 +143,8 @@ fn nothing_is_lost_or_repeated_through_a_split_a_move_and_two_kills() {
     let location: Location = engine.parse().unwrap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let hbase = saltline_hbase::Client::new(&location.seeds, "operator");
+
+    only_its_own_devices_wait_for_a_server(&cluster);
 
     // Only the gateway that will be killed is up at first, so that the fleets are sure to depend on it.
     let (mut killed, mut survivor) = (gateway_on(&engine), Gateway::stopped(&[]));

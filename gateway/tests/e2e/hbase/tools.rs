@@ -22,7 +22,7 @@ fn failure(output: Output) -> String {
 #[test]
 #[ignore = "needs HBase"]
 fn java_reads_what_the_gateway_wrote_and_the_gateway_what_java_wrote() {
-    let gateway = gateway_on(&fresh_table());
+    let gateway = gateway_on(&format!("{}&layout=plain", fresh_table()));
     let location: saltline_engine::hbase::Location = gateway.engine.parse().unwrap();
     let java = |arguments: &[&str]| {
         let mut command = script();
@@ -95,6 +95,10 @@ fn a_migrated_store_gives_the_same_answers() {
         );
     }
     assert_eq!(answers(&gateway_on(&table)), before);
+    let plain = format!("{}&layout=plain", fresh_table());
+    let report = embedded.stdout(&["migrate", "--from", &table, "--to", &plain]);
+    assert!(report.starts_with("verified 3 points (3 written now) of 2 devices"), "{report}");
+    assert_eq!(answers(&gateway_on(&plain)), before);
     embedded.run();
     assert_eq!(answers(&embedded), before);
 }

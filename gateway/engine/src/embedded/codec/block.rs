@@ -7,8 +7,8 @@ use pco::ChunkConfig;
 use saltline_sdk::Decimal;
 
 use super::integers::{self, COMPRESSED_VALUES_MIN};
-use super::small_steps::greatest_common_divisor;
 use crate::aggregate::Summary;
+use crate::model::steps::greatest_common_divisor;
 use crate::model::{Cell, Chunk, Column, Error, Malformed, Put, Reader, Rows, Scan, Shape, Values};
 
 pub const BLOCK_POINTS_MAX: usize = 4096;

@@ -4,7 +4,7 @@ use pco::ChunkConfig;
 use pco::data_types::Number;
 
 use super::small_steps;
-use crate::model::{Malformed, Put, Reader};
+use crate::model::{Malformed, Put, Reader, steps};
 
 /// Codec bytes up to 64 are the width of bit-packed steps.
 const CODEC_PCO: u8 = 0x80;
@@ -13,14 +13,8 @@ const CODEC_SMALL_STEPS: u8 = 0x81;
 pub const COMPRESSED_VALUES_MIN: usize = 128;
 
 pub fn encode(values: &[i64], out: &mut Vec<u8>) {
-    let steps = || values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]));
-    let (least, most) =
-        steps().fold((i64::MAX, i64::MIN), |(least, most), step| (least.min(step), most.max(step)));
-    let [first, _, ..] = *values else {
-        return values.iter().for_each(|&only| out.put_signed(only));
-    };
-    let width = u64::BITS - most.wrapping_sub(least).leading_zeros();
-
+    let (least, most) = steps::bounds(values);
+    let width = steps::width((least, most));
     if values.len() >= COMPRESSED_VALUES_MIN && width > 0 {
         let by_pco =
             || compress(values, &ChunkConfig::default().with_compression_level(5), i64::eq);
@@ -33,55 +27,17 @@ pub fn encode(values: &[i64], out: &mut Vec<u8>) {
             return out.put_sized(&bytes);
         }
     }
-    out.push(width as u8);
-    out.put_signed(first);
-    out.put_signed(least);
-    let (mut bits, mut held) = (0_u128, 0);
-    for step in steps() {
-        bits |= u128::from(step.wrapping_sub(least) as u64) << held;
-        held += width;
-        if held >= 64 {
-            out.extend((bits as u64).to_le_bytes());
-            (bits, held) = (bits >> 64, held - 64);
-        }
-    }
-    out.extend(&bits.to_le_bytes()[..held.div_ceil(8) as usize]);
+    steps::encode_within(values, (least, most), out);
 }
 
 pub fn decode(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>, Malformed> {
-    if count < 2 {
-        return (0..count).map(|_| reader.signed()).collect();
-    }
-    let width = match reader.byte()? {
-        CODEC_PCO => return decompress(reader.sized()?, count),
-        CODEC_SMALL_STEPS => return small_steps::decode(Reader(reader.sized()?), count),
-        width @ 0..=64 => u32::from(width),
-        _ => return Err(Malformed),
+    let Some(&(CODEC_PCO | CODEC_SMALL_STEPS)) = reader.0.first().filter(|_| count >= 2) else {
+        return steps::decode(reader, count);
     };
-    let (mut value, least) = (reader.signed()?, reader.signed()?);
-    if width == 0 {
-        // The times of a steady clock.
-        let nth = |steps: usize| value.wrapping_add(least.wrapping_mul(steps as i64));
-        return Ok((0..count).map(nth).collect());
+    match (reader.byte()?, reader.sized()?) {
+        (CODEC_PCO, bytes) => decompress(bytes, count),
+        (_, bytes) => small_steps::decode(Reader(bytes), count),
     }
-    let mut words = reader.bytes(((count - 1) * width as usize).div_ceil(8))?.chunks(8);
-    let (mut bits, mut held) = (0_u128, 0);
-    let mut values = Vec::with_capacity(count);
-    values.push(value);
-    values.extend((1..count).map(|_| {
-        if held < width {
-            let word = words
-                .next()
-                .unwrap_or_default()
-                .iter()
-                .rfold(0, |word, &byte| word << 8 | u64::from(byte));
-            (bits, held) = (bits | u128::from(word) << held, held + u64::BITS);
-        }
-        value = value.wrapping_add(least).wrapping_add((bits & ((1 << width) - 1)) as i64);
-        (bits, held) = (bits >> width, held - width);
-        value
-    }));
-    Ok(values)
 }
 
 /// Moves past numbers without decoding them.

@@ -8,6 +8,7 @@ use saltline_sdk::wire::varint::{unzigzag, zigzag};
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::CParameter;
 
+use crate::model::steps::greatest_common_divisor;
 use crate::model::{Malformed, Put, Reader};
 
 /// Set on a step's low byte if it has a high one.
@@ -97,14 +98,6 @@ fn read_bytes(reader: &mut Reader<'_>, count: usize) -> Result<Vec<u8>, Malforme
     let written =
         DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(stored, &mut bytes));
     if written.is_ok_and(|written| written == count) { Ok(bytes) } else { Err(Malformed) }
-}
-
-/// Of two numbers that are not negative.
-pub fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }
 
 #[cfg(test)]

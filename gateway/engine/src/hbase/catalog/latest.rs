@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use saltline_hbase::Table;
 
-use super::NANOS_PER_MS;
-use crate::hbase::layout::{Tables, plain};
+use super::row;
+use crate::hbase::layout::{NANOS_PER_MS, Tables, points};
 use crate::model::{Error, Latest, LatestScan, Scan};
 
 const SCANS_IN_FLIGHT: usize = 16;
@@ -15,11 +14,11 @@ const ROWS_PER_SCAN_MAX: usize = 1_024;
 
 pub async fn latest(tables: &Tables, wanted: &LatestScan) -> Result<Vec<Vec<Latest>>, Error> {
     let devices = &wanted.devices;
-    let rows = super::device_rows(&tables.catalog, devices.iter().map(|id| &**id)).await?;
+    let rows = row::get(tables, devices.iter().map(|id| &**id)).await?;
     // Metrics with one horizon are found together. Most devices have a single such set.
     let mut searches = BTreeMap::<(usize, i64), Vec<Arc<str>>>::new();
     for (device, row) in rows.iter().enumerate() {
-        let horizons = row.iter().flat_map(super::horizons);
+        let horizons = row.iter().flat_map(row::horizons);
         for (metric, horizon) in horizons.filter(|(metric, _)| wanted.wants(metric)) {
             searches.entry((device, horizon)).or_default().push(metric.into());
         }
@@ -32,7 +31,7 @@ pub async fn latest(tables: &Tables, wanted: &LatestScan) -> Result<Vec<Vec<Late
                 metrics,
                 ..Scan::new(devices[device].clone(), 0..horizon.saturating_mul(NANOS_PER_MS))
             };
-            Ok::<_, Error>((device, newest(&tables.points, scan, wanted).await?))
+            Ok::<_, Error>((device, newest(tables, scan, wanted).await?))
         })
         .buffered(SCANS_IN_FLIGHT);
     let mut bytes = 0;
@@ -51,11 +50,15 @@ pub async fn latest(tables: &Tables, wanted: &LatestScan) -> Result<Vec<Vec<Late
 }
 
 /// The newest value of each of `scan.metrics`, or of more than fit. The newest row usually has them all.
-async fn newest(table: &Table, mut scan: Scan, wanted: &LatestScan) -> Result<Vec<Latest>, Error> {
+async fn newest(
+    tables: &Tables,
+    mut scan: Scan,
+    wanted: &LatestScan,
+) -> Result<Vec<Latest>, Error> {
     let (mut found, mut bytes, mut limit) = (Vec::new(), 0, 1);
     while !scan.metrics.is_empty() && bytes <= wanted.bytes_max {
         scan.limit = Some(limit);
-        let Some(chunk) = plain::stream(table, &scan).try_next().await? else { break };
+        let Some(chunk) = points::scan(tables, &scan).try_next().await? else { break };
         scan.metrics.retain(|name| chunk.column(name).is_none());
         for one in Latest::of(&chunk) {
             let one = if wanted.omits_values { Latest::omitted(one.metric, one.time) } else { one };

@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use saltline_hbase::{Mutations, Row, Scan};
 
-use super::NANOS_PER_MS;
-use crate::hbase::layout::{FAMILY, Tables, plain, store};
+use super::entries;
+use super::row::{self, Listing, Note};
+use crate::hbase::layout::{FAMILY, Layout, NANOS_PER_MS, Tables, key_of, plain, store};
 use crate::model::Error;
 
 const FAULTS_NAMED_MAX: usize = 20;
@@ -25,6 +26,7 @@ pub struct Reindexed {
 struct Found {
     device: String,
     metrics: HashMap<String, Newest>,
+    last_stamp: i64,
 }
 
 struct Newest {
@@ -36,10 +38,20 @@ pub async fn reindex(
     tables: &Tables,
     mut progress: impl FnMut(&Reindexed),
 ) -> Result<Reindexed, Error> {
+    if tables.layout == Layout::Packed {
+        let why =
+            "the table is packed: only gateways write to it, and it holds its own list of devices";
+        return Err(Error::Refused(why.into()));
+    }
     let (mut report, mut found) = (Reindexed::default(), Vec::new());
+    let mut last_stamps = vec![0; tables.partitions.all().len()];
     let mut scanner = tables.points.scan(Scan::family(FAMILY.as_bytes()).uncached());
     while let Some(rows) = scanner.next_page().await? {
         rows.iter().for_each(|row| report.note(row, &mut found));
+        for Found { device, last_stamp, .. } in &found {
+            let last = &mut last_stamps[usize::from(tables.partitions.of(device))];
+            *last = (*last_stamp).max(*last);
+        }
         // The last device may go on in the next page.
         let unfinished = found.pop();
         report.updated_devices += update(tables, &found).await?;
@@ -47,6 +59,13 @@ pub async fn reindex(
         progress(&report);
     }
     report.updated_devices += update(tables, &found).await?;
+
+    // Corrections and deletes must outrank cells that were written by a clock that was fast.
+    let entries = (None, entries::last_stamp(&tables.catalog).await?);
+    for (partition, stamp) in tables.partitions.all().map(Some).zip(last_stamps).chain([entries]) {
+        // Anything later is not in milliseconds, and would leave the clock no room.
+        tables.advance_clock(partition, stamp.min(i64::MAX / NANOS_PER_MS / 2)).await?;
+    }
     Ok(report)
 }
 
@@ -54,20 +73,21 @@ impl Reindexed {
     /// A device's rows come together, newest first.
     fn note(&mut self, row: &Row, found: &mut Vec<Found>) {
         self.rows += 1;
-        let key = match plain::key_of(row) {
+        let key = match key_of(row) {
             Ok(key) => key,
             Err(fault) => return self.note_fault(&fault),
         };
         let mut current =
             found.pop_if(|last| last.device == key.device_id()).unwrap_or_else(|| {
                 self.devices += 1;
-                Found { device: key.device_id().into(), metrics: HashMap::default() }
+                Found { device: key.device_id().into(), metrics: HashMap::default(), last_stamp: 0 }
             });
         for cell in row.cells() {
+            current.last_stamp = current.last_stamp.max(cell.timestamp);
             match plain::value_of(&cell).and_then(|_| plain::metric_of(&cell)) {
                 Ok(metric) if current.metrics.contains_key(metric) => {}
                 Ok(metric) => {
-                    let horizon = super::horizon_of(key.time().as_nanos());
+                    let horizon = row::horizon_of(key.time().as_nanos());
                     let newest = Newest { horizon, written_ms: cell.timestamp };
                     current.metrics.insert(metric.into(), newest);
                 }
@@ -88,11 +108,12 @@ impl Reindexed {
 /// Writes what the catalog lacks, and counts the devices that it concerned.
 async fn update(tables: &Tables, found: &[Found]) -> Result<u64, Error> {
     let ids: Vec<&str> = found.iter().map(|found| &*found.device).collect();
-    let rows = super::device_rows(&tables.catalog, ids.into_iter()).await?;
+    let rows = row::get(tables, ids.into_iter()).await?;
     let (mut batch, now) = (Mutations::default(), saltline_sdk::Timestamp::now().as_nanos());
-    for (Found { device, metrics }, row) in found.iter().zip(&rows) {
+    for (Found { device, metrics, .. }, row) in found.iter().zip(&rows) {
+        let is_listed = |row: &&Row| Listing::of(tables, row).is_ok_and(|it| it.seen.is_some());
         let known: HashMap<&str, i64> =
-            row.iter().filter(|row| super::is_listed(row)).flat_map(super::horizons).collect();
+            row.iter().filter(is_listed).flat_map(row::horizons).collect();
         let lacking = || {
             metrics.iter().filter(|(name, newest)| known.get(name.as_str()) < Some(&newest.horizon))
         };
@@ -100,7 +121,7 @@ async fn update(tables: &Tables, found: &[Found]) -> Result<u64, Error> {
             // `last_seen` can only rise, so another program's odd timestamp must not take it into the future.
             let seen = written_ms.saturating_mul(NANOS_PER_MS).min(now);
             let horizons = lacking().map(|(name, newest)| (&**name, newest.horizon));
-            super::put_device(&mut batch, device, seen, horizons);
+            row::put(&mut batch, tables, device, (seen, &Note::default()), horizons);
         }
     }
     let updated = batch.len() as u64;

@@ -10,7 +10,7 @@ use saltline_sdk::RowKey;
 const FORM: &str = "hbase://[USER@]HOST:PORT[,HOST:PORT]/[NAMESPACE:]TABLE";
 const COMPRESSIONS: [&str; 5] = ["GZ", "SNAPPY", "ZSTD", "LZ4", "NONE"];
 
-/// `hbase://[USER@]HOST:PORT[,HOST:PORT]/[NAMESPACE:]TABLE[?regions=N&compression=NAME]`
+/// `hbase://[USER@]HOST:PORT[,HOST:PORT]/[NAMESPACE:]TABLE[?OPTION=VALUE&…]`
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
     /// Masters or region servers. Any one of them is enough.
@@ -18,10 +18,21 @@ pub struct Location {
     pub user: String,
     pub points: TableName,
     pub catalog: TableName,
+    /// That of a new table, if one was asked for. An existing table says which it has.
+    pub layout: Option<Layout>,
     /// How many regions a new points table starts with. A write syncs once for each that it touches.
     pub regions: u8,
     /// The codec of new tables. The default needs nothing installed on the servers.
     pub compression: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Layout {
+    /// A cell for all of a device's points in a write.
+    #[default]
+    Packed,
+    /// A row for each point and a column for each metric, which other tools can map.
+    Plain,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +51,9 @@ enum Fault {
     Regions,
     #[error("compression is one of {}", COMPRESSIONS.join(", "))]
     Compression,
-    #[error("{0:?} is neither regions=N nor compression=NAME")]
+    #[error("layout is packed or plain")]
+    Layout,
+    #[error("{0:?} is none of layout=, regions= and compression=")]
     Option(String),
 }
 
@@ -69,11 +82,19 @@ fn parse(url: &str) -> Result<Location, Fault> {
         user: user.into(),
         points: table.parse()?,
         catalog: format!("{table}_catalog").parse()?,
+        layout: None,
         regions: 10,
         compression: "GZ".into(),
     };
     for option in options.split('&').filter(|option| !option.is_empty()) {
         match option.split_once('=') {
+            Some(("layout", name)) => {
+                location.layout = Some(match &*name.to_ascii_lowercase() {
+                    "packed" => Layout::Packed,
+                    "plain" => Layout::Plain,
+                    _ => return Err(Fault::Layout),
+                });
+            }
             Some(("regions", count)) => {
                 let count = count.parse().ok().filter(|count| (1..=RowKey::SALTS).contains(count));
                 location.regions = count.ok_or(Fault::Regions)?;
@@ -125,7 +146,8 @@ mod tests {
             ("hbase://m:1/a/b", "not a table name"),
             ("hbase://m:1/t?regions=101", "from 1 to 100"),
             ("hbase://m:1/t?compression=zip", "one of GZ"),
-            ("hbase://m:1/t?ttl=1", "\"ttl=1\" is neither"),
+            ("hbase://m:1/t?ttl=1", "\"ttl=1\" is none of"),
+            ("hbase://m:1/t?layout=tight", "packed or plain"),
         ] {
             let error = url.parse::<Location>().unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("secret"), "{url}: {error}");

@@ -5,18 +5,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use saltline_hbase::{Mutations, Row, Scanner, Table};
-use saltline_sdk::{RowKey, Timestamp, check_metric_name};
+use saltline_sdk::check_metric_name;
 
+use super::rows::{Point, key_of, put_key};
 use super::tables::{FAMILY, LONG_TIMEOUT, store, store_if_full};
-use crate::model::{self, Cell, Chunk, ChunkBuilder, ChunkStream, Error, Order, Scan, Write};
-
-/// A point, the write that it is part of, and the timestamp of its cells.
-pub struct Point<'a> {
-    pub device: &'a str,
-    pub row: model::Row<'a>,
-    pub write: &'a Write,
-    pub stamp: i64,
-}
+use crate::model::{Cell, Chunk, ChunkBuilder, ChunkStream, Error, Order, Scan};
 
 /// `points` are sorted by device and time, and then by the order of their writes.
 pub async fn put(table: &Table, points: &[Point<'_>]) -> Result<(), Error> {
@@ -24,10 +17,7 @@ pub async fn put(table: &Table, points: &[Point<'_>]) -> Result<(), Error> {
     for versions in points
         .chunk_by(|left, right| left.row.time == right.row.time && left.device == right.device)
     {
-        key.clear();
-        RowKey::new(versions[0].device, Timestamp::from_nanos(versions[0].row.time))
-            .map_err(|cause| Error::Refused(format!("a point cannot be stored: {cause}")))?
-            .encode_into(&mut key);
+        put_key(versions[0].device, versions[0].row.time, &mut key)?;
         let mut put = batch.put(&key, FAMILY.as_bytes(), versions[0].stamp);
         let mut written = HashSet::default();
         for point in versions.iter().rev() {
@@ -56,7 +46,7 @@ pub async fn delete(table: &Table, scan: &Scan, stamp: i64) -> Result<(), Error>
 }
 
 /// One bounded scan, or `None` if no point can match.
-fn scanner(table: &Table, scan: &Scan) -> Option<Scanner> {
+pub fn scanner(table: &Table, scan: &Scan) -> Option<Scanner> {
     let (newest, oldest) = scan.row_keys()?.into_inner();
     // A name too long to be a metric's could be too long for HBase as well.
     let metrics: Vec<_> =
@@ -106,12 +96,6 @@ fn chunk_of(rows: &[Row]) -> Result<Chunk, Error> {
         }
     }
     Ok(chunk.finish())
-}
-
-pub fn key_of(row: &Row) -> Result<RowKey<'_>, Error> {
-    RowKey::decode(row.key()).map_err(|cause| {
-        Error::Damaged(format!("the HBase row \"{}\": {cause}", row.key().escape_ascii()))
-    })
 }
 
 pub fn metric_of<'a>(cell: &saltline_hbase::Cell<'a>) -> Result<&'a str, Error> {

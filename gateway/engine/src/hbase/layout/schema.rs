@@ -1,21 +1,27 @@
 //! The two tables: creating them, and refusing ones that are laid out otherwise.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::try_join;
 use itertools::Itertools;
 use saltline_hbase::{Admin, Attributes, Client, Schema, TableName};
-use saltline_sdk::RowKey;
 use tokio::time::{Instant, sleep};
 
-use super::location::Location;
-use super::tables::FAMILY;
+use super::location::{Layout, Location};
+use super::partitions::Partitions;
+use super::tables::{CATALOG_FAMILY, FAMILY};
 use crate::model::Error;
 
 const FORMAT_KEY: &str = "saltline.format";
-const FORMAT: &str = "1";
+/// Also that of every catalog table.
+const FORMAT_PLAIN: &str = "1";
+const FORMAT_PACKED: &str = "2";
 const ROLE_KEY: &str = "saltline.table";
-const TTL_FOREVER: &str = "2147483647";
+const PARTITIONS_KEY: &str = "saltline.partitions";
+pub const TTL_FOREVER: &str = "2147483647";
+/// Repeats a TTL that retention has set, which tells it from one that somebody else has.
+pub const OWN_TTL_KEY: &str = "saltline.ttl";
 
 const MASTER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a table that another gateway is creating may take to come into service.
@@ -37,28 +43,33 @@ fn specs(location: &Location) -> [TableSpec<'_>; 2] {
     let attributes = |pairs: &[(&str, &str)]| -> Attributes {
         pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
     };
-    let spec = |name, role, bloom_filter, split_keys| {
-        let family = attributes(&[
+    let family = |bloom_filter| {
+        attributes(&[
             ("BLOOMFILTER", bloom_filter),
             ("COMPRESSION", &location.compression),
             ("DATA_BLOCK_ENCODING", "FAST_DIFF"),
             ("VERSIONS", "1"),
-        ]);
-        let attributes = attributes(&[(FORMAT_KEY, FORMAT), (ROLE_KEY, role)]);
-        TableSpec {
-            name,
-            schema: Schema { attributes, families: [(FAMILY.into(), family)].into() },
-            split_keys,
-        }
+        ])
     };
-    let regions = u16::from(location.regions);
-    let first_salts =
-        (1..regions).map(|region| vec![(region * u16::from(RowKey::SALTS) / regions) as u8]);
     // Points are only ever scanned, and scans do not consult a row filter.
-    [
-        spec(&location.points, "points", "NONE", first_salts.collect()),
-        spec(&location.catalog, "catalog", "ROW", Vec::new()),
-    ]
+    let mut families = BTreeMap::from([(FAMILY.into(), family("NONE"))]);
+    let mut format = FORMAT_PLAIN;
+    if location.layout.unwrap_or_default() == Layout::Packed {
+        families.insert(CATALOG_FAMILY.into(), family("ROW"));
+        format = FORMAT_PACKED;
+    }
+    let (partitions, count) = (Partitions::new(location.regions), location.regions.to_string());
+    let metadata = [(FORMAT_KEY, format), (ROLE_KEY, "points"), (PARTITIONS_KEY, &count)];
+    let points = TableSpec {
+        name: &location.points,
+        schema: Schema { attributes: attributes(&metadata), families },
+        split_keys: partitions.all().skip(1).map(|it| vec![partitions.first_salt(it)]).collect(),
+    };
+    let schema = Schema {
+        attributes: attributes(&[(FORMAT_KEY, FORMAT_PLAIN), (ROLE_KEY, "catalog")]),
+        families: [(FAMILY.into(), family("ROW"))].into(),
+    };
+    [points, TableSpec { name: &location.catalog, schema, split_keys: Vec::new() }]
 }
 
 /// What an administrator types into `hbase shell` to create the tables, where the gateway may not.
@@ -70,71 +81,91 @@ pub fn shell_commands(location: &Location) -> String {
             .join(", ")
     };
     let create = |TableSpec { name, schema, split_keys }: TableSpec| {
-        let (family, metadata) =
-            (pairs(&schema.families[FAMILY], ""), pairs(&schema.attributes, "'"));
+        let family = |(name, settings)| format!("{{NAME => '{name}', {}}}", pairs(settings, ""));
+        let families = schema.families.iter().map(family).join(", ");
+        let metadata = pairs(&schema.attributes, "'");
         let keys = split_keys.iter().flatten().map(|salt| format!("\"\\x{salt:02X}\"")).join(", ");
         let splits = if keys.is_empty() { keys } else { format!(", SPLITS => [{keys}]") };
-        format!(
-            "create '{name}', {{NAME => '{FAMILY}', {family}}}, {{METADATA => {{{metadata}}}{splits}}}\n"
-        )
+        format!("create '{name}', {families}, {{METADATA => {{{metadata}}}{splits}}}\n")
     };
     let namespace =
         location.points.namespace().map(|namespace| format!("create_namespace '{namespace}'\n"));
     namespace.into_iter().chain(specs(location).map(create)).collect()
 }
 
+/// Returns how the points table is laid out, which for an existing one need not be what `location` asks for.
 pub async fn ensure_tables(
     client: &Client,
     location: &Location,
     if_missing: IfMissing,
-) -> Result<(), Error> {
+) -> Result<(Layout, Partitions), Error> {
     let admin = client.admin().with_timeout(MASTER_TIMEOUT);
     let [points, catalog] = specs(location);
     // Neither is created beside a table that is refused.
-    let exists = try_join(points.check(&admin), catalog.check(&admin)).await?;
+    let found = try_join(points.check(&admin), catalog.check(&admin)).await?;
+    let exists = (found.0.is_some(), found.1.is_some());
     if !exists.0 && if_missing == IfMissing::Fail {
         return Err(Error::Refused(format!("HBase has no table {}", points.name)));
     }
     try_join(points.create_or_await(&admin, exists.0), catalog.create_or_await(&admin, exists.1))
         .await?;
-    Ok(())
+    let schema = match found.0 {
+        Some(schema) => schema,
+        // Another gateway may have made it, with other options.
+        None => try_join(points.check(&admin), catalog.check(&admin)).await?.0.unwrap_or_default(),
+    };
+    let layout = if is_packed(&schema) { Layout::Packed } else { Layout::Plain };
+    if location.layout.is_some_and(|wanted| wanted != layout) {
+        tracing::warn!("the table {} exists, and keeps its layout: {layout:?}", points.name);
+    }
+    let count = schema.attributes.get(PARTITIONS_KEY).and_then(|count| count.parse().ok());
+    Ok((layout, count.map_or_else(Partitions::default, Partitions::new)))
+}
+
+fn is_packed(schema: &Schema) -> bool {
+    schema.attributes.get(FORMAT_KEY).is_some_and(|format| format == FORMAT_PACKED)
 }
 
 impl TableSpec<'_> {
-    /// Whether the table exists. It is an error if it does with another layout.
-    async fn check(&self, admin: &Admin) -> Result<bool, Error> {
-        let Some(found) = admin.schema(self.name).await? else { return Ok(false) };
-        let Some(mismatch) = self.mismatch(&found) else { return Ok(true) };
+    /// The table's schema if it exists. It is an error if that is not one of Saltline's.
+    async fn check(&self, admin: &Admin) -> Result<Option<Schema>, Error> {
+        let Some(found) = admin.schema(self.name).await? else { return Ok(None) };
+        let Some(mismatch) = self.mismatch(&found) else { return Ok(Some(found)) };
         Err(Error::Refused(format!("the HBase table {} {mismatch}", self.name)))
     }
 
     fn mismatch(&self, found: &Schema) -> Option<String> {
         let role = &self.schema.attributes[ROLE_KEY];
-        let ttl = found
-            .families
-            .get(FAMILY)
-            .map(|family| family.get("TTL").filter(|ttl| *ttl != TTL_FOREVER));
-        Some(match (found.attributes.get(FORMAT_KEY), ttl) {
-            (None, _) => format!(
+        let Some(format) = found.attributes.get(FORMAT_KEY) else {
+            return Some(format!(
                 "is not Saltline's: it has no {FORMAT_KEY} in its metadata. Name another table"
-            ),
-            (Some(format), _) if format != FORMAT => {
-                format!(
-                    "has format version {}, and this release reads version {FORMAT}",
-                    format.escape_debug()
-                )
-            }
-            _ if found.attributes.get(ROLE_KEY) != Some(role) => {
-                format!("is not a {role} table. Name another table")
-            }
-            (_, None) => format!("has no column family {FAMILY}"),
-            (_, Some(Some(ttl))) => format!(
+            ));
+        };
+        if format != FORMAT_PLAIN && format != FORMAT_PACKED {
+            let format = format.escape_debug();
+            return Some(format!(
+                "has format version {format}, and this release reads up to version {FORMAT_PACKED}"
+            ));
+        }
+        if found.attributes.get(ROLE_KEY) != Some(role) {
+            return Some(format!("is not a {role} table. Name another table"));
+        }
+        if is_packed(found) && !found.attributes.contains_key(PARTITIONS_KEY) {
+            return Some(format!("has no {PARTITIONS_KEY} in its metadata"));
+        }
+        let mut needed = [FAMILY].into_iter().chain(is_packed(found).then_some(CATALOG_FAMILY));
+        needed.find_map(|name| {
+            let Some(family) = found.families.get(name) else {
+                return Some(format!("has no column family {name}"));
+            };
+            let is_foreign =
+                |ttl: &&String| *ttl != TTL_FOREVER && family.get(OWN_TTL_KEY) != Some(ttl);
+            Some(format!(
                 "has a TTL of {} seconds, which would hide what was acknowledged. Remove it with: \
-                 alter '{}', {{NAME => '{FAMILY}', TTL => 'FOREVER'}}",
-                ttl.escape_debug(),
+                 alter '{}', {{NAME => '{name}', TTL => 'FOREVER'}}",
+                family.get("TTL").filter(is_foreign)?.escape_debug(),
                 self.name
-            ),
-            (_, Some(None)) => return None,
+            ))
         })
     }
 
@@ -163,9 +194,6 @@ impl TableSpec<'_> {
             }
             sleep(Duration::from_millis(200)).await;
         }
-        if !exists {
-            self.check(admin).await?;
-        }
         Ok(())
     }
 
@@ -193,7 +221,7 @@ mod tests {
         let family = "COMPRESSION => 'GZ', DATA_BLOCK_ENCODING => 'FAST_DIFF', VERSIONS => '1'";
         let expected = format!(
             r#"create_namespace 'iot'
-create 'iot:raw', {{NAME => 'd', BLOOMFILTER => 'NONE', {family}}}, {{METADATA => {{'saltline.format' => '1', 'saltline.table' => 'points'}}, SPLITS => ["\x19", "\x32", "\x4B"]}}
+create 'iot:raw', {{NAME => 'c', BLOOMFILTER => 'ROW', {family}}}, {{NAME => 'd', BLOOMFILTER => 'NONE', {family}}}, {{METADATA => {{'saltline.format' => '2', 'saltline.partitions' => '4', 'saltline.table' => 'points'}}, SPLITS => ["\x19", "\x32", "\x4B"]}}
 create 'iot:raw_catalog', {{NAME => 'd', BLOOMFILTER => 'ROW', {family}}}, {{METADATA => {{'saltline.format' => '1', 'saltline.table' => 'catalog'}}}}
 "#
         );

@@ -249,7 +249,7 @@ impl Dispatch {
         for (session, parcel, placement) in parcels.drain(..) {
             let mut mailbox = session.mailbox.lock();
             if placement == Placement::Stored {
-                mailbox.last_stored = *stamp;
+                mailbox.last_stored = mailbox.last_stored.max(*stamp);
                 if mailbox.is_elsewhere {
                     hub.announce(News::Queued, session.name);
                 }
