@@ -79,6 +79,8 @@ enum Command {
     },
     /// Kills, power cuts and other faults. Fails if anything acknowledged is lost, changed or doubled
     Chaos(chaos::Chaos),
+    /// The same promise on HBase over HDFS, while region servers, data nodes and gateways are killed and paused
+    ChaosHbase(chaos::cluster::Options),
     /// A steady load with retention on. Fails if memory, disk use or open files grow
     Soak(soak::Soak),
     /// Join saved JSON reports. A later row replaces an earlier one of its name
@@ -117,6 +119,7 @@ fn run(Arguments { command, format, out, config }: Arguments) -> Result<()> {
         Command::Hbase { rows } => runner.run(hbase::EXPERIMENTS, rows, out)?,
         Command::Queries { rows } => runner.run(queries::EXPERIMENTS, rows, out)?,
         Command::Chaos(options) => return chaos::run(&config, &options),
+        Command::ChaosHbase(options) => return chaos::cluster::run(&config, &options),
         Command::ChaosDevice(program) => return program.run(),
         Command::Soak(options) => return soak::run(&config, &options),
         Command::Render { files } => runner.report = join(&files)?,

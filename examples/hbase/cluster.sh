@@ -162,7 +162,7 @@ start() {
     launch master 512m -XX:TieredStopAtLevel=1 org.apache.hadoop.hbase.master.HMaster start
     names+=(zookeeper)
     for ((n = 1; n <= servers; n++)); do
-      launch "server-$n" 1g org.apache.hadoop.hbase.regionserver.HRegionServer \
+      launch "server-$n" 1g -XX:TieredStopAtLevel=1 org.apache.hadoop.hbase.regionserver.HRegionServer \
         "-Dhbase.regionserver.port=$((port + 19 + n))" "-Dhbase.regionserver.info.port=$((port + 29 + n))" start
       names+=("server-$n")
     done

@@ -13,6 +13,8 @@ dns_lookup_kdc = false
 dns_canonicalize_hostname = false
 rdns = false
 udp_preference_limit = 1
+[logging]
+kdc = FILE:$dir/kdc.log
 [realms]
 TEST.LOCAL = {
   kdc = 127.0.0.1:$((port + 11))
@@ -31,7 +33,8 @@ TEXT
     done
   fi >"$dir/kadmin.log" 2>&1
   if ! running kdc; then
-    (exec -a "saltline.process=kdc@$dir" krb5kdc -n) </dev/null >"$dir/kdc.log" 2>&1 &
+    : >"$dir/kdc.log"
+    (exec -a "saltline.process=kdc@$dir" krb5kdc -n) </dev/null >>"$dir/kdc.log" 2>&1 &
     started kdc
   fi
   await starting kdc

@@ -297,7 +297,7 @@ fn has_expired(loss: &Loss) -> bool {
 }
 
 /// The latest value and an aggregate must agree with the points.
-fn check_summaries(gateway: Reader, device: &str) -> Result<()> {
+pub fn check_summaries(gateway: Reader, device: &str) -> Result<()> {
     let path = format!("/api/v1/devices/{device}");
     let query = [("from", "0"), ("epoch", "ns"), ("metric", "serial")];
     let points = gateway.get(&format!("{path}/points"), &query)?;

@@ -121,7 +121,7 @@ impl Program {
     }
 }
 
-fn typed(device: &str, serial: Serial) -> Vec<(String, Value)> {
+pub fn typed(device: &str, serial: Serial) -> Vec<(String, Value)> {
     let metrics = metrics(device, serial);
     let typed = metrics.as_object().into_iter().flatten().map(|(name, value)| {
         let value = match value {

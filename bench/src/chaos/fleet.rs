@@ -17,12 +17,17 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(random: Rng) -> Self {
-        let ledger = |number| Ledger::new(&format!("fleet{number}"), first_time());
-        Self { ledgers: (0..DEVICES).map(ledger).collect(), deletes: 0, random }
+        Self::of((0..DEVICES).map(|number| format!("fleet{number}")), random)
+    }
+
+    pub fn of(devices: impl IntoIterator<Item = String>, random: Rng) -> Self {
+        let ledgers =
+            devices.into_iter().map(|device| Ledger::new(&device, first_time())).collect();
+        Self { ledgers, deletes: 0, random }
     }
 
     pub fn step(&mut self, gateway: Reader) -> Result<()> {
-        let device = self.random.usize(..DEVICES);
+        let device = self.random.usize(..self.ledgers.len());
         if self.random.u8(..5) == 0 {
             return self.delete(gateway, device);
         }
@@ -38,7 +43,7 @@ impl Fleet {
 
     /// Takes something from every device.
     pub fn delete_from_all(&mut self, gateway: Reader) -> Result<()> {
-        (0..DEVICES).try_for_each(|device| self.delete(gateway, device))
+        (0..self.ledgers.len()).try_for_each(|device| self.delete(gateway, device))
     }
 
     fn delete(&mut self, gateway: Reader, device: usize) -> Result<()> {

@@ -105,9 +105,13 @@ impl Ledger {
         times
     }
 
+    pub fn any_time(&self, random: &mut Rng) -> i64 {
+        self.first_time + random.i64(0..=self.times.len() as i64) * STEP_NANOS
+    }
+
     /// Notes a delete of one time that is about to be sent.
     pub fn next_removal(&mut self, random: &mut Rng) -> i64 {
-        let time = self.first_time + random.i64(0..=self.times.len() as i64) * STEP_NANOS;
+        let time = self.any_time(random);
         self.times.entry(time).and_modify(|history| history.states.push(None));
         time
     }

@@ -4,6 +4,7 @@
 //! comparison complete and cheap, and has faults hit first starts too.
 
 mod check;
+pub mod cluster;
 pub mod device;
 mod disk;
 mod fleet;

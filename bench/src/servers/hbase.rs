@@ -1,4 +1,4 @@
-//! A standalone Apache HBase, run by `examples/hbase/cluster.sh`.
+//! An Apache HBase, run by `examples/hbase/cluster.sh`.
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use saltline_engine::hbase::Location;
-use saltline_hbase::{Client, TableName};
+use saltline_hbase::{Address, Client, TableName};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -88,9 +89,27 @@ impl HBase {
         self.url(table).parse().map_err(anyhow::Error::msg)
     }
 
+    /// The script's name for a region server's process.
+    pub fn server_name(&self, server: &Address) -> String {
+        format!("server-{}", server.port - self.port - 19)
+    }
+
+    /// The folder in /proc of one of the script's processes, if it runs.
+    fn process(&self, name: &str) -> Result<(Pid, PathBuf)> {
+        let pid = fs::read_to_string(self.folder.path().join(format!("{name}.pid")))?;
+        let folder = Path::new("/proc").join(pid.trim());
+        // The id may have gone to another process since.
+        let mark = format!("saltline.process={name}@{}", self.folder.path().display());
+        ensure!(fs::read_to_string(folder.join("cmdline"))?.contains(&mark), "{name} has ended");
+        Ok((Pid::from_raw(pid.trim().parse()?).context("no process id")?, folder))
+    }
+
+    pub fn signal(&self, name: &str, signal: Signal) -> Result<()> {
+        Ok(kill_process(self.process(name)?.0, signal)?)
+    }
+
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let pid = fs::read_to_string(self.folder.path().join("master.pid"))?;
-        cpu_seconds(&Path::new("/proc").join(pid.trim()))
+        cpu_seconds(&self.process("master")?.1)
     }
 
     /// It has a folder for each region, and in that one for each column family.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::cluster::Cluster;
 use crate::regions::Regions;
 use crate::retry::DEFAULT_TIMEOUT;
-use crate::{Address, Admin, Table, TableName};
+use crate::{Address, Admin, Security, Table, TableName};
 
 /// A handle to one cluster. Clones share connections and what is known about regions.
 #[derive(Clone)]
@@ -20,7 +20,12 @@ pub struct Client {
 impl Client {
     /// A client that acts as `user`. Any master or region server can be a seed. It connects on first use.
     pub fn new(seeds: &[Address], user: &str) -> Self {
-        Self { cluster: Cluster::new(seeds, user).into(), tables: Arc::default() }
+        Self::secured(seeds, user, Security::default())
+    }
+
+    /// The same over TLS, or with Kerberos, whose ticket then says who the user is.
+    pub fn secured(seeds: &[Address], user: &str, security: Security) -> Self {
+        Self { cluster: Cluster::new(seeds, user, security).into(), tables: Arc::default() }
     }
 
     /// A handle for reading and writing a table.

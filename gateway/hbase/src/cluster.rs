@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use crate::connection::{Connection, Service};
-use crate::{Address, Error, proto};
+use crate::{Address, Error, Security, proto};
 
 /// How long a server has to answer a question about the cluster before the next one is asked too.
 const HEDGE_DELAY: Duration = Duration::from_millis(100);
@@ -18,6 +18,7 @@ const HEDGE_DELAY: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct Cluster {
     user: String,
+    security: Security,
     seeds: Vec<Address>,
     /// Servers that the cluster named itself, in case every seed is gone.
     learned: Mutex<Vec<Address>>,
@@ -26,8 +27,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(seeds: &[Address], user: &str) -> Self {
-        Self { user: user.into(), seeds: seeds.into(), ..Self::default() }
+    pub fn new(seeds: &[Address], user: &str, security: Security) -> Self {
+        Self { user: user.into(), security, seeds: seeds.into(), ..Self::default() }
     }
 
     pub fn connection(&self, server: &Address, service: Service) -> Arc<Connection> {
@@ -40,7 +41,7 @@ impl Cluster {
         connections.retain(|_, connection| connection.is_usable());
         connections
             .entry(key)
-            .or_insert_with(|| Connection::open(server, service, &self.user).into())
+            .or_insert_with(|| Connection::open(server, service, &self.user, &self.security).into())
             .clone()
     }
 

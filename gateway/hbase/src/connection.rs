@@ -9,17 +9,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::frame::{self, Response};
-use crate::{Address, Error};
+use crate::transport::{self, Reader, Writer};
+use crate::{Address, Error, Security};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A connection that owes an answer and stays silent for this long is replaced.
 const SILENCE_MAX: Duration = Duration::from_secs(30);
 const QUEUED_FRAMES_MAX: usize = 32;
@@ -61,11 +58,13 @@ impl Calls {
 
 impl Connection {
     /// Returns at once. Calls queue up while the socket connects, and fail together if it cannot.
-    pub fn open(server: &Address, service: Service, user: &str) -> Self {
+    pub fn open(server: &Address, service: Service, user: &str, security: &Security) -> Self {
         let (frames, queue) = mpsc::channel(QUEUED_FRAMES_MAX);
         let calls = Arc::<Mutex<Calls>>::default();
-        let opening = frame::opening(user, service.0);
-        let driver = tokio::spawn(drive(server.clone(), opening, queue, calls.clone()));
+        let (address, user, security) = (server.clone(), user.to_owned(), security.clone());
+        let connecting =
+            async move { transport::connect(&address, service.0, &user, &security).await };
+        let driver = tokio::spawn(drive(server.clone(), connecting, queue, calls.clone()));
         Self { server: server.clone(), frames, calls, _driver: AbortOnDropHandle::new(driver) }
     }
 
@@ -121,14 +120,13 @@ impl Connection {
 
 async fn drive(
     server: Address,
-    opening: Vec<u8>,
+    connecting: impl Future<Output = io::Result<(Reader, Writer)>>,
     mut queue: mpsc::Receiver<Vec<u8>>,
     calls: Arc<Mutex<Calls>>,
 ) {
-    let failure = match connect(&server, &opening).await {
+    let failure = match connecting.await {
         Err(error) => unreachable(&server, error),
-        Ok(socket) => {
-            let (reader, writer) = socket.into_split();
+        Ok((reader, writer)) => {
             let receiving = receive(&server, reader, &calls);
             tokio::pin!(receiving);
             tokio::select! {
@@ -144,25 +142,15 @@ async fn drive(
     calls.waiting.clear();
 }
 
-async fn connect(server: &Address, opening: &[u8]) -> io::Result<TcpStream> {
-    let mut socket =
-        timeout(CONNECT_TIMEOUT, TcpStream::connect((server.host.as_str(), server.port))).await??;
-    socket.set_nodelay(true)?;
-    socket.write_all(opening).await?;
-    Ok(socket)
-}
-
-async fn send(mut socket: OwnedWriteHalf, queue: &mut mpsc::Receiver<Vec<u8>>) {
+async fn send(mut socket: Writer, queue: &mut mpsc::Receiver<Vec<u8>>) {
     while let Some(frame) = queue.recv().await
-        && socket.write_all(&frame).await.is_ok()
+        && socket.send(&frame).await.is_ok()
     {}
 }
 
-async fn receive(server: &Address, socket: OwnedReadHalf, calls: &Mutex<Calls>) -> Error {
-    let mut socket = BufReader::new(socket);
+async fn receive(server: &Address, mut socket: Reader, calls: &Mutex<Calls>) -> Error {
     // ZooKeeper, whose address other clients take, hangs up like this.
-    let mut end_of_stream =
-        "it hung up without a word: is this the RPC port of a master or region server?";
+    let mut end_of_stream = "it hung up without a word: is this the RPC port of a master or region server, and does it want TLS?";
     loop {
         let response = match frame::read(&mut socket).await.map(Response::parse) {
             Ok(Ok(response)) => response,

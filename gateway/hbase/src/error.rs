@@ -31,9 +31,7 @@ pub enum Error {
     #[error("HBase has no table {0}")]
     NoSuchTable(String),
     /// The cluster refused simple authentication.
-    #[error(
-        "the HBase cluster at {0} is secured with Kerberos, and only simple authentication is supported"
-    )]
+    #[error("the HBase cluster at {0} is secured with Kerberos, and refuses simple authentication")]
     Secured(Address),
     /// The server's bytes break the protocol.
     #[error("the answer is not HBase RPC: {0}")]

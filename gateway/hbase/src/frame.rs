@@ -13,17 +13,15 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::{Error, proto};
 
-/// Magic, RPC version 0, simple authentication.
-const PREAMBLE: &[u8] = b"HBas\x00\x50";
 const RESPONSE_BYTES_MAX: usize = 256 << 20;
 /// The most that is reserved on the word of a size field. Beyond it memory follows the bytes that came.
 const RESERVE_BYTES_MAX: usize = 4 << 20;
 /// Decoding turns two bytes into a struct, so messages have a far lower limit than cell blocks.
 const MESSAGE_BYTES_MAX: usize = 32 << 20;
 
-pub fn opening(user: &str, service: &str) -> Vec<u8> {
+pub fn opening(user: Option<&str>, service: &str) -> Vec<u8> {
     let header = proto::ConnectionHeader {
-        user: proto::UserInformation { effective_user: user.into() },
+        user: user.map(|user| proto::UserInformation { effective_user: user.into() }),
         service: service.into(),
         cell_codec: "org.apache.hadoop.hbase.codec.KeyValueCodec".into(),
         // A client that names no version is taken for one that predates cell blocks in gets.
@@ -34,7 +32,7 @@ pub fn opening(user: &str, service: &str) -> Vec<u8> {
             ..Default::default()
         },
     };
-    [PREAMBLE, &(header.encoded_len() as u32).to_be_bytes(), &header.encode_to_vec()].concat()
+    [&(header.encoded_len() as u32).to_be_bytes()[..], &header.encode_to_vec()].concat()
 }
 
 pub fn request(

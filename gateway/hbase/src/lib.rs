@@ -2,7 +2,7 @@
 //!
 //! It finds the cluster through any of several masters or region servers, with no ZooKeeper. Every
 //! operation follows regions as they split and move, and retries until its timeout.
-//! Only simple authentication is supported.
+//! It speaks TLS, and with the cargo feature `kerberos` it logs in with Kerberos.
 //!
 //! ```no_run
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
@@ -40,8 +40,10 @@ mod proto;
 mod regions;
 mod retry;
 mod scan;
+mod security;
 mod settings;
 mod table;
+mod transport;
 
 pub use admin::{Admin, Attributes, Schema};
 pub use cell::{Cell, Row};
@@ -51,5 +53,6 @@ pub use mutations::{Mutations, Put};
 pub use name::{Address, NameError, TableName};
 pub use regions::Region;
 pub use scan::{Scan, Scanner};
+pub use security::{Kerberos, Protection, Security};
 pub use settings::ServerSettings;
 pub use table::Table;

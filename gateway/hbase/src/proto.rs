@@ -19,8 +19,8 @@ pub struct List<Item: Message + Default + Debug> {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct ConnectionHeader {
-    #[prost(message, required, tag = "1")]
-    pub user: UserInformation,
+    #[prost(message, optional, tag = "1")]
+    pub user: Option<UserInformation>,
     #[prost(string, required, tag = "2")]
     pub service: String,
     #[prost(string, required, tag = "3")]

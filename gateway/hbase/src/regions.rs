@@ -214,7 +214,7 @@ mod tests {
 
     #[test]
     fn a_new_region_evicts_those_it_overlaps() {
-        let regions = Regions::new(&Cluster::new(&[], "").into(), &"t".parse().unwrap());
+        let regions = Regions::new(&Cluster::default().into(), &"t".parse().unwrap());
         let insert = |start: &'static str, end: &'static str| {
             let info = proto::RegionInfo {
                 start_key: start.into(),

@@ -13,7 +13,7 @@ use crate::store::keys::BULK_PREFIXES;
 pub enum EngineChoice {
     /// In the data folder.
     Embedded,
-    HBase(Location),
+    HBase(Box<Location>),
 }
 
 impl FromStr for EngineChoice {
@@ -23,7 +23,7 @@ impl FromStr for EngineChoice {
         if text.trim().eq_ignore_ascii_case("embedded") {
             Ok(Self::Embedded)
         } else {
-            text.parse().map(Self::HBase)
+            Ok(Self::HBase(Box::new(text.parse()?)))
         }
     }
 }

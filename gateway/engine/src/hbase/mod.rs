@@ -21,10 +21,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::catalog::reindex::Reindexed;
 use self::catalog::{devices, entries, row};
 use self::layout::{
-    FAMILY, IfMissing, LONG_TIMEOUT, READ_TIMEOUT, Tables, Ttl, check_durability, ensure_tables,
-    points,
+    FAMILY, IfMissing, LONG_TIMEOUT, READ_TIMEOUT, Tables, Ttl, check_durability, client_of,
+    ensure_tables, points,
 };
-pub use self::layout::{Layout, Location, LocationError, shell_commands};
+pub use self::layout::{Layout, Location, LocationError, TlsFiles, shell_commands};
 use self::writer::{Writer, deletion};
 use crate::api::{Admin, Backup, Catalog, Points};
 use crate::model::{
@@ -46,14 +46,14 @@ impl HBase {
     /// Connects, and creates the tables if they are missing. It refuses tables that are not Saltline's,
     /// and a cluster that would acknowledge writes before they are on disk.
     pub async fn open(location: &Location) -> Result<Self, Error> {
-        let client = Client::new(&location.seeds, &location.user);
+        let client = client_of(location).await?;
         check_durability(&client).await?;
         Self::connect(&client, location, IfMissing::Create).await
     }
 
     /// For reading and repairing: a missing points table is an error.
     pub async fn open_existing(location: &Location) -> Result<Self, Error> {
-        let client = Client::new(&location.seeds, &location.user);
+        let client = client_of(location).await?;
         Self::connect(&client, location, IfMissing::Fail).await
     }
 

@@ -46,6 +46,11 @@ impl Cluster {
         format!("hbase://{}", self.ports[0].address())
     }
 
+    /// One of those that the script has made.
+    pub fn file(&self, name: &str) -> String {
+        self.folder.path().join(name).display().to_string()
+    }
+
     pub fn server_name(&self, port: u16) -> String {
         format!("server-{}", port - self.ports[2].number + 1)
     }

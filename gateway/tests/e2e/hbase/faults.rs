@@ -1,7 +1,6 @@
 //! Gateways and region servers that die under load, and an HBase that goes away altogether.
 
 use std::io::Read;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -14,8 +13,8 @@ use saltline_sdk::{Client, RowKey, Timestamp, metrics};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
-use super::gateway_on;
-use crate::harness::{Gateway, Process, TIMEOUT, saltline, wait_until};
+use super::{gateway_on, refusal};
+use crate::harness::{Gateway, TIMEOUT, wait_until};
 use crate::mqtt_client::MqttClient;
 
 const START_SECONDS: i64 = 1_700_000_000;
@@ -125,13 +124,7 @@ fn only_its_own_devices_wait_for_a_server(cluster: &Cluster) {
 #[ignore = "needs Java 17 and Maven, to start HBase"]
 fn a_cluster_whose_log_is_not_forced_to_disk_is_refused() {
     let cluster = Cluster::start(&["--set", "hbase.wal.hsync=false"]);
-    let gateway = Gateway::stopped(&[]);
-    let mut serve = saltline();
-    serve.args(["serve", "--mqtt", &gateway.mqtt.address(), "--http", &gateway.http.address()]);
-    serve.args(["--engine", &cluster.url(), "--data"]).arg(gateway.data()).stderr(Stdio::piped());
-    let mut process = Process(serve.spawn().unwrap());
-    assert!(!process.wait().success());
-    let error = std::io::read_to_string(process.0.stderr.take().unwrap()).unwrap();
+    let error = refusal(&cluster.url(), &[]);
     assert!(error.contains("set hbase.wal.hsync to true"), "{error}");
 }
 

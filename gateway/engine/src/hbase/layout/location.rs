@@ -1,10 +1,11 @@
 //! The `hbase://` address of a store.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use itertools::Itertools;
-use saltline_hbase::{Address, TableName};
+use saltline_hbase::{Address, Kerberos, Protection, TableName};
 use saltline_sdk::RowKey;
 
 const FORM: &str = "hbase://[USER@]HOST:PORT[,HOST:PORT]/[NAMESPACE:]TABLE";
@@ -24,6 +25,17 @@ pub struct Location {
     pub regions: u8,
     /// The codec of new tables. The default needs nothing installed on the servers.
     pub compression: String,
+    pub kerberos: Option<Kerberos>,
+    pub tls: Option<TlsFiles>,
+}
+
+/// In PEM.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TlsFiles {
+    /// `None` trusts the system's authorities.
+    pub ca: Option<PathBuf>,
+    /// A certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,7 +65,17 @@ enum Fault {
     Compression,
     #[error("layout is packed or plain")]
     Layout,
-    #[error("{0:?} is none of layout=, regions= and compression=")]
+    #[error("kerberos is the servers' principal, such as hbase/_HOST@EXAMPLE.COM")]
+    Principal,
+    #[error("protection is authentication, integrity or privacy, and goes with kerberos=")]
+    Protection,
+    #[error(
+        "tls is the file of the servers' CA, or `system`; cert and key go with it, and with each other"
+    )]
+    Tls,
+    #[error(
+        "{0:?} is none of layout=, regions=, compression=, kerberos=, protection=, tls=, cert= and key="
+    )]
     Option(String),
 }
 
@@ -85,7 +107,10 @@ fn parse(url: &str) -> Result<Location, Fault> {
         layout: None,
         regions: 10,
         compression: "GZ".into(),
+        kerberos: None,
+        tls: None,
     };
+    let (mut principal, mut protection, mut ca, mut cert, mut key) = (None, None, None, None, None);
     for option in options.split('&').filter(|option| !option.is_empty()) {
         match option.split_once('=') {
             Some(("layout", name)) => {
@@ -105,9 +130,31 @@ fn parse(url: &str) -> Result<Location, Fault> {
                     return Err(Fault::Compression);
                 }
             }
+            Some(("kerberos", name)) if name.contains('/') => principal = Some(name.into()),
+            Some(("kerberos", _)) => return Err(Fault::Principal),
+            Some(("protection", level)) => {
+                protection = Some(match &*level.to_ascii_lowercase() {
+                    "authentication" => Protection::Authentication,
+                    "integrity" => Protection::Integrity,
+                    "privacy" => Protection::Privacy,
+                    _ => return Err(Fault::Protection),
+                });
+            }
+            Some(("tls", path)) => ca = Some(path),
+            Some(("cert", path)) => cert = Some(path.into()),
+            Some(("key", path)) => key = Some(path.into()),
             _ => return Err(Fault::Option(option.into())),
         }
     }
+    if protection.is_some() && principal.is_none() {
+        return Err(Fault::Protection);
+    }
+    if cert.is_some() != key.is_some() || (cert.is_some() && ca.is_none()) || ca == Some("") {
+        return Err(Fault::Tls);
+    }
+    location.kerberos = principal.map(|principal| Kerberos { principal, protection });
+    location.tls =
+        ca.map(|ca| TlsFiles { ca: (ca != "system").then(|| ca.into()), identity: cert.zip(key) });
     Ok(location)
 }
 
@@ -148,6 +195,9 @@ mod tests {
             ("hbase://m:1/t?compression=zip", "one of GZ"),
             ("hbase://m:1/t?ttl=1", "\"ttl=1\" is none of"),
             ("hbase://m:1/t?layout=tight", "packed or plain"),
+            ("hbase://m:1/t?kerberos=true", "the servers' principal"),
+            ("hbase://m:1/t?protection=privacy", "goes with kerberos="),
+            ("hbase://m:1/t?tls=ca.pem&cert=my.pem", "with each other"),
         ] {
             let error = url.parse::<Location>().unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("secret"), "{url}: {error}");

@@ -1,5 +1,6 @@
 //! Where a store is, its tables, and how points are laid out in them. `points` is the seam between the two layouts.
 
+mod client;
 mod durability;
 mod expired;
 mod location;
@@ -12,8 +13,9 @@ mod schema;
 mod tables;
 mod ttl;
 
+pub use self::client::client_of;
 pub use self::durability::check_durability;
-pub use self::location::{Layout, Location, LocationError};
+pub use self::location::{Layout, Location, LocationError, TlsFiles};
 pub use self::rows::{NANOS_PER_MS, Point, key_of, last_seen};
 pub use self::schema::{IfMissing, ensure_tables, shell_commands};
 pub use self::tables::{FAMILY, LONG_TIMEOUT, READ_TIMEOUT, Tables, store, store_if_full};

@@ -114,7 +114,9 @@ pub async fn store(table: &Table, batch: &mut Mutations) -> Result<(), Error> {
 impl From<saltline_hbase::Error> for Error {
     fn from(error: saltline_hbase::Error) -> Self {
         use saltline_hbase::Error::{Invalid, Secured};
-        if matches!(error, Secured(_) | Invalid(_)) || error.is_exception("AccessDeniedException") {
+        if matches!(error, Secured(_)) {
+            Self::Refused(format!("{error}: add kerberos=PRINCIPAL to the address"))
+        } else if matches!(error, Invalid(_)) || error.is_exception("AccessDeniedException") {
             Self::Refused(error.to_string())
         } else {
             Self::Unavailable(error.to_string())
