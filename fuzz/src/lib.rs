@@ -7,6 +7,7 @@ mod text;
 
 use saltline::fuzz as gateway;
 use saltline_engine::embedded::fuzz as embedded;
+use saltline_engine::hbase::fuzz as packed;
 use saltline_hbase::fuzz as hbase;
 
 pub struct Target {
@@ -19,7 +20,7 @@ const fn target(name: &'static str, run: fn(&[u8]), seeds: fn() -> Vec<Vec<u8>>)
     Target { name, run, seeds }
 }
 
-pub const TARGETS: [Target; 18] = [
+pub const TARGETS: [Target; 19] = [
     target("batch", binary::batch, binary::batch_seeds),
     target("receipt", binary::receipt, binary::receipt_seeds),
     target("sparkplug", binary::sparkplug, binary::sparkplug_seeds),
@@ -46,4 +47,5 @@ pub const TARGETS: [Target; 18] = [
     target("index", embedded::index, embedded::index_seeds),
     target("hbase-frame", hbase::response, hbase::response_seeds),
     target("hbase-cells", hbase::cells, hbase::cell_seeds),
+    target("hbase-packed", packed::cell, packed::cell_seeds),
 ];

@@ -20,6 +20,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::catalog::reindex::Reindexed;
 use self::catalog::{devices, entries, row};
+#[doc(hidden)]
+pub use self::layout::packed::fuzz;
 use self::layout::{
     FAMILY, IfMissing, LONG_TIMEOUT, READ_TIMEOUT, Tables, Ttl, check_durability, client_of,
     ensure_tables, points,
@@ -69,10 +71,6 @@ impl HBase {
         let watch = || AbortOnDropHandle::new(tokio::spawn(ttl.clone().watch(tables.clone())));
         let _ttl_watch = (layout == Layout::Packed).then(watch);
         Ok(Self { writer: Writer::start(tables.clone()).await, tables, ttl, _ttl_watch })
-    }
-
-    pub fn layout(&self) -> Layout {
-        self.tables.layout
     }
 
     /// Adds what other programs wrote into a plain table to the catalog, calling `progress` as it goes.

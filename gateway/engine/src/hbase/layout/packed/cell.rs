@@ -52,7 +52,7 @@ impl Header {
 /// Keeps its buffers from one cell to the next.
 #[derive(Default)]
 pub struct Encoder {
-    value: Vec<u8>,
+    pub(super) value: Vec<u8>,
     names: Vec<u8>,
     /// Of which times and metrics the cell has. So a cell replaces another only if it replaces every value.
     digest: u64,
@@ -152,7 +152,8 @@ impl Packed {
         };
         let (stamp, newest) = (less(timestamp)?, less(row_time)?);
         let (oldest, points) = (less(newest)?, reader.count()?);
-        if !(1..=VALUES_MAX).contains(&points) || oldest < hour_start(row_time) {
+        let spans_points = (points == 1) == (oldest == newest);
+        if !(1..=VALUES_MAX).contains(&points) || !spans_points || oldest < hour_start(row_time) {
             return Err(Malformed);
         }
         let shape = Shape::from_encoded(reader.sized()?).map_err(|_| Malformed)?;

@@ -4,6 +4,7 @@
 
 mod cell;
 mod delete;
+pub mod fuzz;
 mod read;
 mod rows;
 mod write;
