@@ -31,6 +31,7 @@ export { ApiError, apiUrl } from "./exchange.js";
  * @typedef {{ id: string, state: "pending" | "delivered" | "expired", created: string, expires: string,
  *   delivered: string | null, payload: string }} Command
  */
+/** @typedef {{ at: string, topic: string, payload: string, payload_encoding: "utf8" | "base64", values: number }} Message */
 /** @typedef {{ event: "message", data: Point } | { event: "ready" | "gap" | "deleted" | "failure" }} LiveEvent */
 /** @typedef {{ tag?: string[], prefix?: string, device?: string[] }} Selection */
 /**
@@ -107,6 +108,9 @@ export const csv = (id, query, signal) =>
 
 /** @param {string} id @param {Query} query @param {AbortSignal} signal @returns {Promise<{ commands: Command[], next: string | null }>} */
 export const commands = (id, query, signal) => json(devicePath(id, "commands"), query, signal);
+
+/** @param {string} id @param {Query} query @param {AbortSignal} signal @returns {Promise<{ messages: Message[], next: string | null, keep: string | null }>} */
+export const messages = (id, query, signal) => json(devicePath(id, "messages"), query, signal);
 
 /** @param {Query} query @param {AbortSignal} signal @returns {Promise<{ series: Series[] }>} */
 export const aggregate = (query, signal) => json("aggregate", query, signal);

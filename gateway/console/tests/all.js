@@ -7,6 +7,7 @@ const FILES = [
   "fleet.js",
   "device.js",
   "commands.js",
+  "messages.js",
   "charts.js",
   "held.js",
   "phone.js",

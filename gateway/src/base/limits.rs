@@ -76,6 +76,7 @@ pub const TAGS_MAX: usize = 100;
 pub const TAG_CHANGES_MAX: usize = 1000;
 /// The devices of one aggregate whose tags have changed since its start.
 pub const RETAGGED_DEVICES_MAX: usize = 100_000;
+pub const REPAIRED_DEVICES_MAX: usize = 1_000_000;
 /// In one request.
 pub const ENROLLED_DEVICES_MAX: usize = 1000;
 pub const TAGS_BODY_BYTES_MAX: usize = 256 << 10;

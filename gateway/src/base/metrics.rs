@@ -64,6 +64,7 @@ pub struct Metrics {
     pub refused_logins: RefusalCounts,
     pub broker_warnings: ByCause,
     pub reload_failed: Gauge,
+    pub unkept_messages: Counter,
     pub damage: Gauge,
     pub open_losses: Gauge,
     pub segments: Gauge,
@@ -109,6 +110,8 @@ impl Default for Metrics {
             live_readers: all.add("live_readers", "Open live streams"),
             reload_failed: all
                 .add("reload_failed", "Whether the last reload of the configuration was refused"),
+            unkept_messages: all
+                .add("unkept_messages", "Messages that were too large for keep_raw"),
             damage: all.add(
                 "damage_found",
                 "Damaged or missing files found, until their report is cleared",

@@ -1,33 +1,28 @@
 //! `saltline delete`.
 
-use std::io::{IsTerminal, stdin};
-
 use anyhow::ensure;
 use saltline_sdk::http::{Method, Params};
 use serde::Deserialize;
+use serde_json::json;
 
-use super::connection::Connection;
 use super::output::{self, printable};
-use super::selection::device_id;
+use super::repair::{self, Confirmation, TimeArgs};
+use super::selection::{SelectionArgs, device_id};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Or select devices with --prefix, --tag and their like
     #[arg(value_parser = device_id)]
-    device: String,
-    /// The earliest time to delete, as RFC 3339 or an epoch number [default: the beginning]
-    #[arg(long, value_name = "TIME")]
-    from: Option<String>,
-    /// The time to stop before [default: no end]
-    #[arg(long, value_name = "TIME")]
-    to: Option<String>,
-    /// The zone of a time without an offset, such as Europe/Berlin [default: the gateway's]
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    timezone: Option<String>,
-    /// Do not ask first, on a terminal
-    #[arg(long, short)]
-    yes: bool,
+    device: Option<String>,
+    /// Delete only this metric
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     #[command(flatten)]
-    connection: Connection,
+    selection: SelectionArgs,
+    #[command(flatten)]
+    range: TimeArgs,
+    #[command(flatten)]
+    confirmation: Confirmation,
 }
 
 /// The range as the gateway reads it, and what it holds.
@@ -41,23 +36,45 @@ struct Count {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let (client, device) = (args.connection.client()?, &args.device);
-    let from = args.from.as_deref().unwrap_or("0");
-    let range = Params::default()
-        .with("from", [from])
-        .with("to", &args.to)
-        .with("timezone", &args.timezone);
+    match (&args.device, &args.metric) {
+        (Some(device), None) if args.selection.is_empty() => one_device(device, args),
+        (device, metric) => {
+            ensure!(
+                device.is_some() || !args.selection.is_empty(),
+                "name a device, or select some with --prefix or --tag"
+            );
+            let title = metric
+                .as_ref()
+                .map_or("Deleting".into(), |name| format!("Deleting the metric {name:?}"));
+            let params = args.range.add_to(args.selection.params(device.as_ref())?);
+            repair::run(
+                &title,
+                &json!({ "action": "delete", "metric": metric }),
+                &params,
+                &args.confirmation,
+            )
+        }
+    }
+}
+
+fn one_device(device: &str, Args { range, confirmation, .. }: &Args) -> anyhow::Result<()> {
+    let (client, range) = (confirmation.connection.client()?, range.add_to(Params::default()));
     // A device with no points may still have rejects, and one with a loss can be deleted too.
     let counted = range.clone().with("unknown", [true]).with("partial", [true]);
     let count = || client.get(&["devices", device, "count"], &counted).json::<Count>();
     let mut found = count()?;
-    if args.yes || !stdin().is_terminal() {
+    if confirmation.dry_run {
+        let text = format!(
+            "Deleting {} takes {}.\nNothing was changed.\n",
+            found.range(device),
+            found.points()
+        );
+        return output::pass_through(text.as_bytes());
+    } else if !confirmation.asks() {
         eprintln!("Deleting {}.", found.range(device));
     } else {
-        eprint!("Delete {}?\nThat is {}. [y/N] ", found.range(device), found.points());
-        let answer = stdin().lines().next().transpose()?.unwrap_or_default();
-        let agrees = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-        ensure!(agrees, "nothing was deleted");
+        let question = format!("Delete {}?\nThat is {}.", found.range(device), found.points());
+        ensure!(confirmation.agrees(&question)?, "nothing was deleted");
         // More may have arrived while the question was open.
         found = count()?;
     }

@@ -18,10 +18,12 @@ pub(crate) mod import;
 mod latest;
 mod logging;
 mod losses;
+mod messages;
 mod output;
 mod pages;
 mod query;
 mod rejects;
+mod repair;
 mod rules;
 mod selection;
 mod send;
@@ -88,8 +90,16 @@ enum Command {
     Reindex(hbase::ReindexArgs),
     /// Print the HBase shell commands that create the tables
     Schema(hbase::SchemaArgs),
-    /// Delete a device's points, or a range of them
+    /// Delete a device, a selection, a range of their points or one metric
     Delete(delete::Args),
+    /// Rename a device or a metric, or merge a device into its successor
+    Rename(repair::RenameArgs),
+    /// Multiply a metric's stored values by a factor, or add an offset
+    Scale(repair::ScaleArgs),
+    /// Print a device's original messages, newest first
+    Messages(messages::Args),
+    /// Read the kept messages by today's rules, and replace what the old ones made
+    Reprocess(repair::ReprocessArgs),
     /// Save a running gateway's embedded store to one archive
     Backup(backup::BackupArgs),
     /// Unpack a backup into a new data folder
@@ -117,6 +127,10 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::run(&args),
         Command::Latest(args) => latest::run(&args),
         Command::Delete(args) => delete::run(&args),
+        Command::Rename(args) => repair::rename(&args),
+        Command::Scale(args) => repair::scale(&args),
+        Command::Messages(args) => messages::run(&args),
+        Command::Reprocess(args) => repair::reprocess(&args),
         Command::Backup(args) => backup::backup(&args),
         Command::Restore(args) => backup::restore(&args),
         Command::Verify(args) => backup::verify(&args),

@@ -26,6 +26,17 @@ pub struct SelectionArgs {
 }
 
 impl SelectionArgs {
+    pub fn is_empty(&self) -> bool {
+        let Self { ids, prefix, tags, search, silent } = self;
+        ids.is_empty()
+            && tags.is_empty()
+            && [prefix, search, silent].iter().all(|flag| flag.is_none())
+    }
+
+    pub fn params(&self, named: Option<&String>) -> anyhow::Result<Params> {
+        Ok(self.selection(named.map(std::slice::from_ref).unwrap_or_default())?.params)
+    }
+
     /// With the devices that are `named` as arguments.
     pub fn selection(&self, named: &[String]) -> anyhow::Result<Selection> {
         let parse =

@@ -45,6 +45,8 @@ impl Ingest {
                 keys::under(&keys::claims(id)),
                 keys::only(keys::clock(id)),
                 keys::only(keys::import(id)),
+                keys::under(&keys::scaled(id, None)),
+                keys::only(keys::renaming(id)),
             ]
         };
         let others = engine.catalog_scan_each(devices.iter().flat_map(ranges).collect());
@@ -52,7 +54,7 @@ impl Ingest {
         let (tags, others, births) =
             tokio::try_join!(timeline::of_each(engine, devices), others, births)?;
         records.changes = births;
-        for ((device, tags), others) in devices.iter().zip(tags).zip(others.chunks(3)) {
+        for ((device, tags), others) in devices.iter().zip(tags).zip(others.chunks(5)) {
             records.past_tags.extend(records.tags.replace(device, &tags, &Timeline::default()));
             records.claimants.extend((!others[0].is_empty()).then_some(device));
             let keys = others.iter().flatten().map(|entry| &*entry.key);

@@ -11,12 +11,16 @@ mod listener;
 mod memory;
 mod permits;
 mod quota;
+mod raw;
+pub mod repair;
 mod replay;
 mod reread;
 mod service;
+mod step;
 mod tagging;
 #[cfg(test)]
 mod tests;
+mod values;
 mod write;
 
 pub use self::admission::{Failure, MessageContext, Outcome};

@@ -33,6 +33,19 @@ pub async fn decode_again<'a>(
     reject: &Reject,
     Evidence { hours, boot_start }: Evidence,
 ) -> Result<Option<Decoded<'a>>, Error> {
+    let mut draft = ingest.draft(reject.at, time::now());
+    draft.clocks.hours = hours;
+    let limits = MessageContext { boot_start, ..ingest.context(reject.at, time::now()) };
+    decode_into(draft, ingest, limits, reject).await
+}
+
+/// The same, in a draft and within the limits of the caller's.
+pub async fn decode_into<'a>(
+    mut draft: Draft<'a>,
+    ingest: &Ingest,
+    limits: MessageContext<'_>,
+    reject: &Reject,
+) -> Result<Option<Decoded<'a>>, Error> {
     let (Reject { topic, payload, .. }, decoder) = (reject, &ingest.decoder());
     let decoder = &**decoder;
     let mut known = reject.sparkplug.clone();
@@ -45,12 +58,11 @@ pub async fn decode_again<'a>(
     let rights = reject.rights.as_ref().unwrap_or(Rights::ALL);
     let context = MessageContext {
         known: known.as_ref(),
-        boot_start,
         rights,
         is_granted: matches!(reject.origin, Origin::Mqtt) && rights.is_granted(topic),
         backfill: reject.backfill,
         delivery: Delivery::Replayed,
-        ..ingest.context(reject.at, time::now())
+        ..limits
     };
     let decode: &(dyn Fn(&mut Admission<'_, '_>) + Sync) = match &reject.origin {
         Origin::Mqtt => &|sink| drop(decoder.message(topic, payload, context.device(), sink)),
@@ -61,8 +73,7 @@ pub async fn decode_again<'a>(
         }
         Origin::Unread => return Ok(None),
     };
-    let mut draft = ingest.draft(reject.at, time::now());
-    (draft.write.is_history, draft.clocks.hours) = (reject.history, hours);
+    draft.write.is_history = reject.history;
     let (outcome, ()) = draft.admit(&context, payload.len(), decode).await?;
     Ok(Some(Decoded { draft, outcome }))
 }

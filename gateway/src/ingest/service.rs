@@ -18,6 +18,8 @@ use crate::base::metrics::{Metrics, Source};
 use crate::decode::Decoder;
 use crate::decode::line::{self, Request};
 use crate::store::access::Rights;
+use crate::store::lock::EditLock;
+use crate::store::raw::RawLog;
 use crate::store::rejects::RejectLog;
 use crate::store::retention::{Retention, UnexpiredView};
 use crate::store::series_news::SeriesNews;
@@ -34,6 +36,7 @@ pub struct Options {
     pub max_devices: usize,
     /// Distinct metrics of one device.
     pub max_metrics: usize,
+    pub raw: Arc<RawLog>,
     /// The memory for writes that wait for the engine.
     pub pool: Arc<Pool>,
     pub listeners: Vec<Arc<dyn WriteListener>>,
@@ -49,6 +52,7 @@ pub struct Ingest {
     pub(super) engine: Arc<dyn Engine>,
     pub(super) retention: Arc<Retention>,
     pub(super) rejects: Arc<RejectLog>,
+    pub raw: Arc<RawLog>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) clock: ArrivalClock,
     /// `None` on a shared store, where only nanoseconds keep the points of two gateways apart.
@@ -57,10 +61,12 @@ pub struct Ingest {
     pub(super) tags: KnownTags,
     pub(super) quotas: Quotas,
     pub databases: Databases,
-    /// Held by a replay and shared by deletes, since each rewrites the reject log.
+    /// Held by a replay or a step of a repair and shared by deletes, since each writes back what it has read.
     pub(super) rewriting: RwLock<()>,
     /// Held besides by a delete that has rejects to look at.
     pub(super) purging: Mutex<()>,
+    /// Held by each step of a repair, and to change kept messages. It is taken after `rewriting`, and before `submitting`.
+    pub(super) editing: EditLock,
     /// Set once the log has been listed, or that has failed.
     has_started: CancellationToken,
     /// Shared while points are submitted, and held by a replay between looking for values and storing its own.
@@ -94,6 +100,8 @@ impl Ingest {
             quotas: Quotas::new(options.max_devices, options.max_metrics),
             rewriting: RwLock::default(),
             purging: Mutex::default(),
+            editing: EditLock::new(engine.clone()),
+            raw: options.raw,
             has_started: CancellationToken::new(),
             submitting: RwLock::default(),
             tagging: RwLock::default(),
@@ -137,6 +145,8 @@ impl Ingest {
             load_tags,
             self.enforce_retention(),
             self.tidy_rejects(),
+            self.raw.maintain(&self.editing),
+            self.watch_for_unfinished_steps(),
         );
     }
 

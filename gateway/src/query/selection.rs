@@ -162,7 +162,7 @@ impl Queries {
     }
 
     /// Whether each of `ids` passes, also one that has no point left.
-    pub(super) async fn passing(
+    pub async fn passing(
         &self,
         selection: &Selection,
         ids: Vec<Arc<str>>,

@@ -139,6 +139,9 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(deserialize_with = "given_entries")]
     pub retention_rule: Option<Vec<RetentionRule>>,
+    /// Also keep the original messages for this long, such as 7d [default: keep none]
+    #[arg(long, env = "SALTLINE_KEEP_RAW", value_name = "DURATION")]
+    pub keep_raw: Option<Keep>,
     /// Stop acknowledging below this much free disk [default: 1GiB, or a tenth of a smaller disk]
     #[arg(long, env = "SALTLINE_MIN_FREE", value_name = "SIZE")]
     pub min_free: Option<ByteSize>,

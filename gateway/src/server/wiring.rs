@@ -30,6 +30,7 @@ use crate::query::live::Live;
 use crate::query::series::SeriesIndex;
 use crate::store::access::{Access, Auth, Mode, admin_file};
 use crate::store::commands::Commands;
+use crate::store::raw::RawLog;
 use crate::store::rejects::RejectLog;
 use crate::store::retention::Retention;
 use crate::store::series_news::SeriesNews;
@@ -101,6 +102,7 @@ pub async fn start(
         max_future: settings.max_future,
         max_devices: settings.max_devices,
         max_metrics: settings.max_metrics,
+        raw: Arc::new(RawLog::open(engine.clone(), retention.clone(), settings.keep_raw).await?),
         pool: pools.decoded,
         listeners: vec![metrics.clone(), live.clone(), index.clone(), filter.clone()],
         news,
@@ -124,6 +126,14 @@ pub async fn start(
     until_stopped(index.clone().maintain().boxed());
     let influxql = Arc::new(InfluxQl::new(queries.clone(), index));
     ingest.warm_up().await;
+    // On a shared store that may have to wait for a lease, and is left to the background.
+    if !engine.is_shared()
+        && let Err(error) = ingest.finish_step().await
+    {
+        tracing::error!(
+            "an interrupted repair leaves a gap in a device's points until it is finished: {error}"
+        );
+    }
     if let Err(error) = ingest.end_direct_nodes().await {
         tracing::warn!("the Sparkplug nodes of the last run could not be set offline: {error}");
     }

@@ -26,8 +26,14 @@ pub const COMMAND_NEWS: &[u8] = b"command-news/";
 pub const SERIES_BOOK: &[u8] = b"series-book/";
 pub const DELETED: &[u8] = b"deleted/";
 pub const EVICTED: &[u8] = b"reject-evicted/";
+/// Messages as they arrived, and once they are packed.
+pub const RAW_NEW: &str = "raw-new/";
+pub const RAW: &str = "raw/";
+pub const RAW_KEEP: &[u8] = b"raw-keep";
+pub const REPAIR_STEP: &[u8] = b"repair-step";
+pub const EDIT_LEASE: &[u8] = b"edit-lease/";
 /// What the embedded engine stores apart from tags, tokens and settings. Add to them, but never take one away.
-pub const BULK_PREFIXES: &[&str] = &[REJECT, REJECT_INDEX, REJECT_DEVICE];
+pub const BULK_PREFIXES: &[&str] = &[REJECT, REJECT_INDEX, REJECT_DEVICE, RAW_NEW, RAW];
 
 pub const ALERT: &str = "alert/";
 pub const ALERT_GATEWAY: &[u8] = b"alert-gateway/";
@@ -176,6 +182,21 @@ pub fn kept_tags(device: &str) -> Key {
 /// The index of tags, by the digest of a key and its value.
 pub fn tagged(digest: u64, device: &str) -> Key {
     [b"tagged/", &digest.to_be_bytes()[..], device.as_bytes()].concat()
+}
+
+/// A time and four bytes follow. The empty id is for messages about several devices.
+pub fn raw(kind: &str, device: &str) -> Key {
+    [kind.as_bytes(), device.as_bytes(), &[0]].concat()
+}
+
+/// With a metric, a factor and an offset follow.
+pub fn scaled(device: &str, metric: Option<&str>) -> Key {
+    let metric = metric.map(|name| format!("{name}\0")).unwrap_or_default();
+    [b"scaled/", device.as_bytes(), &[0], metric.as_bytes()].concat()
+}
+
+pub fn renaming(device: &str) -> Key {
+    [b"renaming/", device.as_bytes()].concat()
 }
 
 pub fn board(name: &str) -> Key {

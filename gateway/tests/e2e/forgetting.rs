@@ -17,9 +17,9 @@ use crate::mqtt_client::MqttClient;
 const TAGS: &str = "[line_protocol]\ndevice_tags = ['site']";
 
 /// The keys of a gateway, which is stopped for that.
-fn keys(gateway: &mut Gateway) -> Vec<String> {
+pub fn keys(gateway: &mut Gateway) -> Vec<String> {
     gateway.stop();
-    let bulk_prefixes = &["reject/", "reject-index/", "reject-device/"];
+    let bulk_prefixes = &["reject/", "reject-index/", "reject-device/", "raw-new/", "raw/"];
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let options = Options { bulk_prefixes, ..Options::default() };
         let engine: Box<dyn Engine> = match gateway.engine.parse() {

@@ -113,6 +113,8 @@ fn try_everything(gateway: &Gateway) -> Vec<Value> {
                 let query = if is_zone { query + "&from=2025-03-14" } else { query };
                 let needs_statement = path == "/query" && !query.starts_with("q=");
                 let query = if needs_statement { query + "&q=SHOW+DATABASES" } else { query };
+                let needs_devices = path.ends_with("/repairs") && !query.starts_with("device=");
+                let query = if needs_devices { query + "&device=boiler-1" } else { query };
                 let answer = send(&format!("{target}?{query}"), &body);
                 // HBase has backups of its own, and this store has no such loss, incident or reject.
                 let is_unknown =
@@ -137,7 +139,7 @@ fn try_everything(gateway: &Gateway) -> Vec<Value> {
 
 #[test]
 fn every_described_parameter_is_accepted_and_every_answer_is_described() {
-    let answers = try_everything(&Gateway::start());
+    let answers = try_everything(&Gateway::start_with(&["--keep-raw", "1d"]));
     for status in ["200", "204", "400", "404"] {
         assert!(answers.iter().any(|answer| answer["status"] == status));
     }
@@ -146,7 +148,7 @@ fn every_described_parameter_is_accepted_and_every_answer_is_described() {
 #[test]
 #[ignore = "needs python3 with openapi-spec-validator"]
 fn a_validator_accepts_the_description_and_the_answers() {
-    let gateway = Gateway::start();
+    let gateway = Gateway::start_with(&["--keep-raw", "1d"]);
     let file = gateway.folder.path().join("answers.json");
     std::fs::write(&file, json!([description(&gateway), try_everything(&gateway)]).to_string())
         .unwrap();

@@ -14,6 +14,7 @@ import { downloadButton } from "./download.js";
 import { Feed } from "./feed.js";
 import { Follower } from "./follower.js";
 import { Incidents } from "./incidents.js";
+import { messagesView } from "./messages.js";
 import { RangePicker } from "./range-picker.js";
 import { TimeRange, between } from "./range.js";
 import { pointsTable } from "./table.js";
@@ -112,7 +113,8 @@ export function deviceScreen(id, signal) {
 
   const heading = h("div", { class: "heading" }, h("h1", { tabindex: -1 }, h("bdi", {}, id)), about, actions);
   const banners = [banner.element, downloadBanner.element, remark];
-  const parts = [others, content, charts.element, pager.element, incidents.element, commandsView(id, signal)];
+  const parts = [others, content, charts.element, pager.element, incidents.element];
+  parts.push(commandsView(id, signal), messagesView(id, signal));
   return {
     title: id,
     element: h("div", { class: "screen device" }, heading, toolbar, ...banners, ...parts),

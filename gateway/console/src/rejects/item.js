@@ -64,8 +64,8 @@ function particulars(reject, onDismiss) {
   ];
 }
 
-/** @param {Reject} reject @param {number} length @returns {string} */
-function payloadText({ payload, payload_encoding }, length) {
+/** @param {Pick<Reject, "payload" | "payload_encoding">} message @param {number} length @returns {string} */
+export function payloadText({ payload, payload_encoding }, length) {
   if (payload_encoding === "utf8") return payload.slice(0, length);
   const bytes = atob(payload.slice(0, 4 * Math.ceil(length / 3))).slice(0, length);
   return Array.from(bytes, (byte) => byte.charCodeAt(0).toString(16).padStart(2, "0")).join(" ");

@@ -31,7 +31,7 @@ pub fn read(start: &Sample, mut text: Text<'_>) -> anyhow::Result<Vec<(String, T
             .map(names::plain)
             .take(width)
             .eq(header.fields().map(names::plain).take(width));
-        if is_header || row.field(0).starts_with("# ") {
+        if is_header || ["# ", "```"].iter().any(|start| row.field(0).starts_with(start)) {
             continue;
         }
         let (line, id) = (row.line, csv_text::plain(row.field(column)));
@@ -53,6 +53,10 @@ pub fn read(start: &Sample, mut text: Text<'_>) -> anyhow::Result<Vec<(String, T
         ensure!(
             !(id.contains("E+") && id.replace(',', ".").parse::<f64>().is_ok()),
             "line {line}: a spreadsheet has rounded the id {id}; format the column as text, and type it again"
+        );
+        ensure!(
+            !["total", "totals", "sum", "subtotal", "grandtotal"].contains(&&*names::plain(id)),
+            "line {line}: {id:?} looks like a row of totals; remove it, or make that device's token with `saltline token create`"
         );
         let mut tags = Tags::new();
         for (index, key) in keys.iter().filter(|(index, _)| !row.field(*index).is_empty()) {
@@ -146,6 +150,7 @@ mod tests {
             ("device,site\na,north\na,south", "lines 2 and 3 give \"a\" different tags"),
             ("device,site\na,Main St, 4", "line 2 has \"4\" in column 3"),
             ("device,site\na,north\nTotal", "line 3 has 1 fields"),
+            ("device,site\na,north\nTotal,", "line 3: \"Total\" looks like a row of totals"),
             ("device,site\n,north", "line 2: the device id"),
             ("device;site\n8,6201E+14;north", "line 2: a spreadsheet has rounded"),
             ("device,token\na,b", "would show secrets"),

@@ -48,6 +48,8 @@ pub struct MessageContext<'a> {
     /// Whether other gateways get some of its sender's messages.
     pub is_divided: bool,
     pub link: Link,
+    /// Whether a replay has all messages in their order, and so can tell which readings came on two topics.
+    pub is_in_order: bool,
     /// In a replay, what a Sparkplug message was read with on arrival.
     pub known: Option<&'a Known>,
     /// In a replay, when an admin says that a boot began.
@@ -74,6 +76,7 @@ impl<'a> MessageContext<'a> {
             is_granted: false,
             is_divided: false,
             link: Link::Direct,
+            is_in_order: false,
             known: None,
             boot_start: None,
             backfill: false,

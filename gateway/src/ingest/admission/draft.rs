@@ -1,12 +1,18 @@
 //! A write in the making.
 
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
 use saltline_engine::{Batch, Engine, Error, Write};
 
 use super::Outcome;
 use crate::decode::Code;
-use crate::ingest::memory::{ArrivalTimes, Events, StagedClaims, StagedClocks, StagedNodes};
+use crate::ingest::memory::{
+    ArrivalTimes, EVENT_SPAN_NANOS, Events, StagedClaims, StagedClocks, StagedNodes,
+};
 use crate::ingest::{Delivery, DeviceMemory};
 use crate::store::access::DeviceSpan;
+use crate::store::raw::Message;
 use crate::store::tags::StagedTags;
 
 pub struct Draft<'a> {
@@ -92,6 +98,45 @@ impl<'a> Draft<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.write.is_empty() && self.tags.is_empty() && !self.has_events()
+    }
+
+    /// How many points it has, and how many events.
+    #[inline]
+    pub fn counts(&self) -> (usize, usize) {
+        (self.write.points.len(), self.events.points.len())
+    }
+
+    /// The numbers of the last message's points that took their arrival time.
+    pub fn untimed_points(&self) -> Vec<usize> {
+        self.untimed.iter().map(|(number, _)| *number).collect()
+    }
+
+    /// For a kept message that has been read again: gives the points whose times the gateway chose the same ones.
+    pub fn restore_times(&mut self, message: &Message) {
+        let (mut untimed, mut timed) = Default::default();
+        for made in &message.made {
+            let times: &mut HashMap<&str, VecDeque<i64>> =
+                if made.is_untimed { &mut untimed } else { &mut timed };
+            times.entry(&made.device).or_default().push_back(made.time);
+        }
+        for &mark in &self.untimed {
+            self.write.points.retime(mark, |device, exact| {
+                let device = message.current_id(str::from_utf8(device).unwrap_or_default());
+                untimed.get_mut(device).and_then(VecDeque::pop_front).unwrap_or(exact)
+            });
+        }
+        let events = std::mem::take(&mut self.events);
+        for ((device, row), arrival) in events.points.iter().zip(&events.arrivals) {
+            let is_its = |time: &i64| (0..EVENT_SPAN_NANOS).contains(&(time - row.time));
+            let times = timed.get_mut(message.current_id(device));
+            match times.and_then(|times| times.remove(times.iter().position(is_its)?)) {
+                Some(time) => self.write.points.push(device, row.at(time)),
+                None => {
+                    self.events.points.push(device, row);
+                    self.events.arrivals.push(*arrival);
+                }
+            }
+        }
     }
 
     /// Takes back its points and tags.

@@ -106,7 +106,9 @@ impl PointSink for Admission<'_, '_> {
         let checked =
             Cause::check_device(point.device).and_then(|()| self.check_rights(point.device));
         let admitted = checked.and_then(|()| match point.duplicates.copies {
-            Some(_) if self.context.delivery != Delivery::Replayed => self.admit_originals(point),
+            Some(_) if self.context.delivery != Delivery::Replayed || self.context.is_in_order => {
+                self.admit_originals(point)
+            }
             _ => self.admit(&point),
         });
         // Taken apart, since handing on the whole `Result` costs a twentieth of a line's time.

@@ -40,10 +40,13 @@ impl Ingest {
     /// `None` if nothing is known of the device. After a failure, running it again finishes it.
     pub async fn delete(&self, device: &str, times: Range<i64>) -> Result<Option<Purged>, Error> {
         let (engine, scope) = (&*self.engine, Scope { device, times: times.clone() });
+        // Or it would put back what this deletes.
+        self.finish_step().await?;
         // A replay could store again, or write back to the log, what it had read before.
         let _no_replay = self.rewriting.read().await;
         // First, since the engine's delete is what makes the next backup drop the log's old bytes.
         let purged = purge(self, &scope).await?;
+        let had_messages = self.delete_messages(&[device.into()], &times, None, false).await? > 0;
         let whole = Vec::from_iter(scope.is_whole_device().then_some(device));
         let (found, mut records, commands, incidents, note) = tokio::try_join!(
             engine.device(device),
@@ -54,7 +57,7 @@ impl Ingest {
             self.rejects.note_of(device, &times),
         )?;
         records.changes.extend(commands.into_iter().chain(incidents));
-        if purged.messages == 0 && found.is_none() && records.is_empty() {
+        if purged.messages == 0 && !had_messages && found.is_none() && records.is_empty() {
             return Ok(None);
         }
         records.changes.extend(note);

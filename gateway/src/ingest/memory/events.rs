@@ -15,7 +15,7 @@ use super::device_clock::{Arrival, Delivery};
 
 const STEP_NANOS: i64 = 1_000;
 /// A time that more events share than fit in this is a clock that has stopped.
-const SPAN_NANOS: i64 = 1_000_000;
+pub const SPAN_NANOS: i64 = 1_000_000;
 const SECOND: u64 = 1_000_000_000;
 const LIVE_NANOS: u64 = 90 * SECOND;
 /// A value that returns this soon on one connection has changed back.

@@ -21,7 +21,7 @@ use self::copies::RecentValues;
 pub use self::databases::Databases;
 pub use self::device_clock::{Arrival, Delivery};
 use self::events::EventTimes;
-pub use self::events::{Events, time_by_values};
+pub use self::events::{Events, SPAN_NANOS as EVENT_SPAN_NANOS, time_by_values};
 pub use self::repeated_hour::RepeatedHours;
 use self::sparkplug::Nodes;
 pub use self::sparkplug::{Link, StagedNodes};

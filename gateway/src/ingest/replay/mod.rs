@@ -253,7 +253,10 @@ impl Message<'_> {
 }
 
 /// Those of `tags` whose key the device does not have yet.
-async fn new_tags(ingest: &Ingest, tags: &[(String, String, String)]) -> Result<StagedTags, Error> {
+pub(super) async fn new_tags(
+    ingest: &Ingest,
+    tags: &[(String, String, String)],
+) -> Result<StagedTags, Error> {
     let mut seen = HashSet::default();
     let newest: Vec<_> =
         tags.iter().filter(|(device, key, _)| seen.insert((device, key))).collect();

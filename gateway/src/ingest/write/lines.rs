@@ -7,8 +7,8 @@ use saltline_engine::Error;
 use saltline_sdk::NAME_BYTES_MAX;
 
 use crate::base::limits::MESSAGE_BYTES_MAX;
-use crate::decode::Cause;
 use crate::decode::line::{BadLine, Request, decode_each};
+use crate::decode::{Cause, Decoder};
 use crate::ingest::admission::Admission;
 use crate::ingest::{Outcome, PendingWrite};
 use crate::store::rejects::Origin;
@@ -33,14 +33,21 @@ impl PendingWrite<'_> {
         let mut bad = BadLines::default();
         options.prefix.clone_into(&mut self.line_prefix);
         self.expect_bytes(body.len());
-        let settings = &self.decoder.clone().line;
-        let decode = |admission: &mut Admission<'_, '_>| {
+
+        let decode = |decoder: &Decoder, admission: &mut Admission<'_, '_>| {
             admission.in_bulk(|sink| {
                 bad = BadLines::default();
-                decode_each(body, settings, options.clone(), sink, |_, line| bad.add(line));
+                decode_each(body, &decoder.line, options.clone(), sink, |_, line| bad.add(line));
             });
         };
         let (outcome, _) = self.take(origin, &topic, body, decode).await;
+        let others = self.writable(&bad.report.outcome);
+        if let Some(kept) =
+            self.keeping.kept.last_mut().filter(|it| it.message.at == self.context.arrival)
+        {
+            kept.message.is_partial |= bad.report.outcome.failed > 0;
+            kept.message.others.extend(others);
+        }
         // Each takes arrival times of its own, so a replayed line never lands on a stored one.
         for piece in bad.pieces {
             let mut cause = piece.cause;

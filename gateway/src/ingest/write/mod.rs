@@ -1,7 +1,9 @@
 //! From the messages of one sender to one write: decode, admit, and keep what cannot be stored.
 
+mod keeping;
 mod lines;
 mod nodes;
+mod raw;
 
 use std::sync::Arc;
 
@@ -9,6 +11,7 @@ use saltline_engine::{Commit, Error, Write};
 use saltline_sdk::{Timestamp, wire};
 use tokio::sync::Mutex;
 
+use self::keeping::Keeping;
 use super::admission::{Admission, Draft};
 use super::delete::listings;
 use super::memory::Link;
@@ -66,6 +69,7 @@ pub struct PendingWrite<'a> {
     /// What goes before the device ids of the lines that it is taking.
     line_prefix: String,
     reject_bytes: u64,
+    keeping: Keeping,
     messages: u64,
     /// Why the store could not be asked about a message. The whole write then fails.
     failure: Option<Error>,
@@ -99,6 +103,7 @@ impl Ingest {
             },
             line_prefix: String::new(),
             reject_bytes: 0,
+            keeping: Keeping::default(),
             messages: 0,
             failure: None,
             decompressed_bytes: 0,
@@ -128,9 +133,18 @@ impl<'a> PendingWrite<'a> {
     #[inline]
     pub async fn publish(&mut self, topic: &str, payload: &[u8]) -> Published {
         self.context.is_granted = self.context.rights.is_granted(topic);
-        let (decoder, device) = (self.decoder.clone(), self.context.device());
-        let decoder = &*decoder;
-        let decode = |sink: &mut Admission<'_, '_>| decoder.message(topic, payload, device, sink);
+        let (device, mut idle_rule) = (self.context.device(), None);
+        let decode = |decoder: &Decoder, sink: &mut Admission<'_, '_>| match decoder
+            .message(topic, payload, device, sink)
+        {
+            Route::Rule(name) if sink.admitted() == 0 => {
+                idle_rule = Some(name.to_owned());
+                Route::None
+            }
+            Route::Rule(_) | Route::None => Route::None,
+            Route::Batch(topic, receipt) => Route::Batch(topic, receipt),
+            Route::Sparkplug(bytes) => Route::Sparkplug(bytes),
+        };
         let (outcome, route) = self.take(|| Origin::Mqtt, topic, payload, decode).await;
         let mut receipt = None;
         match route {
@@ -150,18 +164,20 @@ impl<'a> PendingWrite<'a> {
                     receipt = Some(sparkplug::rebirth_request(&topic, self.context.arrival));
                 }
             }
-            Some(Route::Rule(name)) if outcome.admitted + outcome.failed == 0 => {
-                self.ingest.metrics.count_ignored(name);
-            }
             _ => {}
+        }
+        if let Some(name) = idle_rule.filter(|_| outcome.admitted + outcome.failed == 0) {
+            self.ingest.metrics.count_ignored(&name);
         }
         Published { admitted: outcome.admitted, rejected: outcome.into_first_cause(), receipt }
     }
 
     /// Takes the JSON points of one device.
     pub async fn json(&mut self, topic: &str, device: &str, payload: &[u8]) -> Outcome {
-        let (decoder, origin) = (self.decoder.clone(), || Origin::Json(device.into()));
-        self.take(origin, topic, payload, |sink| decoder.json(device, payload, sink)).await.0
+        let origin = || Origin::Json(device.into());
+        self.take(origin, topic, payload, |decoder, sink| decoder.json(device, payload, sink))
+            .await
+            .0
     }
 
     /// Keeps a message that is not worth decoding, or the start of one. It is never replayed.
@@ -192,17 +208,22 @@ impl<'a> PendingWrite<'a> {
     #[inline]
     async fn take<T>(
         &mut self,
-        origin: impl FnOnce() -> Origin,
+        origin: impl Fn() -> Origin,
         topic: &str,
         payload: &[u8],
-        decode: impl FnMut(&mut Admission<'_, '_>) -> T,
+        mut decode: impl FnMut(&Decoder, &mut Admission<'_, '_>) -> T,
     ) -> (Outcome, Option<T>) {
         if self.failure.is_some() {
             return (Outcome::default(), None);
         }
         self.start_message(payload);
+        let (before, decoder) = (self.draft.counts(), &*self.decoder);
+        let decode = |sink: &mut Admission<'_, '_>| decode(decoder, sink);
         match self.draft.admit(&self.context, payload.len(), decode).await {
             Ok((outcome, decoded)) => {
+                if self.ingest.raw.is_on && !self.sender.is_history {
+                    self.keep_raw(origin(), topic, payload, &outcome, before);
+                }
                 if let Some(times) = &self.ingest.arrivals {
                     self.draft.settle_arrivals(times, self.context.arrival, &outcome);
                 }
@@ -271,7 +292,7 @@ impl<'a> PendingWrite<'a> {
     }
 
     fn bytes(&self) -> usize {
-        self.draft.bytes() + self.reject_bytes as usize
+        self.draft.bytes() + self.reject_bytes as usize + self.keeping.bytes
     }
 
     /// Queues everything taken, waiting while the engine is behind. `None` if there was nothing to store.
@@ -285,7 +306,9 @@ impl<'a> PendingWrite<'a> {
         last: Option<(&'a Mutex<()>, F)>,
     ) -> impl Future<Output = Option<Commit>> + Send + use<'a, F> {
         let held = self.ingest.decoding.hold(self.bytes());
-        let Self { ingest, sender, mut draft, reject_bytes, messages, mut failure, .. } = self;
+        let Self {
+            ingest, sender, mut draft, keeping, reject_bytes, messages, mut failure, ..
+        } = self;
         draft.write.observer = (messages > 0).then(|| ingest.observer(sender.source, messages));
         draft.nodes.save(&mut draft.write);
         async move {
@@ -293,6 +316,7 @@ impl<'a> PendingWrite<'a> {
             if reject_bytes > 0 {
                 ingest.rejects.add(reject_bytes).await;
             }
+            let (first_event, _) = draft.counts();
             if draft.has_events() && failure.is_none() {
                 failure = Box::pin(Draft::place_events(&mut [&mut draft])).await.err();
             }
@@ -302,6 +326,9 @@ impl<'a> PendingWrite<'a> {
             }
             if let Some(error) = failure {
                 return Some(draft.write.fail(error));
+            }
+            if keeping.bytes > 0 {
+                keeping.add_to(&mut draft.write, first_event, ingest);
             }
             if draft.write.is_empty() && draft.tags.is_empty() && last.is_none() {
                 return None;

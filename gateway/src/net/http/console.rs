@@ -42,6 +42,7 @@ const FILES: &[(&str, &str)] = embed![
     "device/chart.js",
     "device/charts.js",
     "device/commands.js",
+    "device/messages.js",
     "device/download.js",
     "device/feed.js",
     "device/follower.js",

@@ -7,14 +7,14 @@ use axum::middleware::from_fn_with_state;
 use utoipa_axum::router::UtoipaMethodRouter;
 use utoipa_axum::routes;
 
-use super::admin::{boards, enrollment, lifecycle, losses, rejects, tokens};
+use super::admin::{boards, enrollment, lifecycle, losses, rejects, repairs, tokens};
 use super::alerts::{definitions, incidents};
 use super::middleware::auth::{self, Need};
 use super::middleware::limits::{self, OpenRequests};
 use super::middleware::measure;
 use super::middleware::origin::{self, Origins};
 use super::middleware::upgrade::{self, WebSockets};
-use super::read::{aggregate, count, devices, influxql, live, points, tag_history};
+use super::read::{aggregate, count, devices, influxql, live, messages, points, tag_history};
 use super::status::monitoring::{self, Monitor};
 use super::status::{health, influx_probes};
 use super::write::{self, Writes, commands, influx, tags};
@@ -80,7 +80,13 @@ pub fn router(
         in_step(route(Need::Read, routes!(incidents::list), &alerts)),
         route(Need::Admin, routes!(incidents::acknowledge), &alerts),
         route(Need::Admin, routes!(lifecycle::delete), ingest),
-        route(Need::Admin, routes!(lifecycle::backup), engine),
+        route(Need::Admin, routes!(lifecycle::backup), ingest),
+        route(
+            Need::Admin,
+            routes!(repairs::run),
+            &(writes.clone(), queries.clone(), stopping.clone()),
+        ),
+        in_step(route(Need::ReadDevice, routes!(messages::list), &ingest.raw)),
         in_step(route(Need::Read, routes!(losses::list), engine)),
         route(Need::Admin, routes!(losses::accept), engine),
         in_step(route(Need::Admin, routes!(rejects::list), log)),

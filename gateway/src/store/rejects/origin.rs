@@ -26,7 +26,7 @@ pub enum Origin {
 
 impl Origin {
     /// For a record that has just been read.
-    pub(super) fn completed(self, topic: &str) -> Self {
+    pub fn completed(self, topic: &str) -> Self {
         let Self::Json(_) = self else { return self };
         let device = || {
             let encoded = topic.strip_prefix("POST /api/v1/devices/")?.strip_suffix("/points")?;

@@ -64,6 +64,13 @@ const ROUTES: &[(&str, &str, &str, [&str; 2])] = &[
     ("DELETE /api/v1/boards/{board}", "", "", ["a"; 2]),
     ("GET /metrics", "", "", ["ra"; 2]),
     ("DELETE /api/v1/devices/{device}/points", "from=0&to=1", "", ["a"; 2]),
+    (
+        "POST /api/v1/repairs",
+        "device={device}",
+        r#"{"action":"rename_metric","metric":"x","to":"y"}"#,
+        ["a"; 2],
+    ),
+    ("GET /api/v1/devices/{device}/messages", "", "", ["rsa", "ra"]),
     ("GET /api/v1/backup", "", "", ["a"; 2]),
     ("GET /api/v1/rejects", "", "", ["a"; 2]),
     ("GET /api/v1/rejects/causes", "", "", ["a"; 2]),

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use saltline_engine::Engine;
+
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use crate::ingest::{Ingest, Purged};
@@ -64,11 +64,11 @@ pub async fn delete(
     ),
 )]
 pub async fn backup(
-    State(engine): State<Arc<dyn Engine>>,
+    State(ingest): State<Arc<Ingest>>,
     params: Params,
 ) -> Result<Response, Problem> {
     params.finish()?;
-    let backup = engine.backup().await.map_err(|error| match error {
+    let backup = ingest.backup().await.map_err(|error| match error {
         saltline_engine::Error::Refused(how_else) => {
             Problem::new(StatusCode::NOT_IMPLEMENTED, how_else)
         }

@@ -5,4 +5,5 @@ pub mod enrollment;
 pub mod lifecycle;
 pub mod losses;
 pub mod rejects;
+pub mod repairs;
 pub mod tokens;

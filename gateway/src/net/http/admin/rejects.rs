@@ -6,7 +6,6 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use saltline_sdk::BootId;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +16,7 @@ use crate::base::time;
 use crate::ingest::{Dismissal, Ingest, Replayed};
 use crate::net::http::request::common::bound;
 use crate::net::http::request::params::{Params, invalid, query_params};
+use crate::net::http::response::json::payload_text;
 use crate::net::http::response::problem::Problem;
 use crate::store::rejects::{Reject, RejectLog};
 
@@ -50,10 +50,7 @@ struct RejectView {
 impl From<Reject> for RejectView {
     fn from(reject: Reject) -> Self {
         let Reject { at, sender, token, topic, device, code, reason, payload, .. } = reject;
-        let (payload, payload_encoding) = match String::from_utf8(payload) {
-            Ok(text) => (text, "utf8"),
-            Err(binary) => (BASE64_STANDARD.encode(binary.as_bytes()), "base64"),
-        };
+        let (payload, payload_encoding) = payload_text(payload);
         Self {
             id: at.to_string(),
             at: time::rfc3339(at),

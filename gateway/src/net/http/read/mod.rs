@@ -5,6 +5,7 @@ pub mod count;
 pub mod devices;
 pub mod influxql;
 pub mod live;
+pub mod messages;
 pub mod points;
 pub mod tag_history;
 

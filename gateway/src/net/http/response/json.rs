@@ -1,5 +1,6 @@
 //! Times and values within answers that serde writes.
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use saltline_engine::Cell;
 use serde::ser::Error;
 use serde::{Serialize, Serializer};
@@ -65,4 +66,12 @@ fn verbatim<S: Serializer>(
     let mut json = Vec::with_capacity(32);
     write(&mut json);
     serde_json::from_slice::<&RawValue>(&json).map_err(Error::custom)?.serialize(serializer)
+}
+
+/// A payload as JSON can hold it, and its encoding.
+pub fn payload_text(payload: Vec<u8>) -> (String, &'static str) {
+    match String::from_utf8(payload) {
+        Ok(text) => (text, "utf8"),
+        Err(binary) => (BASE64_STANDARD.encode(binary.as_bytes()), "base64"),
+    }
 }
