@@ -4,6 +4,7 @@
 //! write or read points use `saltline-sdk`.
 
 mod alerts;
+mod backup;
 mod base;
 pub mod cli;
 mod decode;

@@ -9,6 +9,6 @@ pub mod hbase;
 mod migrate;
 mod model;
 
-pub use api::{Admin, Backup, Catalog, Engine, Points, Upkeep};
+pub use api::{Admin, Backup, BackupFile, Catalog, Engine, Points, Upkeep};
 pub use migrate::{Migrated, migrate};
 pub use model::*;

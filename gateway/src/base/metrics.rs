@@ -59,6 +59,7 @@ pub struct Metrics {
     pub http_connections: Gauge,
     pub broker: BrokerMetrics,
     pub alerts: AlertMetrics,
+    pub backup: BackupMetrics,
     pub live_readers: Gauge,
     pub evictions: Counter,
     pub refused_logins: RefusalCounts,
@@ -107,6 +108,12 @@ impl Default for Metrics {
             http_connections,
             broker: BrokerMetrics::new(&mut all),
             alerts: AlertMetrics::new(&mut all),
+            backup: BackupMetrics {
+                lag: all
+                    .add("backup_lag_seconds", "How old the state is that a restore would give"),
+                sent_bytes: all.add("backup_sent_bytes", "What has been sent to the backup"),
+                failures: all.add("backup_failures", "Attempts to reach the backup that failed"),
+            },
             live_readers: all.add("live_readers", "Open live streams"),
             reload_failed: all
                 .add("reload_failed", "Whether the last reload of the configuration was refused"),
@@ -190,6 +197,14 @@ impl AlertMetrics {
             failures: all.add("notice_failures", "Attempts to deliver notices that failed"),
         }
     }
+}
+
+/// All are 0 without a continuous backup.
+#[derive(Clone, Default)]
+pub struct BackupMetrics {
+    pub lag: Gauge<f64, AtomicU64>,
+    pub sent_bytes: Counter,
+    pub failures: Counter,
 }
 
 struct Registering(Registry);

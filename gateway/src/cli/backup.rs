@@ -12,6 +12,9 @@ use saltline_sdk::http::Params;
 use super::connection::Connection;
 use super::losses;
 use super::output::printable;
+use crate::backup::{self, Location};
+use crate::base::time;
+use crate::server::engine_choice::embedded_options;
 
 const STANDARD_STREAM: &str = "-";
 
@@ -25,8 +28,15 @@ pub struct BackupArgs {
 
 #[derive(clap::Args)]
 pub struct RestoreArgs {
-    /// An archive that `saltline backup` made; - is standard input
+    /// A gateway's --backup-to, or an archive that `saltline backup` made; - is standard input
+    #[arg(value_name = "URL|FILE")]
     file: PathBuf,
+    /// For a URL: restore the state at this time, such as 2025-03-14T09:00+01:00 [default: the latest]
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    at: Option<i64>,
+    /// For a URL: print the times of its generations, and restore nothing
+    #[arg(long, conflicts_with = "at")]
+    list: bool,
     #[command(flatten)]
     folder: FolderArgs,
 }
@@ -72,7 +82,14 @@ pub fn backup(args: &BackupArgs) -> anyhow::Result<()> {
 }
 
 pub fn restore(args: &RestoreArgs) -> anyhow::Result<()> {
-    let RestoreArgs { file, folder } = args;
+    let RestoreArgs { file, folder, .. } = args;
+    if let Some(url) = file.to_str().filter(|text| text.contains("://") || file.is_dir()) {
+        return tokio::runtime::Runtime::new()?.block_on(restore_continuous(&url.parse()?, args));
+    }
+    ensure!(
+        args.at.is_none() && !args.list,
+        "an archive holds one moment; --at and --list are for a continuous backup"
+    );
     report(&if file == STANDARD_STREAM {
         embedded::restore(io::stdin().lock(), &folder.data)?
     } else {
@@ -80,6 +97,28 @@ pub fn restore(args: &RestoreArgs) -> anyhow::Result<()> {
             File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
         embedded::restore(BufReader::new(archive), &folder.data)?
     })
+}
+
+async fn restore_continuous(location: &Location, args: &RestoreArgs) -> anyhow::Result<()> {
+    if args.list {
+        let times = backup::generation_times(location).await?;
+        return Ok(times
+            .into_iter()
+            .try_for_each(|at| writeln!(io::stdout(), "{}", time::rfc3339(at)))?);
+    }
+    let (verified, reached) =
+        backup::restore(location, args.at, &args.folder.data, embedded_options()).await?;
+    writeln!(io::stdout(), "Restored the state as of {}.", time::rfc3339(reached))?;
+    if args.at.is_some() {
+        eprintln!(
+            "Tokens that were revoked after that work again: look through `saltline token list`."
+        );
+    }
+    report(&verified)
+}
+
+fn moment(text: &str) -> Result<i64, String> {
+    time::parse_bound(text, None).map_err(|fault| format!("it {fault}"))
 }
 
 pub fn verify(args: &FolderArgs) -> anyhow::Result<()> {

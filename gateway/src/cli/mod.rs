@@ -102,7 +102,7 @@ enum Command {
     Reprocess(repair::ReprocessArgs),
     /// Save a running gateway's embedded store to one archive
     Backup(backup::BackupArgs),
-    /// Unpack a backup into a new data folder
+    /// Make a new data folder from a continuous backup, or from an archive
     Restore(backup::RestoreArgs),
     /// Check every checksum of a data folder, and name what is damaged
     Verify(backup::FolderArgs),

@@ -97,6 +97,9 @@ impl Server {
                 "cutting off the connections that did not finish within {DRAIN_TIME_MAX:?}"
             );
         }
+        if let Some(backup) = self.parts.backup {
+            backup.stop().await;
+        }
         Ok(self.engine.close().await?)
     }
 }

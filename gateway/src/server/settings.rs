@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::engine_choice::EngineChoice;
 use crate::alerts::Configured;
+use crate::backup::Location;
 use crate::base::limits::MESSAGE_BYTES_MAX;
 use crate::base::{entries, time};
 use crate::decode::Decoder;
@@ -142,6 +143,12 @@ pub struct Settings {
     /// Also keep the original messages for this long, such as 7d [default: keep none]
     #[arg(long, env = "SALTLINE_KEEP_RAW", value_name = "DURATION")]
     pub keep_raw: Option<Keep>,
+    /// Keep a backup current at file:///FOLDER or s3://BUCKET/PREFIX
+    #[arg(long, env = "SALTLINE_BACKUP_TO", value_name = "URL")]
+    pub backup_to: Option<Location>,
+    /// How far back that backup can be restored
+    #[arg(long, env = "SALTLINE_BACKUP_KEEP", value_name = "DURATION", default_value = "7d")]
+    pub backup_keep: Keep,
     /// Stop acknowledging below this much free disk [default: 1GiB, or a tenth of a smaller disk]
     #[arg(long, env = "SALTLINE_MIN_FREE", value_name = "SIZE")]
     pub min_free: Option<ByteSize>,

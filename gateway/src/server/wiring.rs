@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 use super::engine_choice::{EngineChoice, embedded_options, open_hbase};
 use super::settings::Settings;
 use crate::alerts::{self, Alerts};
+use crate::backup::{self, ContinuousBackup};
 use crate::base::budget::Pools;
 use crate::base::metrics::Metrics;
 use crate::ingest::{self, Ingest};
@@ -40,6 +41,7 @@ pub struct Parts {
     pub ingest: Arc<Ingest>,
     pub alerts: Arc<Alerts>,
     pub metrics: Arc<Metrics>,
+    pub backup: Option<ContinuousBackup>,
 }
 
 pub fn listener_options(settings: &Settings) -> listeners::Options<'_> {
@@ -87,6 +89,13 @@ pub async fn start(
         }
         outcome => outcome?,
     }
+
+    let backup = settings.backup_to.clone().map(|location| {
+        let (keep, folder, metrics) =
+            (settings.backup_keep, settings.data.clone(), metrics.backup.clone());
+        ContinuousBackup::start(engine.clone(), backup::Options { location, keep, folder, metrics })
+    });
+    let backup = OptionFuture::from(backup).await.transpose()?;
 
     let live = Arc::new(Live::new(pools.backlogs.clone(), metrics.live_readers.clone()));
     let decoder = settings.decoder();
@@ -217,7 +226,8 @@ pub async fn start(
 
     let commanding =
         Arc::new(http::Commanding { commands, receiving: receiving.clone(), can_deliver });
-    let parts = Parts { ingest: ingest.clone(), alerts: alerts.clone(), metrics: metrics.clone() };
+    let parts =
+        Parts { ingest: ingest.clone(), alerts: alerts.clone(), metrics: metrics.clone(), backup };
     let writes = http::Writes { ingest, receiving, commanding, alerts, max_message_bytes };
     let origins = http::Origins {
         mode,

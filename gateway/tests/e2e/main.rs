@@ -12,6 +12,7 @@ mod access;
 mod aggregates;
 mod alerts;
 mod arrivals;
+mod backup;
 mod boards;
 mod broker;
 mod broker_quirks;

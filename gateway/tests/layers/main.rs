@@ -11,7 +11,10 @@ use modules::{Crate, ModulePath};
 const LAYERS: [(&str, &[&str]); 2] = [
     (
         "gateway",
-        &["base", "decode", "store", "ingest", "query", "alerts", "net", "server", "cli", "fuzz"],
+        &[
+            "base", "decode", "store", "backup", "ingest", "query", "alerts", "net", "server",
+            "cli", "fuzz",
+        ],
     ),
     ("gateway/engine", &["model", "aggregate", "api", "embedded", "hbase", "migrate"]),
 ];

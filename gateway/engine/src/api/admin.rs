@@ -1,10 +1,12 @@
+use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::model::{Deletion, Error, Loss};
+use crate::model::{Deletion, Error, Feed, Loss};
 
 /// Deleting, backing up, watching and stopping a store.
 #[async_trait]
@@ -23,6 +25,11 @@ pub trait Admin: Send + Sync {
 
     /// A consistent copy that holds everything acknowledged before this call, or how else to make one.
     async fn backup(&self) -> Result<Box<dyn Backup>, Error>;
+
+    /// What leads from a [`backup`](Self::backup) to any later moment. `None` if the store has its own ways.
+    fn feed(&self) -> Option<Arc<Feed>> {
+        None
+    }
 
     /// Whether a write would be stored now.
     async fn ready(&self) -> Result<(), Error>;
@@ -72,7 +79,31 @@ pub struct Upkeep {
 }
 
 /// A store as it was at one moment, whatever has been written since.
-pub trait Backup: Send {
-    /// Writes it as one archive, and fails rather than copy damage. This blocks.
-    fn write_to(self: Box<Self>, out: &mut dyn io::Write) -> io::Result<()>;
+pub trait Backup: Send + Sync {
+    /// The files of its data folder.
+    fn files(&self) -> Vec<BackupFile>;
+
+    /// Opens one of them by its place, and fails rather than let damage be copied. `None` if a loss stands for it.
+    /// This blocks.
+    fn open(&self, place: usize) -> io::Result<Option<File>>;
+
+    /// It has the changes of the logs up to this one, and in its catalog perhaps some later ones.
+    fn last_log(&self) -> u64;
+
+    /// Writes it as one archive. This blocks.
+    fn write_to(self: Box<Self>, out: &mut dyn io::Write) -> io::Result<()> {
+        let mut archive = tar::Builder::new(out);
+        archive.sparse(false);
+        for (place, BackupFile { name, .. }) in self.files().into_iter().enumerate() {
+            self.open(place)?.map_or(Ok(()), |mut file| archive.append_file(name, &mut file))?;
+        }
+        archive.into_inner()?.flush()
+    }
+}
+
+pub struct BackupFile {
+    /// Within the data folder.
+    pub name: PathBuf,
+    /// Whether it keeps its bytes for as long as it exists.
+    pub is_immutable: bool,
 }

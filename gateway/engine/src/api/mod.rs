@@ -4,7 +4,7 @@ mod admin;
 mod catalog;
 mod points;
 
-pub use self::admin::{Admin, Backup, Upkeep};
+pub use self::admin::{Admin, Backup, BackupFile, Upkeep};
 pub use self::catalog::Catalog;
 pub use self::points::Points;
 

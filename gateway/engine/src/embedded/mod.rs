@@ -37,8 +37,8 @@ use tokio::sync::Semaphore;
 
 use self::folder::FORMAT_FILE;
 use self::read::Readers;
+pub use self::repair::{Restoring, Verified, restore, verify};
 use self::repair::{Snapshot, accept_loss, past_damage, recover};
-pub use self::repair::{Verified, restore, verify};
 pub use self::store::Options;
 use self::store::{Fleet, Store};
 use self::wal::Change;
@@ -46,8 +46,8 @@ use self::workers::Request;
 use crate::aggregate::Aggregator;
 use crate::api::{Admin, Backup, Catalog, Points, Upkeep};
 use crate::model::{
-    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Latest, LatestScan,
-    Loss, Order, Scan, Write, WriteQueue,
+    CatalogChange, CatalogEntry, ChunkStream, Commit, Deletion, Device, Error, Fed, Feed, Latest,
+    LatestScan, Loss, Order, Scan, Write, WriteQueue,
 };
 
 const QUEUE_BYTES: u32 = 16 << 20;
@@ -99,6 +99,11 @@ impl Embedded {
             let _ = reply.send(task(store));
         })));
         outcome.await.unwrap_or_else(|_| Err(Error::unavailable("a checkpoint could not be made")))
+    }
+
+    /// Queues a change from another store's [feed](Admin::feed).
+    pub async fn replay(&self, change: &Fed<'_>) -> Result<Commit, Error> {
+        Ok(self.submit_change(wal::record::decode(change.record)?.0).await)
     }
 
     /// Whether a store has been created in `folder`.
@@ -281,6 +286,10 @@ impl Admin for Embedded {
 
     async fn backup(&self) -> Result<Box<dyn Backup>, Error> {
         Ok(Box::new(self.after_checkpoint(Snapshot::capture).await?))
+    }
+
+    fn feed(&self) -> Option<Arc<Feed>> {
+        Some(self.store.feed.clone())
     }
 
     async fn ready(&self) -> Result<(), Error> {

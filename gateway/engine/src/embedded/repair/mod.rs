@@ -9,7 +9,7 @@ mod scrub;
 mod upgrade;
 mod verify;
 
-pub use self::backup::{Snapshot, restore};
+pub use self::backup::{Restoring, Snapshot, restore};
 pub use self::device_table::{accept_loss, repair_device_table};
 pub use self::losses::past_damage;
 pub use self::recovery::recover;

@@ -16,7 +16,7 @@ use crate::embedded::manifest::Version;
 use crate::embedded::memtable::Memtable;
 use crate::embedded::segment::{RunWriter, SegmentFiles};
 use crate::embedded::wal::{Change, Wal};
-use crate::model::Error;
+use crate::model::{Error, Feed};
 
 /// A memtable grows with a large fleet, so that a checkpoint still has a few rows of each device.
 const MEMTABLE_BYTES_PER_DEVICE: usize = 300;
@@ -39,6 +39,7 @@ pub struct Store {
     pub state: RwLock<State>,
     pub damage: DamageLog,
     pub health: Health,
+    pub feed: Arc<Feed>,
     /// Held while damage is looked into.
     pub examining: Mutex<()>,
     /// Held to read latest values from the points, since one point can be many times a query's share.
@@ -125,6 +126,7 @@ impl Store {
             state: state.into(),
             damage,
             health: Health::default(),
+            feed: Arc::default(),
             examining: Mutex::default(),
             reading_large_values: Mutex::default(),
             superseded: Mutex::default(),

@@ -12,7 +12,7 @@ use crate::embedded::catalog::Unflushed;
 use crate::embedded::folder::release_reserve;
 use crate::embedded::memtable::Memtable;
 use crate::embedded::store::Store;
-use crate::embedded::wal::{Change, Wal};
+use crate::embedded::wal::{Change, Wal, record};
 use crate::model::{Ack, Error};
 
 /// One device's share of the memtable, since a query sorts all of it. Bulk data may always take as
@@ -119,6 +119,13 @@ impl Writer {
             }
         }
         let outcome = self.append(group.iter().map(|(change, _)| change));
+        if outcome.is_ok() {
+            let changes =
+                group.iter().map(|(change, _)| change).filter(|change| !change.is_empty());
+            self.store
+                .feed
+                .add(self.next_log - 1, changes, |change, out| record::encode(change, true, out));
+        }
         for (change, ack) in group.drain(..) {
             if outcome.is_ok() {
                 self.store.apply(&change);
