@@ -28,6 +28,7 @@ mod enrollment;
 mod export;
 mod fleet;
 mod from_influxdb;
+mod guides;
 mod hbase;
 mod held;
 mod http;

@@ -7,6 +7,7 @@ mod reads;
 mod space;
 mod texts;
 mod tools;
+mod upkeep;
 
 use super::Experiment;
 
@@ -28,4 +29,7 @@ pub const EXPERIMENTS: &[Experiment] = &[
     Experiment { rows: &["reads-ack"], run: reads::beside_writes },
     Experiment { rows: &["wide-aggregate"], run: reads::wide_aggregate },
     Experiment { rows: &["untimed-disk"], run: space::untimed },
+    Experiment { rows: &["kept-cpu", "kept-disk", "kept-reprocess"], run: upkeep::messages },
+    Experiment { rows: &["repair-cpu", "repair-ack"], run: upkeep::repairs },
+    Experiment { rows: &["backup-lag"], run: upkeep::lag },
 ];
