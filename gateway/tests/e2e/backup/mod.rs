@@ -172,6 +172,8 @@ fn survives_kills(target: &Target) {
             gateway.run();
         }
     }
+    // Once the generation is whole, the last write can only arrive as a change.
+    wait_until_sent(&gateway);
     let all = write(&gateway);
     wait_until_sent(&gateway);
     gateway.kill();
