@@ -62,9 +62,13 @@ impl Writer {
     }
 }
 
-/// The last sign of life of another gateway's run, and since when every look has found just that.
 #[derive(Default)]
-pub struct Silence(Option<(i64, Instant)>);
+pub struct Silence {
+    /// The last sign of life of another gateway's run, and since when every look has found just that.
+    seen: Option<(i64, Instant)>,
+    /// This process's last run. A later one is another's, even if a cloned disk gives it the same writer.
+    own: Option<u64>,
+}
 
 pub struct Run {
     pub number: u64,
@@ -75,13 +79,14 @@ impl Run {
     pub async fn begin(
         target: &Target,
         writer: Writer,
-        Silence(silence): &mut Silence,
+        Silence { seen: silence, own }: &mut Silence,
     ) -> anyhow::Result<Self> {
         let (mut number, earlier) = (1, silence.take());
         if let Some(last) = newest(target).await? {
             let record: Record = target.get_json(Name::Run(last)).await?;
             ensure!(record.writer.store == writer.store, Foreign);
-            if let Some(alive) = record.alive.filter(|_| record.writer != writer) {
+            let is_other = record.writer != writer || own.is_some_and(|own| own < last);
+            if let Some(alive) = record.alive.filter(|_| is_other) {
                 let (_, since) = silence.insert(
                     earlier.filter(|(seen, _)| *seen == alive).unwrap_or((alive, Instant::now())),
                 );
@@ -94,6 +99,7 @@ impl Run {
         }
         let run = Self { number, writer };
         target.put_json(Name::Run(number), &run.record(true), PutMode::Create).await?;
+        *own = Some(number);
         Ok(run)
     }
 

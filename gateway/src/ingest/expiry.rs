@@ -14,7 +14,7 @@ use super::delete::has_reading_within;
 use crate::base::time;
 use crate::decode::Code;
 use crate::store::rejects::Reject;
-use crate::store::retention::Policy;
+use crate::store::retention::{Keep, Policy};
 use crate::store::tags::{Timeline, kept};
 
 /// So few that the writes behind their removal hardly wait.
@@ -27,6 +27,20 @@ const ROOM_WAIT_MAX: Duration = Duration::from_secs(30);
 impl Ingest {
     /// Follows the stored retention, until it is dropped.
     pub(super) async fn enforce_retention(&self) {
+        tokio::join!(self.erase_on_schedule(), self.tell_when_all_is_kept());
+    }
+
+    /// HBase drops old points by itself, also while no gateway runs, until it hears that none expire.
+    async fn tell_when_all_is_kept(&self) {
+        let mut is_told = false;
+        while self.engine.is_shared() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let keeps_all = self.retention.policy().longest() == Keep::FOREVER;
+            is_told = keeps_all && (is_told || self.engine.expire(0).await.is_ok());
+        }
+    }
+
+    async fn erase_on_schedule(&self) {
         let mut schedule = self.retention.schedule();
         loop {
             let (policy, now) = schedule.next().await;

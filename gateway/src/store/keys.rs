@@ -195,6 +195,10 @@ pub fn scaled(device: &str, metric: Option<&str>) -> Key {
     [b"scaled/", device.as_bytes(), &[0], metric.as_bytes()].concat()
 }
 
+pub fn scaling_again(device: &str, metric: &str) -> Key {
+    [b"scaling-again/", device.as_bytes(), &[0], metric.as_bytes()].concat()
+}
+
 pub fn renaming(device: &str) -> Key {
     [b"renaming/", device.as_bytes()].concat()
 }

@@ -56,11 +56,20 @@ impl Scaled {
     }
 }
 
-/// For a rename: adds the records under one [prefix](keys::scaled) to those under another.
-pub async fn copy(catalog: &dyn Catalog, from: &[u8], to: &[u8]) -> Result<(), Error> {
+/// For a rename: adds the records under one [prefix](keys::scaled) to those under another, as far as they are within `times`.
+pub async fn copy(
+    catalog: &dyn Catalog,
+    from: &[u8],
+    to: &[u8],
+    times: &Range<i64>,
+) -> Result<(), Error> {
     for entry in catalog.catalog_scan(keys::under(from), Order::Ascending, usize::MAX).await? {
         let target = Scaled::at(catalog, [to, &entry.key[from.len()..]].concat()).await?;
-        catalog.catalog_write(vec![target.with(FORMAT.json::<Vec<_>>(&entry.value)?)]).await?;
+        let all = FORMAT.json::<Vec<Range<i64>>>(&entry.value)?.into_iter();
+        let within = all
+            .map(|it| it.start.max(times.start)..it.end.min(times.end))
+            .filter(|it| !it.is_empty());
+        catalog.catalog_write(vec![target.with(within)]).await?;
     }
     Ok(())
 }

@@ -127,6 +127,30 @@ fn reprocessing_moves_points_to_other_devices_and_times() {
 }
 
 #[test]
+fn a_corrected_zone_moves_every_point_also_onto_those_of_other_pages() {
+    let rule = |zone| format!("[[rule]]\ntopic = 'm/{{device}}'\ntime = 'at'\ntimezone = '{zone}'");
+    let mut gateway = keeping(&rule("+01:00"));
+    // Long, so that they take several pages.
+    let message = |n: u32| {
+        let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
+        json!({ "at": format!("2025-01-10T{:02}:{:02}:00", 5 + n / 60, n % 60), "v": n, "noise": noise }).to_string()
+    };
+    let messages = Vec::from_iter((0..200).map(message));
+    publish(&gateway, &Vec::from_iter(messages.iter().map(|text| ("m/a", &**text))));
+    let first =
+        |gateway: &Gateway| gateway.points("a")[0]["ts"].as_i64().unwrap() / 3_600_000_000_000;
+    let before = first(&gateway);
+    for (zone, hours) in [("+02:00", -1), ("+00:00", 1)] {
+        reload(&mut gateway, &rule(zone));
+        gateway.stdout(&["reprocess"]);
+        assert_eq!(
+            (json!(gateway.values("a", "v")), first(&gateway) - before),
+            (json!(Vec::from_iter(0..200)), hours)
+        );
+    }
+}
+
+#[test]
 fn with_the_same_rules_firmware_is_read_the_same_way_again() {
     let gateway = keeping("");
     let time = jiff::Timestamp::now().strftime("%FT%T");

@@ -71,6 +71,26 @@ fn each_device_has_the_period_of_its_first_rule_and_shortening_takes_a_confirmat
 }
 
 #[test]
+fn a_tag_that_comes_with_a_message_expires_nothing_and_undoes_no_move() {
+    let mut gateway = Gateway::stopped(&[]);
+    gateway.configure(&format!(
+        "{RULES}\n[[rule]]\ntopic = '{{kind}}/{{device}}'\ntags = {{ kind = '{{kind}}' }}"
+    ));
+    gateway.variables = vec![("SALTLINE_CONFIRM_RETENTION", "2d,7d,30d".into())];
+    gateway.run();
+    gateway.write("old", &aged(&[20]));
+    let mut client = crate::mqtt_client::MqttClient::connect(&gateway.mqtt.address(), "c");
+    let mut send = |topic, days| {
+        client.publish(1, topic, aged(&[days]));
+        client.ack();
+    };
+    send("trial/old", 0);
+    assert_eq!(gateway.values("old", "age"), [20, 0]);
+    send("meter/old", 10);
+    assert_eq!(gateway.json("/devices/old/tags"), json!({ "kind": "trial" }));
+}
+
+#[test]
 fn expired_points_are_erased_and_those_of_a_longer_rule_are_not() {
     let mut gateway = Gateway::stopped(&[]);
     gateway.configure("retention = '3s'\n[[retention_rule]]\ntag = 'kind:meter'\nkeep = 'forever'");

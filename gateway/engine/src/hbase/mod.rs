@@ -49,7 +49,9 @@ impl HBase {
     /// and a cluster that would acknowledge writes before they are on disk.
     pub async fn open(location: &Location) -> Result<Self, Error> {
         let client = client_of(location).await?;
-        check_durability(&client).await?;
+        if !location.vouches_for_hsync {
+            check_durability(&client).await?;
+        }
         Self::connect(&client, location, IfMissing::Create).await
     }
 
@@ -64,9 +66,13 @@ impl HBase {
         location: &Location,
         if_missing: IfMissing,
     ) -> Result<Self, Error> {
+        let is_for_writing = matches!(if_missing, IfMissing::Create);
         let (layout, partitions) = ensure_tables(client, location, if_missing).await?;
         let (points, catalog) = (client.table(&location.points), client.table(&location.catalog));
         let tables = Tables::new(points, catalog, layout, partitions).with_timeout(READ_TIMEOUT);
+        if is_for_writing {
+            catalog::reindex::start_clocks(&tables.with_timeout(LONG_TIMEOUT)).await?;
+        }
         let ttl = Ttl { admin: client.admin(), table: location.points.clone() };
         let watch = || AbortOnDropHandle::new(tokio::spawn(ttl.clone().watch(tables.clone())));
         let _ttl_watch = (layout == Layout::Packed).then(watch);

@@ -77,8 +77,10 @@ impl Work<'_> {
         }
         let _no_erasing = ingest.tagging.read().await;
         let (inherited, own) = (timeline::of(engine, old).await?, timeline::of(engine, new).await?);
+        let start = ingest.first_time(old, 0..i64::MAX).await?.unwrap_or(end);
+        let takeover = successor_start.map_or(end, |first| first.min(end));
         let joined =
-            join(&inherited, &own, successor_start.is_none_or(|start| start >= end).then_some(end));
+            join(&inherited, &own, (takeover > start || takeover == end).then_some(takeover));
         let policy = ingest.retention.policy();
         let after = policy.keep_of(new, &joined);
         for (id, tags) in [(old, &inherited), (new, &own)] {
@@ -94,7 +96,8 @@ impl Work<'_> {
             return Ok(());
         }
         ingest.store_tags(new, &own, &joined).await?;
-        scaled::copy(engine, &keys::scaled(old, None), &keys::scaled(new, None)).await?;
+        scaled::copy(engine, &keys::scaled(old, None), &keys::scaled(new, None), &(start..end))
+            .await?;
         let mut changes = self.inherited_claims(old, new).await?;
         changes.push(BEGUN.put_json(keys::renaming(old), &new));
         Ok(engine.catalog_write(changes).await?)

@@ -8,8 +8,10 @@ use crate::base::scale::Scale;
 use crate::base::time;
 use crate::ingest::EditError;
 use crate::ingest::values::Window;
-use crate::store::keys;
 use crate::store::scaled::{self, Scaled};
+use crate::store::{Format, keys};
+
+const AGAIN: Format = Format { version: 1, name: "the record of a repeated scaling" };
 
 impl Work<'_> {
     /// Without a name `to` go to, the values are deleted.
@@ -23,7 +25,7 @@ impl Work<'_> {
         let engine = &*self.ingest.engine;
         if let Some(to) = to.filter(|_| !self.is_dry) {
             let [old, new] = [metric, to].map(|name| keys::scaled(device, Some(name)));
-            scaled::copy(engine, &old, &new).await?;
+            scaled::copy(engine, &old, &new, times).await?;
         }
         let mut left = self.stored_part(device, times).await?;
         while let Some(start) = self.find(device, metric, &left).await? {
@@ -60,9 +62,15 @@ impl Work<'_> {
     ) -> Result<(), EditError> {
         let engine = &*self.ingest.engine;
         let mut left = self.stored_part(device, times).await?;
-        if again && let Some(mut turn) = self.turn().await? {
+        // A second run of an interrupted one must not forget what the first has done.
+        let (key, terms) = (keys::scaling_again(device, metric), [scale.factor, scale.offset]);
+        let has_begun = again && AGAIN.get_json(engine, &key).await? == Some(terms);
+        let forgets = again && !has_begun;
+        if forgets && let Some(mut turn) = self.turn().await? {
             let forgetting = Scaled::read(engine, device, metric, scale).await?.without(times);
-            turn.lease.write_in_order([vec![forgetting], Vec::new()]).await?;
+            turn.lease
+                .write_in_order([vec![forgetting], vec![AGAIN.put_json(key, &terms)]])
+                .await?;
         }
         while let Some(start) = self.find(device, metric, &left).await? {
             let mut turn = self.turn().await?;
@@ -73,7 +81,7 @@ impl Work<'_> {
             let numbers =
                 old.iter().filter(|((_, name), cell)| name == metric && cell.as_f64().is_some());
             for (id @ (time, _), cell) in numbers {
-                if done.contains(*time) && !(again && self.is_dry) {
+                if done.contains(*time) && !(forgets && self.is_dry) {
                     self.report.skipped += 1;
                     continue;
                 }

@@ -3,12 +3,15 @@
 //! Only what the two readings disagree on is touched, so other changes since then stand.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 use saltline_engine::{Cell, Write};
 
+use super::report::Report;
 use super::work::{Pause, Work};
 use crate::base::time;
 use crate::ingest::admission::Draft;
@@ -22,6 +25,36 @@ use crate::store::tags::StagedTags;
 
 /// For each value of one device: what the earlier rules made of it, and what today's do.
 type Differences = BTreeMap<(i64, Arc<str>), [Option<Cell>; 2]>;
+
+/// What all of one device's messages come to, as digests. A corrected time moves a value to where another page of
+/// messages had one, and neither page alone can tell that from a conflict.
+#[derive(Default)]
+struct Outlook {
+    /// The values of the earlier rules that are to go.
+    stale: HashSet<u64>,
+    /// The places at which today's rules have a value.
+    filled: HashSet<u64>,
+}
+
+fn digest(device: &str, (time, name): &(i64, Arc<str>), cell: Option<&Cell>) -> u64 {
+    let value = cell.map(|cell| cell.to_value().canonical().to_string());
+    foldhash::quality::FixedState::default().hash_one((device, time, name, value))
+}
+
+/// The messages of `bundles` that arrived in `times` and are about one of the sorted `devices`, oldest first.
+fn chosen(
+    bundles: &[Bundle],
+    devices: &[Arc<str>],
+    times: &Range<i64>,
+) -> Result<Vec<Message>, EditError> {
+    let is_selected =
+        |message: &Message| message.devices().iter().any(|id| devices.binary_search(id).is_ok());
+    let mut messages: Vec<_> = bundles.iter().flat_map(Bundle::messages).try_collect()?;
+    messages.retain(|message| times.contains(&message.at) && is_selected(message));
+    messages.sort_by_key(|message| message.at);
+    messages.dedup_by_key(|message| message.at);
+    Ok(messages)
+}
 
 impl<'a> Work<'a> {
     pub async fn reprocess(
@@ -37,12 +70,10 @@ impl<'a> Work<'a> {
         }
         // What the gateway remembers is of the present, and must not learn of the past.
         let memory = DeviceMemory::new(ingest.engine.is_shared());
-        let is_selected = |message: &Message| {
-            message.devices().iter().any(|id| devices.binary_search(id).is_ok())
-        };
         let several = Arc::from(SEVERAL);
         for owner in devices.iter().chain([&several]) {
             let times = times.start.max(raw.oldest_kept(owner).await?)..times.end;
+            let outlook = self.look_ahead(owner, devices, &times).await?;
             let mut cursor = RawLog::cursor(owner, times.start);
             loop {
                 let mut turn = self.turn().await?;
@@ -50,15 +81,11 @@ impl<'a> Work<'a> {
                 if bundles.is_empty() {
                     break;
                 }
-                let mut messages: Vec<_> =
-                    bundles.iter().flat_map(Bundle::messages).try_collect()?;
-                messages.retain(|message| times.contains(&message.at) && is_selected(message));
-                messages.sort_by_key(|message| message.at);
-                messages.dedup_by_key(|message| message.at);
+                let messages = chosen(&bundles, devices, &times)?;
                 let (read, tags) = self.read_again(&memory, messages).await?;
                 for (device, differences) in differences(&read) {
                     self.check_stop()?;
-                    self.apply(&mut turn, &device, differences).await?;
+                    self.apply(&mut turn, &device, differences, &outlook).await?;
                 }
                 let changed = read.into_iter().filter(|(old, new)| old.made != new.made);
                 let revisions: Revisions =
@@ -78,6 +105,37 @@ impl<'a> Work<'a> {
             }
         }
         Ok(())
+    }
+
+    async fn look_ahead(
+        &self,
+        owner: &str,
+        devices: &[Arc<str>],
+        times: &Range<i64>,
+    ) -> Result<Outlook, EditError> {
+        let (mut dry, mut outlook) =
+            (Work { is_dry: true, report: Report::default(), ..*self }, Outlook::default());
+        let (memory, mut cursor) =
+            (DeviceMemory::new(self.ingest.engine.is_shared()), RawLog::cursor(owner, times.start));
+        loop {
+            dry.turn().await?;
+            let bundles = self.ingest.raw.next(&mut cursor).await?;
+            if bundles.is_empty() {
+                return Ok(outlook);
+            }
+            let (read, _) = dry.read_again(&memory, chosen(&bundles, devices, times)?).await?;
+            for Made { device, time, values, .. } in read.iter().flat_map(|(_, new)| &new.made) {
+                let places =
+                    values.iter().map(|(name, _)| digest(device, &(*time, name.clone()), None));
+                outlook.filled.extend(places);
+            }
+            for (device, own) in differences(&read) {
+                let stale = own.iter().filter_map(|(id, [earlier, _])| {
+                    Some(digest(&device, id, Some(earlier.as_ref()?)))
+                });
+                outlook.stale.extend(stale);
+            }
+        }
     }
 
     /// Each message that can be read today, as it was and as it is now, and the tags of all, newest first.
@@ -141,6 +199,7 @@ impl<'a> Work<'a> {
         turn: &mut Option<Turn<'a>>,
         device: &Arc<str>,
         mut left: Differences,
+        outlook: &Outlook,
     ) -> Result<(), EditError> {
         while let Some((&(first, _), &(last, _))) = left.keys().next().zip(left.keys().next_back())
         {
@@ -150,8 +209,13 @@ impl<'a> Work<'a> {
             let (later, mut new) = (left.split_off(&(end, "".into())), old.clone());
             for (id, [earlier, today]) in std::mem::replace(&mut left, later) {
                 let change @ (_, _, stored, _) = (device, &id, old.get(&id), today.as_ref());
+                let is_refilled =
+                    today.is_none() && outlook.filled.contains(&digest(device, &id, None));
+                let is_stale =
+                    || stored.is_some() && outlook.stale.contains(&digest(device, &id, stored));
                 if stored != today.as_ref()
-                    && (stored == earlier.as_ref() || self.overwrites(change)?)
+                    && !is_refilled
+                    && (stored == earlier.as_ref() || is_stale() || self.overwrites(change)?)
                 {
                     self.report.add(change);
                     match today {

@@ -1,10 +1,12 @@
 //! Taking a repair through its devices.
 
+use saltline_engine::CatalogChange;
 use tokio_util::sync::CancellationToken;
 
 use super::work::{Work, refusal};
 use super::{Action, Conflicts, Repair, Report};
 use crate::ingest::{EditError, Ingest};
+use crate::store::keys;
 
 impl Ingest {
     /// After a failure or a stop, running it again does the rest.
@@ -82,6 +84,11 @@ impl Work<'_> {
                 }
                 Action::Reprocess | Action::Delete { metric: None } => {}
             }
+        }
+        if let (Action::Scale { metric, again: true, .. }, false) = (action, self.is_dry) {
+            let done =
+                devices.iter().map(|id| CatalogChange::remove(keys::scaling_again(id, metric)));
+            self.ingest.engine.catalog_write(done.collect()).await?;
         }
         Ok(())
     }

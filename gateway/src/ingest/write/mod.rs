@@ -321,8 +321,15 @@ impl<'a> PendingWrite<'a> {
                 failure = Box::pin(Draft::place_events(&mut [&mut draft])).await.err();
             }
             if !draft.tags.is_empty() && failure.is_none() {
-                failure =
-                    Box::pin(draft.tags.keep_past(&*ingest.engine, &mut draft.write)).await.err();
+                let (policy, now) = (ingest.retention.policy(), draft.write.arrival);
+                let expiring = |device: &str, before: &_, after: &_| {
+                    policy.keep_of(device, before).oldest(now)
+                        ..policy.keep_of(device, after).oldest(now)
+                };
+                let guard = policy.depends_on_tags().then_some(expiring);
+                failure = Box::pin(draft.tags.keep_past(&*ingest.engine, &mut draft.write, guard))
+                    .await
+                    .err();
             }
             if let Some(error) = failure {
                 return Some(draft.write.fail(error));

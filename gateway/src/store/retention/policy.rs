@@ -91,6 +91,10 @@ impl Policy {
         self.rules.iter().map(|rule| Keep(rule.nanos)).chain([self.own])
     }
 
+    pub fn depends_on_tags(&self) -> bool {
+        self.rules.iter().any(|rule| !rule.tags.is_empty())
+    }
+
     pub fn shortest(&self) -> Keep {
         self.periods().fold(self.own, Keep::min)
     }
@@ -135,7 +139,7 @@ impl Policy {
         catalog: &dyn Catalog,
         devices: &[&str],
     ) -> Result<Vec<Keep>, Error> {
-        if self.rules.iter().all(|rule| rule.tags.is_empty()) {
+        if !self.depends_on_tags() {
             return Ok(devices.iter().map(|device| self.longest_of(device)).collect());
         }
         let tags = timeline::of_each(catalog, devices).await?;

@@ -1,10 +1,14 @@
 //! The tag changes of one write.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
+use futures_util::StreamExt;
 use itertools::Itertools;
-use saltline_engine::{CatalogChange, Commit, Engine, Error, Write};
+use saltline_engine::{CatalogChange, Commit, Engine, Error, Scan, Write};
 
 use super::entries::{FORMAT, digest};
+use super::timeline::Timeline;
 use super::{KnownTags, timeline};
 use crate::base::time::SECOND;
 use crate::store::keys;
@@ -119,39 +123,65 @@ impl StagedTags {
     }
 
     /// For tags that messages have set: adds to `write` what keeps the values that they replace.
-    pub async fn keep_past(&self, engine: &dyn Engine, write: &mut Write) -> Result<(), Error> {
+    ///
+    /// With a `guard`, a first value holds for the past only if the device has no point in the times that this would expire.
+    pub async fn keep_past(
+        &mut self,
+        engine: &dyn Engine,
+        write: &mut Write,
+        guard: Option<impl Fn(&str, &Timeline, &Timeline) -> Range<i64>>,
+    ) -> Result<(), Error> {
         let newest = self.newest.values().map(|&place| &self.changes[place]);
-        let changed = newest.filter(|change| self.known.may_differ(change.slot, change.tag));
+        let changed = newest.filter(|it| guard.is_some() || self.known.may_differ(it.slot, it.tag));
         let by_device = changed.into_group_map_by(|change| change.device.as_str());
         if by_device.is_empty() {
             return Ok(());
         }
-        let mut starts = HashMap::from_iter(by_device.keys().map(|&id| (id, self.now)));
-        for (device, row) in write.points.iter().filter(|it| it.1.time > self.now - BACKDATING_MAX)
-        {
-            starts.get_mut(device).into_iter().for_each(|start| *start = row.time.min(*start));
+        let mut times = HashMap::from_iter(by_device.keys().map(|&id| (id, (self.now, None))));
+        for (device, row) in write.points.iter() {
+            if let Some((start, latest)) = times.get_mut(device) {
+                *start = if row.time > self.now - BACKDATING_MAX {
+                    row.time.min(*start)
+                } else {
+                    *start
+                };
+                *latest = Some(row.time).max(*latest);
+            }
         }
-        let devices = Vec::from_iter(by_device.keys().copied());
+        let (devices, mut outdated) = (Vec::from_iter(by_device.keys().copied()), Vec::new());
         for (device, old) in devices.iter().zip(timeline::of_each(engine, &devices).await?) {
-            let mut new = old.clone();
-            for Change { key, value, .. } in &by_device[device] {
+            let (mut new, (start, latest)) = (old.clone(), times[device]);
+            for Change { slot, key, value, .. } in &by_device[device] {
                 let last = old.past.get(key).and_then(|past| Some(past.last()?.0));
+                // Late points are from before the device's last move, and must not undo it.
+                if latest.zip(last).is_some_and(|(latest, last)| latest < last - BACKDATING_MAX) {
+                    outdated.push(*slot);
+                    continue;
+                }
                 let unsettled = last.filter(|last| self.now - last < SETTLING_TIME);
-                let from = unsettled.unwrap_or(old.usual_start(key, starts[device]));
+                let (from, before) =
+                    (unsettled.unwrap_or(old.usual_start(key, start)), new.clone());
                 new.set(key, value.as_deref(), from);
+                if let Some(expiring) = guard.as_ref().map(|guard| guard(device, &before, &new))
+                    && !expiring.is_empty()
+                    && engine
+                        .scan(Scan { limit: Some(1), ..Scan::new(*device, expiring) })
+                        .next()
+                        .await
+                        .is_some()
+                {
+                    new = before;
+                    new.set(key, value.as_deref(), start);
+                }
             }
             write.catalog.extend(new.past_changes(&old, device));
         }
+        outdated.iter().for_each(|slot| _ = self.newest.remove(slot));
         Ok(())
     }
 
     /// Stages the current tags of `new` in place of `old`, and returns the changes to their past.
-    pub fn replace(
-        &mut self,
-        device: &str,
-        old: &timeline::Timeline,
-        new: &timeline::Timeline,
-    ) -> Vec<CatalogChange> {
+    pub fn replace(&mut self, device: &str, old: &Timeline, new: &Timeline) -> Vec<CatalogChange> {
         for key in old.current.keys().merge(new.current.keys()).dedup() {
             let [old, new] = [old, new].map(|tags| tags.current.get(key).map(String::as_str));
             if old != new {

@@ -3,12 +3,15 @@
 use foldhash::HashMap;
 use saltline_hbase::{Mutations, Row, Scan};
 
-use super::entries;
 use super::row::{self, Listing, Note};
+use super::{devices, entries};
 use crate::hbase::layout::{FAMILY, Layout, NANOS_PER_MS, Tables, key_of, plain, store};
 use crate::model::Error;
 
 const FAULTS_NAMED_MAX: usize = 20;
+const DEVICES_PER_PAGE: usize = 10_000;
+/// A later timestamp is not in milliseconds, and a clock that followed it would never come back.
+const STAMP_MAX: i64 = i64::MAX / NANOS_PER_MS / 2;
 
 /// What a pass over the points table has found so far.
 #[derive(Clone, Debug, Default)]
@@ -60,13 +63,32 @@ pub async fn reindex(
     }
     report.updated_devices += update(tables, &found).await?;
 
-    // Corrections and deletes must outrank cells that were written by a clock that was fast.
+    advance_clocks(tables, last_stamps).await.map(|()| report)
+}
+
+/// For a table of release 0.2.0, whose cells have the times of gateways' clocks. So do its devices' last arrivals.
+pub async fn start_clocks(tables: &Tables) -> Result<(), Error> {
+    if tables.layout == Layout::Packed || tables.has_clocks().await? {
+        return Ok(());
+    }
+    let (mut after, mut last) = (None, 0);
+    loop {
+        let page = devices::listings(tables, "", after.as_deref(), DEVICES_PER_PAGE).await?;
+        let Some(end) = page.last() else { break };
+        after = Some(end.id.clone());
+        last = page.iter().filter_map(|it| Some(it.seen? / NANOS_PER_MS)).fold(last, i64::max);
+    }
+    advance_clocks(tables, vec![last; tables.partitions.all().len()]).await
+}
+
+/// Corrections and deletes must outrank cells that were written by a clock that was fast.
+async fn advance_clocks(tables: &Tables, last_stamps: Vec<i64>) -> Result<(), Error> {
+    // Last, as it shows that all are done.
     let entries = (None, entries::last_stamp(&tables.catalog).await?);
     for (partition, stamp) in tables.partitions.all().map(Some).zip(last_stamps).chain([entries]) {
-        // Anything later is not in milliseconds, and would leave the clock no room.
-        tables.advance_clock(partition, stamp.min(i64::MAX / NANOS_PER_MS / 2)).await?;
+        tables.advance_clock(partition, stamp.min(STAMP_MAX)).await?;
     }
-    Ok(report)
+    Ok(())
 }
 
 impl Reindexed {
@@ -83,7 +105,15 @@ impl Reindexed {
                 Found { device: key.device_id().into(), metrics: HashMap::default(), last_stamp: 0 }
             });
         for cell in row.cells() {
-            current.last_stamp = current.last_stamp.max(cell.timestamp);
+            if cell.timestamp <= STAMP_MAX {
+                current.last_stamp = current.last_stamp.max(cell.timestamp);
+            } else {
+                self.note_fault(&Error::Damaged(format!(
+                    "a cell of {:?} has the timestamp {}, which is not in milliseconds, so no write or delete replaces it",
+                    key.device_id(),
+                    cell.timestamp
+                )));
+            }
             match plain::value_of(&cell).and_then(|_| plain::metric_of(&cell)) {
                 Ok(metric) if current.metrics.contains_key(metric) => {}
                 Ok(metric) => {

@@ -15,6 +15,15 @@ const REMEDY: &str =
 
 pub async fn check_durability(client: &Client) -> Result<(), Error> {
     let servers = client.admin().with_timeout(2 * READ_TIMEOUT).server_settings().await?;
+    // One that is paused or dying must not keep a gateway from starting.
+    if servers.iter().all(|it| it.settings.is_err())
+        && let Some(ServerSettings { server, settings: Err(cause) }) = servers.first()
+    {
+        return Err(Error::Unavailable(format!(
+            "cannot check that the region server {server} forces its log to disk ({cause}). \
+             If it is not so already, {REMEDY}; then add hsync=true to the address"
+        )));
+    }
     for ServerSettings { server, settings } in servers {
         match settings {
             Ok(settings) if forces_log(&settings) => {}

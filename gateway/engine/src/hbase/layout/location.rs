@@ -25,6 +25,8 @@ pub struct Location {
     pub regions: u8,
     /// The codec of new tables. The default needs nothing installed on the servers.
     pub compression: String,
+    /// Whether the operator says that the region servers force their logs, where that cannot be read from them.
+    pub vouches_for_hsync: bool,
     pub kerberos: Option<Kerberos>,
     pub tls: Option<TlsFiles>,
 }
@@ -74,7 +76,7 @@ enum Fault {
     )]
     Tls,
     #[error(
-        "{0:?} is none of layout=, regions=, compression=, kerberos=, protection=, tls=, cert= and key="
+        "{0:?} is none of layout=, regions=, compression=, hsync=true, kerberos=, protection=, tls=, cert= and key="
     )]
     Option(String),
 }
@@ -107,6 +109,7 @@ fn parse(url: &str) -> Result<Location, Fault> {
         layout: None,
         regions: 10,
         compression: "GZ".into(),
+        vouches_for_hsync: false,
         kerberos: None,
         tls: None,
     };
@@ -130,6 +133,7 @@ fn parse(url: &str) -> Result<Location, Fault> {
                     return Err(Fault::Compression);
                 }
             }
+            Some(("hsync", "true")) => location.vouches_for_hsync = true,
             Some(("kerberos", name)) if name.contains('/') => principal = Some(name.into()),
             Some(("kerberos", _)) => return Err(Fault::Principal),
             Some(("protection", level)) => {

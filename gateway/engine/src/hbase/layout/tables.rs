@@ -77,6 +77,12 @@ impl Tables {
         Ok(table.tick(&row, family, CLOCK).await?.saturating_add(1))
     }
 
+    /// False until the clock of the catalog's entries has been read or advanced.
+    pub async fn has_clocks(&self) -> Result<bool, Error> {
+        let (table, row, family) = self.clock_row(None);
+        Ok(table.get(family, &[row.into()]).await?.pop().flatten().is_some())
+    }
+
     /// Has all later readings of that clock exceed `stamp`.
     pub async fn advance_clock(&self, partition: Option<u8>, stamp: i64) -> Result<(), Error> {
         let ((table, row, family), mut batch) = (self.clock_row(partition), Mutations::default());

@@ -35,6 +35,11 @@ impl Ttl {
         }
     }
 
+    /// For a store that keeps everything.
+    pub async fn lift(&self) -> Result<(), Error> {
+        if self.read().await?.is_some() { self.set(None).await } else { Ok(()) }
+    }
+
     /// Runs until it is dropped.
     pub async fn watch(self, tables: Tables) {
         loop {

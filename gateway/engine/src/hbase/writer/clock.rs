@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 /// Writes that are submitted this close together may take either order on different gateways. It also covers
 /// what an estimate of the clock can be off by.
 const TOLERANCE: Duration = Duration::from_millis(100);
+/// More than many gateways together run it ahead.
+const LEAP: Duration = Duration::from_secs(2);
 const PAUSE_MAX: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
@@ -59,6 +61,10 @@ impl Clock {
         let Some(last) = self.last else { return reading.ms };
         let back = reading.ms - millis(reading.answered.saturating_duration_since(time));
         let forward = last.ms + millis(time.saturating_duration_since(last.asked));
+        // After a leap it may have stood still too, and neither count holds.
+        if reading.ms - last.ms > millis(reading.answered - last.asked + LEAP) {
+            return reading.ms;
+        }
         back.max(forward).min(reading.ms)
     }
 
@@ -99,7 +105,7 @@ mod tests {
     #[test]
     fn a_clock_that_stands_or_leaps_dates_no_write_too_far_back() {
         assert_eq!(stamps((3_000, 9_000), 1_007, &[2_000, 3_000]), [1_007, 1_007]);
-        assert_eq!(stamps((3_000, 9_000), 70_000, &[2_000]), [63_100]);
+        assert_eq!(stamps((3_000, 9_000), 70_000, &[2_000]), [70_000]);
         assert_eq!(stamps((5, 6), 400, &[5]), [1_001]);
     }
 }

@@ -51,11 +51,11 @@ pub async fn expire(
     ttl: &Ttl,
     before: i64,
 ) -> Result<(), Error> {
-    let stamps = &fences(writer, tables.partitions.all().collect()).await?;
-    if before <= 0 {
-        return Ok(());
-    }
     let is_packed = tables.layout == Layout::Packed;
+    if before <= 0 {
+        return if is_packed { ttl.lift().await } else { Ok(()) };
+    }
+    let stamps = &fences(writer, tables.partitions.all().collect()).await?;
     if is_packed {
         try_join_all(
             stamps.iter().map(|(&partition, &stamp)| tables.hide(partition, before, stamp)),

@@ -109,7 +109,7 @@ async fn reindex_adds_outside_rows_and_names_those_that_break_the_layout() {
 
 #[tokio::test]
 #[ignore = "needs HBase"]
-async fn a_table_of_the_first_release_opens_and_reindex_overcomes_its_fast_clock() {
+async fn a_table_of_the_first_release_opens_and_overcomes_fast_clocks() {
     let location = fresh_location("default", true);
     let client = Client::new(&location.seeds, "outsider");
     for (name, role) in [(&location.points, "points"), (&location.catalog, "catalog")] {
@@ -118,8 +118,20 @@ async fn a_table_of_the_first_release_opens_and_reindex_overcomes_its_fast_clock
         let schema = Schema { attributes, families: [("d".into(), [].into())].into() };
         client.admin().create_table(name, &schema, &[]).await.unwrap();
     }
+    // As a gateway of that release whose clock was half an hour fast has left it.
+    let fast = now_ms() + 1_800_000;
+    let (mut point, mut listing) =
+        <(saltline_hbase::Mutations, saltline_hbase::Mutations)>::default();
+    point.put(&key("old", START), b"d", fast).cell(b"n", b"1");
+    listing.put(b"dold", b"d", fast * 1_000_000).cell(b"seen", b"");
+    for (table, batch) in [(&location.points, point), (&location.catalog, listing)] {
+        assert!(client.table(table).mutate(&batch).await.iter().all(Result::is_ok));
+    }
     let cluster = Cluster { engine: HBase::open(&location).await.unwrap(), location, client };
     let (engine, ahead) = (&cluster.engine, now_ms() + 3_600_000);
+    engine.write(one_point("old", START, &[("n", 2.into())])).await.unwrap();
+    assert_eq!(latest(engine, "old").await, [(START, 2.into())]);
+
     cluster.mutate(|batch| _ = batch.put(&key("a", START), b"d", ahead).cell(b"n", b"1")).await;
 
     engine.reindex(|_| ()).await.unwrap();
