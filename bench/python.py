@@ -87,7 +87,7 @@ def questdb_works(address: str, rows: list[Row], frame: pandas.DataFrame) -> dic
         with questdb.Sender.from_conf(f"http::addr={address};") as sender:
             sender.dataframe(frame, table_name=table, at="time")
 
-    # The package's own queries need a later server, so this is the server's Parquet export, read by pandas.
+    # The package's own queries are made for a later server, so this is the server's Parquet export, read by pandas.
     def read(table: str) -> pandas.DataFrame:
         with urllib.request.urlopen(f"http://{address}/exp?fmt=parquet&query={table}") as answer:
             return pandas.read_parquet(io.BytesIO(answer.read()))
