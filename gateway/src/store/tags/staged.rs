@@ -24,6 +24,11 @@ fn change_bytes(device: &str, key: &str, value: Option<&str>) -> usize {
     BESIDES_TEXTS + 2 * device.len() + key.len() + value.map_or(0, str::len)
 }
 
+async fn has_point(engine: &dyn Engine, device: &str, times: Range<i64>) -> Result<bool, Error> {
+    let first = engine.scan(Scan { limit: Some(1), ..Scan::new(device, times) }).next().await;
+    Ok(first.transpose()?.is_some())
+}
+
 pub struct StagedTags {
     known: KnownTags,
     now: i64,
@@ -154,7 +159,10 @@ impl StagedTags {
             for Change { slot, key, value, .. } in &by_device[device] {
                 let last = old.past.get(key).and_then(|past| Some(past.last()?.0));
                 // Late points are from before the device's last move, and must not undo it.
-                if latest.zip(last).is_some_and(|(latest, last)| latest < last - BACKDATING_MAX) {
+                if let Some((latest, last)) = latest.zip(last)
+                    && latest < last - BACKDATING_MAX
+                    && has_point(engine, device, latest + 1..i64::MAX).await?
+                {
                     outdated.push(*slot);
                     continue;
                 }
@@ -164,11 +172,7 @@ impl StagedTags {
                 new.set(key, value.as_deref(), from);
                 if let Some(expiring) = guard.as_ref().map(|guard| guard(device, &before, &new))
                     && !expiring.is_empty()
-                    && engine
-                        .scan(Scan { limit: Some(1), ..Scan::new(*device, expiring) })
-                        .next()
-                        .await
-                        .is_some()
+                    && has_point(engine, device, expiring).await?
                 {
                     new = before;
                     new.set(key, value.as_deref(), start);
