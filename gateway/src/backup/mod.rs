@@ -8,6 +8,7 @@ mod changes;
 mod expiry;
 mod generation;
 mod location;
+mod mount;
 mod restore;
 mod runs;
 mod service;

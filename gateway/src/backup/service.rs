@@ -14,12 +14,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Location;
 use super::changes::Changes;
 use super::expiry::expire;
 use super::generation::{Generation, Present};
 use super::runs::{BEAT_EVERY, Foreign, Run, Silence, Writer};
 use super::target::{Name, Target};
+use super::{Location, mount};
 use crate::base::metrics::BackupMetrics;
 use crate::base::time;
 use crate::store::retention::Keep;
@@ -140,6 +140,10 @@ impl Service {
 
     async fn begin(&self, silence: &mut Silence) -> anyhow::Result<Session> {
         let Options { location, metrics, folder, .. } = &self.options;
+        if let Location::Folder(backup) = location.clone() {
+            let folder = folder.clone();
+            tokio::task::spawn_blocking(move || mount::check(&backup, &folder)).await??;
+        }
         let (target, folder) =
             (Target::open(location, true, metrics.clone()).await?, folder.clone());
         let writer = tokio::task::spawn_blocking(move || Writer::of(&folder)).await??;

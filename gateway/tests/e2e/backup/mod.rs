@@ -287,6 +287,31 @@ fn a_folder_that_is_away_for_long_is_caught_up_by_a_generation() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_mount_point_of_a_missing_disk_does_not_pass_for_the_backup() {
+    let (folder, disk) = (tempfile::tempdir().unwrap(), tempfile::tempdir_in("/dev/shm").unwrap());
+    let mount_point = folder.path().join("usb");
+    let mount = || std::os::unix::fs::symlink(disk.path(), &mount_point).unwrap();
+    let url = format!("file://{}/backup", mount_point.display());
+    let target = Target { url, variables: Vec::new() };
+    mount();
+    let mut gateway = target.gateway();
+    gateway.run();
+    wait_until_sent(&gateway);
+    gateway.stop();
+
+    fs::remove_file(&mount_point).unwrap();
+    gateway.run();
+    gateway.write("a", r#"{"v":1}"#);
+    wait_until("the log says why", || gateway.log().contains("mount that disk"));
+    assert!(!mount_point.exists() && gateway.metric("backup_failures_total") > 0.0);
+    mount();
+    wait_until_sent(&gateway);
+    gateway.stop();
+    assert_eq!(target.restored(&[]).values("a", "v"), [1]);
+}
+
+#[test]
 fn only_what_is_new_is_sent_and_old_generations_expire() {
     let (target, _folder) = Target::folder();
     let mut gateway = target.gateway();
