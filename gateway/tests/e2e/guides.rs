@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use rustix::process::Signal;
 
@@ -86,8 +86,12 @@ impl Reader {
         self.gateway.run();
     }
 
-    /// Variables last from one block to the next.
     fn run(&self, commands: &str) -> String {
+        self.try_run(commands).unwrap_or_else(|output| panic!("{commands}: {output:?}"))
+    }
+
+    /// Variables last from one block to the next.
+    fn try_run(&self, commands: &str) -> Result<String, Output> {
         let programs = Path::new(env!("CARGO_BIN_EXE_saltline")).parent().unwrap();
         let path = format!("{}:{}:/usr/bin:/bin", programs.display(), peers().display());
         let script = format!(
@@ -98,19 +102,23 @@ impl Reader {
         shell.env_clear().env("PATH", path).env("SALTLINE_URL", self.gateway.url());
         let output =
             shell.current_dir(&self.gateway.folder).args(["-ec", &script]).output().unwrap();
-        assert!(output.status.success(), "{commands}: {output:?}");
-        String::from_utf8(output.stdout).unwrap()
+        if output.status.success() {
+            Ok(String::from_utf8(output.stdout).unwrap())
+        } else {
+            Err(output)
+        }
     }
 
-    /// What a broker passes on, or an alert finds, takes a moment.
+    /// What a broker passes on, or an alert finds, takes a moment. Until then, the command may fail.
     fn compare(&self, step: &str) {
         let (command, expected) = step.split_once('\n').unwrap();
         let mut last = None;
         wait_until(&format!("`{command}` prints:\n{expected}"), || {
-            let printed = self.run(command);
+            let printed = self.try_run(command);
             if last.replace(printed.clone()).as_ref() != Some(&printed) {
-                println!("$ {command}\n{printed}");
+                println!("$ {command}\n{printed:?}");
             }
+            let Ok(printed) = printed else { return false };
             printed.lines().count() == expected.lines().count()
                 && printed.lines().zip(expected.lines()).all(|(line, pattern)| fits(line, pattern))
         });
