@@ -14,6 +14,9 @@ use crate::workload::Workload;
 use crate::workload::dataset::{Dataset, NYC, Source};
 use crate::workload::replay::Replay;
 
+/// Runs of one row can differ by a third, so most figures are the median of so many.
+pub const RUNS: u32 = 5;
+
 #[derive(clap::Args, Debug, Default)]
 pub struct Config {
     /// Measure this gateway program, instead of building the checkout's

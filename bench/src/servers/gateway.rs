@@ -14,7 +14,7 @@ use super::database::{Closed, Database, influxql_values};
 use super::endpoint::{Endpoint, buckets, parse_columns};
 use crate::base::figure::rounded;
 use crate::base::http;
-use crate::base::process::{Process, TIMEOUT, disk_bytes, free_addresses, remove_variables};
+use crate::base::process::{Process, TIMEOUT, Usage, disk_bytes, free_addresses, remove_variables};
 use crate::config::Config;
 use crate::load::Outcome;
 use crate::report::{Row, ServerInfo};
@@ -105,7 +105,18 @@ impl Gateway {
         self.folder.path().join("data")
     }
 
-    /// Runs `send`, reads back what was acknowledged, and records the sustained rate.
+    /// Runs `send`, waits for the merges, and reads back what was acknowledged. The text tells of both.
+    pub fn measure_load(
+        &self,
+        generator: &impl Generator,
+        send: impl FnOnce() -> Result<Outcome>,
+    ) -> Result<(Outcome, Usage, String)> {
+        let ((outcome, background), usage) = self.process.measure(|| self.finish(send()?))?;
+        let diff = self.endpoint.verify(generator, &outcome)?.exact()?;
+        Ok((outcome, usage, format!("{diff}; {background}")))
+    }
+
+    /// The same, and records the sustained rate.
     pub fn record_rate(
         &self,
         generator: &impl Generator,
@@ -113,9 +124,8 @@ impl Gateway {
         contender: &str,
         row: &mut Row,
     ) -> Result<()> {
-        let ((outcome, background), usage) = self.process.measure(|| self.finish(send()?))?;
-        let diff = self.endpoint.verify(generator, &outcome)?.exact()?;
-        row.record(contender, outcome.rate()).usage(usage).note(format!("{diff}; {background}"));
+        let (outcome, usage, note) = self.measure_load(generator, send)?;
+        row.record(contender, outcome.rate()).usage(usage).note(note);
         Ok(())
     }
 

@@ -7,6 +7,7 @@ pub mod firmware;
 pub mod generator;
 pub mod replay;
 pub mod series;
+pub mod sparse;
 pub mod template;
 
 use std::ops::Range;

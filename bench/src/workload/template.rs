@@ -72,12 +72,15 @@ impl Template {
             write_digits(digits, (point.time / self.time_unit) as u64);
         }
         for (&at, &value) in self.values_at.iter().zip(&point.hundredths) {
-            let digit = |place: u16| b'0' + (value / place % 10) as u8;
-            let text = [digit(1000), digit(100), b'.', digit(10), digit(1)];
-            self.bytes[at..at + VALUE.len()].copy_from_slice(&text);
+            self.bytes[at..at + VALUE.len()].copy_from_slice(&value_digits(value));
         }
         out.extend_from_slice(&self.bytes);
     }
+}
+
+pub(super) fn value_digits(hundredths: u16) -> [u8; VALUE.len()] {
+    let digit = |place: u16| b'0' + (hundredths / place % 10) as u8;
+    [digit(1000), digit(100), b'.', digit(10), digit(1)]
 }
 
 fn blank_time(unit: i64) -> String {

@@ -4,6 +4,7 @@ mod busy_query;
 mod dashboard;
 mod disk;
 mod mqtt;
+mod sparse;
 mod stores;
 mod sustained;
 
@@ -19,6 +20,8 @@ pub const EXPERIMENTS: &[Experiment] = &[
     Experiment { rows: &["lines", "sdk", "memory"], run: sustained::regular },
     Experiment { rows: &["lines-jitter", "sdk-jitter"], run: sustained::jittered },
     Experiment { rows: &["lines-real", "sdk-real"], run: sustained::real },
+    Experiment { rows: &["sparse-lines"], run: sparse::by_lines },
+    Experiment { rows: &["sparse-mqtt"], run: sparse::by_mqtt },
     Experiment { rows: &["hour-query", "means", "disk"], run: stores::regular },
     Experiment { rows: &["dashboard"], run: dashboard::run },
     Experiment { rows: &["busy-query"], run: busy_query::run },

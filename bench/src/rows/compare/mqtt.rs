@@ -1,5 +1,7 @@
 //! One JSON point in each MQTT message: against Mosquitto, against the ceiling, through rules, and on a slow disk.
 
+use std::net::SocketAddr;
+
 use anyhow::{Result, ensure};
 
 use crate::base::build::compile_library;
@@ -19,12 +21,12 @@ use crate::workload::{Timing, Workload};
 const SLOW_DISK: &str = "Saltline, slow sync";
 const OWN_TOPIC: &str = "Saltline, own topic";
 
-const PIPELINED: Traffic = Traffic { connections: 50, in_flight: 64 };
+pub const PIPELINED: Traffic = Traffic { connections: 50, in_flight: 64 };
 /// For figures in which checkpoints and merges play no part.
 const BRIEF_SECONDS: u32 = 4;
 
 #[derive(Clone, Copy)]
-struct Traffic {
+pub struct Traffic {
     connections: u32,
     in_flight: u16,
 }
@@ -143,6 +145,10 @@ fn brief(config: &Config) -> Schedule {
 }
 
 impl Traffic {
+    pub fn connect(self, address: SocketAddr) -> Result<Connections> {
+        Connections::connect(address, self.connections, self.in_flight)
+    }
+
     fn workload(self, config: &Config) -> Workload {
         let Workload { devices, rounds, .. } = config.day();
         Workload::new(devices.max(self.connections), config.pick(rounds, 20))
@@ -169,7 +175,7 @@ impl Traffic {
             _ => Broker::mosquitto(config, peer),
         }?;
         runner.report.add_server(&broker.info);
-        let mut fleet = Connections::connect(broker.address, self.connections, self.in_flight)?;
+        let mut fleet = self.connect(broker.address)?;
         let (outcome, usage) =
             broker.process.measure(|| fleet.publish(generator, brief(config)))?;
         row.record(peer, outcome.rate()).usage(usage).note("stores nothing");
@@ -184,8 +190,7 @@ impl Traffic {
         contender: &str,
         row: &mut Row,
     ) -> Result<()> {
-        let mut fleet =
-            Connections::connect(gateway.endpoint.mqtt, self.connections, self.in_flight)?;
+        let mut fleet = self.connect(gateway.endpoint.mqtt)?;
         let send = || fleet.publish(generator, schedule);
         gateway.record_rate(generator, send, contender, row)
     }
