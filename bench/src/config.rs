@@ -16,6 +16,7 @@ use crate::workload::replay::Replay;
 
 /// Runs of one row can differ by a third, so most figures are the median of so many.
 pub const RUNS: u32 = 5;
+pub const NOT_INSTALLED: &str = "not installed (see bench/install-peers.sh)";
 
 #[derive(clap::Args, Debug, Default)]
 pub struct Config {
@@ -123,7 +124,7 @@ impl Config {
 
     pub fn peer_file(&self, name: &str) -> Result<PathBuf> {
         let folder = self.peers.clone().unwrap_or_else(|| checkout().join("target/peers"));
-        folder.join(name).canonicalize().context("not installed (see bench/install-peers.sh)")
+        folder.join(name).canonicalize().context(NOT_INSTALLED)
     }
 
     /// The gateway program. Cargo builds it first, so it is never older than the source.

@@ -83,6 +83,11 @@ pub fn post_within(limit: Duration, url: &str, content: &[u8]) -> Result<Vec<u8>
     body(url, AGENT.post(url).config().timeout_global(Some(limit)).build().send(content))
 }
 
+pub fn post_json_as(token: &str, url: &str, json: &str) -> Result<Value> {
+    let request = AGENT.post(url).header("Authorization", format!("Bearer {token}"));
+    Ok(serde_json::from_slice(&body(url, request.content_type("application/json").send(json))?)?)
+}
+
 pub fn put_json(url: &str, json: &str) -> Result<Vec<u8>> {
     body(url, AGENT.put(url).content_type("application/json").send(json))
 }

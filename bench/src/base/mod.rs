@@ -6,3 +6,4 @@ pub mod http;
 pub mod mqtt;
 pub mod process;
 pub mod proxy;
+pub mod tls;

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,15 +10,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{timeout, timeout_at};
 
 use super::{Outcome, Schedule};
-use crate::base::mqtt::{CONNACK, Session, connect_packet, packet_id};
+use crate::base::mqtt::{CONNACK, Login, Session, connect_packet, packet_id};
 use crate::base::process::TIMEOUT;
+use crate::base::tls::Trust;
 use crate::workload::generator::{Generator, Publishes, shares};
 
 /// The acknowledgements of a full window fit a socket's buffer, so writing it cannot deadlock.
@@ -26,9 +28,15 @@ pub const IN_FLIGHT_MAX: u16 = 4096;
 const CONNECTING_MAX: usize = 64;
 const PUBACK_BYTES: usize = 4;
 
+/// With or without TLS.
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
 /// Open connections to one server.
 pub struct Connections {
-    streams: Vec<TcpStream>,
+    /// Each with its number, which is that of its first device.
+    streams: Vec<(u32, Box<dyn Stream>)>,
     runtime: Runtime,
     in_flight: u16,
     pub lead: Option<Lead>,
@@ -46,18 +54,41 @@ pub struct Lead {
 impl Connections {
     /// Each will have up to `in_flight` unacknowledged messages.
     pub fn connect(address: SocketAddr, connections: u32, in_flight: u16) -> Result<Self> {
+        Self::open(address, (0..connections).map(|_| None), in_flight)
+    }
+
+    /// Over TLS. `logins` are those of a fleet's devices, in their order.
+    pub fn log_in(
+        address: SocketAddr,
+        trust: &Trust,
+        logins: &[Login],
+        in_flight: u16,
+    ) -> Result<Self> {
+        Self::open(
+            address,
+            logins.iter().map(|login| Some((trust.clone(), login.clone()))),
+            in_flight,
+        )
+    }
+
+    fn open(
+        address: SocketAddr,
+        connections: impl Iterator<Item = Option<(Trust, Login)>>,
+        in_flight: u16,
+    ) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let fleet = fastrand::u32(..);
         let streams = runtime.block_on(async {
             let (mut streams, mut connecting) = (Vec::new(), JoinSet::new());
-            for index in 0..connections {
+            for (secure, index) in connections.zip(0..) {
                 if connecting.len() == CONNECTING_MAX
                     && let Some(stream) = connecting.join_next().await
                 {
                     streams.push(stream???);
                 }
+                let stream = connect(address, format!("bench{fleet:x}n{index}"), secure);
                 connecting
-                    .spawn(timeout(TIMEOUT, connect(address, format!("bench{fleet:x}n{index}"))));
+                    .spawn(timeout(TIMEOUT, async move { anyhow::Ok((index, stream.await?)) }));
             }
             for stream in connecting.join_all().await {
                 streams.push(stream??);
@@ -85,7 +116,8 @@ impl Connections {
             outcome: Outcome::new(generator).into(),
         });
         let (tasks, mut senders) = (LocalSet::new(), JoinSet::new());
-        for (mut stream, index) in self.streams.drain(..connections).zip(0..) {
+        self.streams.sort_by_key(|&(index, _)| index);
+        for (index, mut stream) in self.streams.drain(..connections) {
             let devices: Vec<u32> =
                 (index..generator.fleet().devices).step_by(connections).collect();
             let mut sender = Sender {
@@ -101,7 +133,7 @@ impl Connections {
                 let end = sender.send_all(&mut stream).await;
                 let shares = shares(devices.into_iter(), sender.acknowledged);
                 sender.run.outcome.borrow_mut().add_shares(shares, end);
-                stream
+                (index, stream)
             };
             senders.spawn_local_on(task, &tasks);
         }
@@ -110,14 +142,28 @@ impl Connections {
     }
 }
 
-async fn connect(address: SocketAddr, client: String) -> Result<TcpStream> {
-    let mut stream = TcpStream::connect(address).await?;
+async fn connect(
+    address: SocketAddr,
+    client: String,
+    secure: Option<(Trust, Login)>,
+) -> Result<Box<dyn Stream>> {
+    let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
-    stream.write_all(&connect_packet(&client, Session::Clean)).await?;
+    let (mut stream, login): (Box<dyn Stream>, _) = match &secure {
+        Some((trust, login)) => (Box::new(trust.handshake(stream).await?), Some(login)),
+        None => (Box::new(stream), None),
+    };
+    write(&mut stream, &connect_packet(&client, Session::Clean, login)).await?;
     let mut answer = [0; 4];
     stream.read_exact(&mut answer).await?;
     ensure!(answer == CONNACK, "the server answered CONNECT with {answer:02x?}");
     Ok(stream)
+}
+
+async fn write(stream: &mut Box<dyn Stream>, bytes: &[u8]) -> io::Result<()> {
+    stream.write_all(bytes).await?;
+    // TLS keeps what the socket did not take.
+    stream.flush().await
 }
 
 /// What all senders share.
@@ -143,7 +189,7 @@ struct Sender {
 }
 
 impl Sender {
-    async fn send_all(&mut self, stream: &mut TcpStream) -> Result<()> {
+    async fn send_all(&mut self, stream: &mut Box<dyn Stream>) -> Result<()> {
         let mut out = Vec::new();
         let mut answers = Vec::with_capacity(self.run.in_flight as usize * PUBACK_BYTES);
         loop {
@@ -154,7 +200,7 @@ impl Sender {
 
             let next_due = self.fill(&mut out, now);
             if !out.is_empty() {
-                let written = timeout(TIMEOUT, stream.write_all(&out)).await;
+                let written = timeout(TIMEOUT, write(stream, &out)).await;
                 written.context("the server stopped reading")??;
                 out.clear();
             }

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::database::{Closed, Database, influxql_values};
@@ -103,6 +103,14 @@ impl Gateway {
 
     pub fn data_folder(&self) -> PathBuf {
         self.folder.path().join("data")
+    }
+
+    /// Makes a token that may write this device only.
+    pub fn device_token(&self, device: &str) -> Result<String> {
+        let admin = fs::read_to_string(self.data_folder().join("admin-token"))?;
+        let request = json!({"kind": "device", "scope": device}).to_string();
+        let answer = http::post_json_as(admin.trim(), &self.endpoint.url("tokens", &[]), &request)?;
+        Ok(answer["token"].as_str().context("the answer has no token")?.into())
     }
 
     /// Runs `send`, waits for the merges, and reads back what was acknowledged. The text tells of both.

@@ -31,7 +31,7 @@ impl Client {
         stream.set_nodelay(true)?;
         let mut client = Self { stream, input: Vec::new(), is_resumed: false };
         client.set_timeout(timeout)?;
-        client.send(&connect_packet(id, session))?;
+        client.send(&connect_packet(id, session, None))?;
         match client.receive(&mut Vec::new())? {
             Packet::ConnAck { is_resumed, code: 0 } => Ok(Self { is_resumed, ..client }),
             other => Err(unexpected(&other, "an accepting CONNACK")),

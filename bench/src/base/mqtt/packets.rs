@@ -25,6 +25,12 @@ pub enum Session {
     Persistent,
 }
 
+#[derive(Clone)]
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
 /// What a server sends.
 #[derive(Debug)]
 pub enum Packet<'a> {
@@ -89,11 +95,16 @@ fn lengths(bytes: &[u8]) -> Option<(usize, usize)> {
     Some((last + 1, body))
 }
 
-/// With the longest keep-alive, so that no pings are needed.
-pub fn connect_packet(client: &str, session: Session) -> Vec<u8> {
-    let (length, flags) = (client.len() as u8, if session == Session::Clean { 2 } else { 0 });
-    let header = [0x10, 12 + length, 0, 4, b'M', b'Q', b'T', b'T', 4, flags, 0xff, 0xff, 0, length];
-    [&header, client.as_bytes()].concat()
+/// With the longest keep-alive, so that no pings are needed. The texts may have 111 bytes in all.
+pub fn connect_packet(client: &str, session: Session, login: Option<&Login>) -> Vec<u8> {
+    let flags = if session == Session::Clean { 2 } else { 0 } | login.map_or(0, |_| 0xc0);
+    let mut packet = vec![0x10, 0, 0, 4, b'M', b'Q', b'T', b'T', 4, flags, 0xff, 0xff];
+    let login = login.into_iter().flat_map(|login| [&*login.user, &login.password]);
+    for text in [client].into_iter().chain(login) {
+        packet.extend([0, text.len() as u8].into_iter().chain(text.bytes()));
+    }
+    packet[1] = packet.len() as u8 - 2;
+    packet
 }
 
 /// For a filter of up to 122 bytes.

@@ -4,6 +4,7 @@ mod busy_query;
 mod dashboard;
 mod disk;
 mod mqtt;
+mod mqtt_tls;
 mod sparse;
 mod stores;
 mod sustained;
@@ -15,6 +16,7 @@ pub const EXPERIMENTS: &[Experiment] = &[
     Experiment { rows: &["mqtt-jitter"], run: mqtt::jittered },
     Experiment { rows: &["mqtt-real"], run: mqtt::real },
     Experiment { rows: &["mqtt-single"], run: mqtt::one_in_flight },
+    Experiment { rows: &["mqtt-tls"], run: mqtt_tls::run },
     Experiment { rows: &["mqtt-tasmota", "mqtt-zigbee", "mqtt-zigbee-timed"], run: mqtt::firmware },
     Experiment { rows: &["slow-sync"], run: mqtt::slow_sync },
     Experiment { rows: &["lines", "sdk", "memory"], run: sustained::regular },

@@ -12,7 +12,7 @@ use crate::load::mqtt::Connections;
 use crate::report::Bound::AtLeast;
 use crate::report::Row;
 use crate::rows::{JITTER, REAL, Runner, tolerate_peer_failure};
-use crate::servers::broker::{Broker, CEILING, MOSQUITTO, MOSQUITTO_NO_DELAY, SYNCED_CEILING};
+use crate::servers::broker::{Broker, CEILING, MOSQUITTOS, SYNCED_CEILING};
 use crate::servers::gateway::{Gateway, SALTLINE};
 use crate::workload::firmware::{TASMOTA, TIMEZONE, ZIGBEE2MQTT, ZIGBEE2MQTT_TIMED};
 use crate::workload::generator::Generator;
@@ -27,8 +27,8 @@ const BRIEF_SECONDS: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub struct Traffic {
-    connections: u32,
-    in_flight: u16,
+    pub connections: u32,
+    pub in_flight: u16,
 }
 
 pub fn pipelined(runner: &mut Runner) -> Result<()> {
@@ -52,7 +52,6 @@ pub fn one_in_flight(runner: &mut Runner) -> Result<()> {
     against_brokers(runner, traffic.row("mqtt-single", ""), traffic, Ok(workload), 3, 0.8)
 }
 
-/// `times` is the target, as a multiple of Mosquitto's better rate.
 fn against_brokers(
     runner: &mut Runner,
     mut row: Row,
@@ -68,7 +67,7 @@ fn against_brokers(
                 let gateway = Gateway::start(config)?;
                 traffic.store(&gateway, &generator, config.sustained(), SALTLINE, &mut row)?;
                 drop(gateway);
-                for peer in [MOSQUITTO, MOSQUITTO_NO_DELAY, CEILING, SYNCED_CEILING] {
+                for peer in MOSQUITTOS.into_iter().chain([CEILING, SYNCED_CEILING]) {
                     let result = traffic.offer(runner, &generator, peer, &mut row);
                     tolerate_peer_failure(peer, result, [&mut row])?;
                 }
@@ -76,8 +75,7 @@ fn against_brokers(
         }
         Err(cause) => row.not_run(SALTLINE, &cause),
     }
-    let is_mosquitto = |name: &str| [MOSQUITTO, MOSQUITTO_NO_DELAY].contains(&name);
-    row.compare_with_best_of(SALTLINE, AtLeast(times), is_mosquitto);
+    compare_with_mosquitto(&mut row, times);
     for name in [CEILING, SYNCED_CEILING] {
         if let Some((ours, ceiling)) = row.median(SALTLINE).zip(row.median(name)) {
             row.entry(name)
@@ -140,6 +138,27 @@ pub fn slow_sync(runner: &mut Runner) -> Result<()> {
     Ok(())
 }
 
+/// `times` is the target, as a multiple of Mosquitto's better rate.
+pub fn compare_with_mosquitto(row: &mut Row, times: f64) {
+    row.compare_with_best_of(SALTLINE, AtLeast(times), |name| MOSQUITTOS.contains(&name));
+}
+
+/// Records the rate of a server that stores nothing.
+pub fn record_offer(
+    runner: &mut Runner,
+    broker: &Broker,
+    mut fleet: Connections,
+    generator: &impl Generator,
+    peer: &str,
+    row: &mut Row,
+) -> Result<()> {
+    runner.report.add_server(&broker.info);
+    let (outcome, usage) =
+        broker.process.measure(|| fleet.publish(generator, brief(runner.config)))?;
+    row.record(peer, outcome.rate()).usage(usage).note("stores nothing");
+    Ok(())
+}
+
 fn brief(config: &Config) -> Schedule {
     Schedule::flat_out_for(config.seconds(BRIEF_SECONDS))
 }
@@ -154,7 +173,7 @@ impl Traffic {
         Workload::new(devices.max(self.connections), config.pick(rounds, 20))
     }
 
-    fn row(self, name: &str, detail: &str) -> Row {
+    pub fn row(self, name: &str, detail: &str) -> Row {
         let Self { connections, in_flight } = self;
         let work =
             format!("MQTT JSON, QoS 1, {connections} connections, {in_flight} in flight{detail}");
@@ -174,12 +193,7 @@ impl Traffic {
             CEILING | SYNCED_CEILING => Broker::ceiling(config, peer),
             _ => Broker::mosquitto(config, peer),
         }?;
-        runner.report.add_server(&broker.info);
-        let mut fleet = self.connect(broker.address)?;
-        let (outcome, usage) =
-            broker.process.measure(|| fleet.publish(generator, brief(config)))?;
-        row.record(peer, outcome.rate()).usage(usage).note("stores nothing");
-        Ok(())
+        record_offer(runner, &broker, self.connect(broker.address)?, generator, peer, row)
     }
 
     fn store(
