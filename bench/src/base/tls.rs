@@ -5,6 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use rustls::crypto::ring;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -38,7 +39,12 @@ impl Certificate {
             ["ca.pem", "gateway.pem", "gateway.key"].map(|name| folder.path().join(name));
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(authority)?)?;
-        let client = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        #[expect(deprecated, reason = "it is the gateway's provider too")]
+        let provider = ring::default_provider();
+        let client = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         Ok(Self { chain, key, trust: Trust(Arc::new(client).into()), _folder: folder })
     }
 }
