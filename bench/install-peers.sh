@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# Fetches the servers that `saltline-bench compare` measures. Needs Debian, Java 17 and Maven.
+# Fetches the servers that `saltline-bench compare` measures. Needs Debian, Go 1.26, Java 17 and Maven.
 #
 # usage: install-peers.sh [FOLDER]    (default: target/peers in the checkout)
 set -euo pipefail
 
 questdb_version=9.3.4
+victoria_version=1.151.0
 folder=${1:-$(dirname "${BASH_SOURCE[0]}")/../target/peers}
 mkdir -p "$folder"
 cd "$folder"
 
-# Unpacked and not installed: the packages would start services that listen on every interface.
+# Unpacked and not installed: the package would start a service that listens on every interface.
 unpack() {
   local package=$1 program=$2
   [[ -x $program ]] && return
@@ -19,8 +20,16 @@ unpack() {
   rm "$package"_*.deb
 }
 
-unpack victoria-metrics victoria-metrics
 unpack influxdb influxd
+
+# Debian's is years old, and takes more disk than today's.
+if [[ ! -x victoria-metrics || $(cat victoria-metrics.version 2>/dev/null) != "$victoria_version" ]]; then
+  rm -f victoria-metrics victoria-metrics.version
+  # With cgo, as in its own releases: without, it would compress with a slower zstd.
+  GOBIN=$PWD CGO_ENABLED=1 GOTOOLCHAIN=local \
+    go install "github.com/VictoriaMetrics/VictoriaMetrics/app/victoria-metrics@v$victoria_version"
+  echo "$victoria_version" >victoria-metrics.version
+fi
 
 if [[ ! -f questdb.jar ]]; then
   mvn -B -q dependency:copy -Dartifact="org.questdb:questdb:$questdb_version" -DoutputDirectory=.

@@ -139,9 +139,9 @@ impl Database for Victoria {
     fn close(&mut self, sent: &Expected) -> Result<Closed> {
         let check = check_peer(self, sent, self.count()?, MILLISECOND)?;
         self.process.stop()?;
-        let size = |part| disk_bytes(&self.folder.path().join("store").join(part));
-        let index = size("indexdb")?;
-        Ok(Closed { bytes: size("data")? + index, index_bytes: Some(index), check })
+        let data = self.folder.path().join("store/data");
+        let index_bytes = Some(disk_bytes(&data.join("indexdb"))?);
+        Ok(Closed { bytes: disk_bytes(&data)?, index_bytes, check })
     }
 }
 
