@@ -76,7 +76,7 @@ fn bars(report: &Report) -> Vec<Bar> {
             Bound::AtLeast(limit) => (ratio, limit),
             Bound::AtMost(limit) => (ratio.recip(), limit.recip()),
         };
-        let (name, peer) = (row.name.clone(), target.peer.clone()?);
+        let (name, peer) = (row.name.clone(), report.versioned(target.peer.as_ref()?));
         Some(Bar { name, peer, advantage, goal, verdict: target.verdict() })
     });
     bars.collect()

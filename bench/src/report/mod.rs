@@ -45,6 +45,16 @@ impl Report {
         }
     }
 
+    /// A contender's name with its version, if it is a program's: `QuestDB 9.3.4 (sync)`.
+    fn versioned(&self, contender: &str) -> String {
+        let (program, rest) = contender.split_at(contender.find(' ').unwrap_or(contender.len()));
+        let is_it = |info: &&ServerInfo| info.name.split(' ').next() == Some(program);
+        match self.servers.iter().find(is_it).filter(|info| !info.version.is_empty()) {
+            Some(info) => format!("{program} {}{rest}", info.version),
+            None => contender.into(),
+        }
+    }
+
     /// Adds the rows of `later`, each in the place of any row of its name.
     pub fn merge(&mut self, later: Self) {
         if !self.setting.contains(&later.setting) {

@@ -13,8 +13,12 @@ pub fn plain(report: &Report) -> String {
     for row in &report.rows {
         text += &format!("\n{}: {} ({})\n", row.name, row.work, row.unit);
         let head = [""].iter().chain(&ENTRY_HEAD).map(|title| title.to_string()).collect();
-        text +=
-            &aligned(&[head].into_iter().chain(row.entries.iter().map(entry_cells)).collect_vec());
+        text += &aligned(
+            &[head]
+                .into_iter()
+                .chain(row.entries.iter().map(|entry| entry_cells(report, entry)))
+                .collect_vec(),
+        );
         for target in &row.targets {
             let [goal, result] = target_cells(row, target);
             text += &format!("  Target {goal}: {result}\n");
@@ -22,7 +26,7 @@ pub fn plain(report: &Report) -> String {
     }
     text += "\nAn acknowledgement means:\n";
     for info in &report.servers {
-        text += &format!("  {} {}: {}\n", info.name, info.version, info.promise);
+        text += &format!("  {}: {}\n", report.versioned(&info.name), info.promise);
     }
     text + &failures(report)
 }
@@ -30,11 +34,11 @@ pub fn plain(report: &Report) -> String {
 pub fn markdown(report: &Report) -> String {
     let targets = report.rows.iter().flat_map(|row| {
         row.targets.iter().map(move |target| {
-            let figure = |contender: &str| {
-                row.median(contender)
-                    .map_or("not run".into(), |value| format!("{} {}", rounded(value), row.unit))
-            };
-            let peer = target.peer.as_ref().map(|peer| format!("{peer}: {}", figure(peer)));
+            let figure = |contender: &str| figure(row, contender);
+            let peer = target
+                .peer
+                .as_ref()
+                .map(|peer| format!("{}: {}", report.versioned(peer), figure(peer)));
             let [goal, result] = target_cells(row, target);
             let work = format!("`{}` {}", row.name, row.work);
             vec![work, figure(&target.subject), peer.unwrap_or_default(), goal, result]
@@ -44,7 +48,7 @@ pub fn markdown(report: &Report) -> String {
         row.entries.iter().enumerate().map(move |(index, entry)| {
             let name =
                 if index == 0 { format!("`{}`, {}", row.name, row.unit) } else { String::new() };
-            [vec![name], entry_cells(entry)].concat()
+            [vec![name], entry_cells(report, entry)].concat()
         })
     });
     let servers = (report.servers.iter())
@@ -59,22 +63,33 @@ pub fn markdown(report: &Report) -> String {
     )
 }
 
-fn entry_cells(entry: &Entry) -> Vec<String> {
+fn entry_cells(report: &Report, entry: &Entry) -> Vec<String> {
     let usage = |part: fn(&Usage) -> f64| {
         median(entry.usage.iter().map(part)).map(rounded).unwrap_or_default()
     };
-    let range = entry.runs.iter().copied().minmax().into_option().filter(|_| entry.runs.len() > 1);
     vec![
-        entry.contender.clone(),
+        report.versioned(&entry.contender),
         entry.median.map_or("not run".into(), rounded),
-        range
-            .map(|(low, high)| format!("{} to {}", rounded(low), rounded(high)))
-            .unwrap_or_default(),
+        range(entry).unwrap_or_default(),
         entry.runs.len().to_string(),
         usage(|usage| usage.cpu_seconds),
         usage(|usage| usage.peak_mib),
         entry.note.clone(),
     ]
+}
+
+/// The median with its unit, and the range.
+fn figure(row: &Row, contender: &str) -> String {
+    let Some(median) = row.median(contender) else { return "not run".into() };
+    let range = row.entries.iter().find(|entry| entry.contender == contender).and_then(range);
+    let range = range.map(|range| format!(" ({range})")).unwrap_or_default();
+    format!("{} {}{range}", rounded(median), row.unit)
+}
+
+/// A single run has none.
+fn range(entry: &Entry) -> Option<String> {
+    let (low, high) = entry.runs.iter().copied().minmax().into_option()?;
+    (entry.runs.len() > 1).then(|| format!("{} to {}", rounded(low), rounded(high)))
 }
 
 /// The goal, and how the measurement stands to it.

@@ -99,7 +99,7 @@ impl Broker {
         } else {
             "Nothing: it finds the packet id and answers. No server can do less."
         };
-        let info = ServerInfo::new(name, env!("CARGO_PKG_VERSION"), promise);
+        let info = ServerInfo::new(name, "", promise);
         Self::start(&mut command, address, info, folder)
     }
 
