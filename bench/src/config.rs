@@ -32,7 +32,7 @@ pub struct Config {
     /// The real data sets that bench/README.md lists
     #[arg(long, value_name = "FOLDER", env = "SALTLINE_TEST_DATA", global = true)]
     pub data: Option<PathBuf>,
-    /// Runs of each server [default: 3, and 1 for the longest rows]
+    /// Runs of each server [default: 5, and 1 for the longest rows and for peers that decide no target]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..), global = true)]
     pub runs: Option<u32>,
     /// Multiplies the number of devices and the time limits
@@ -60,6 +60,11 @@ impl Config {
     /// `--runs`, or else `usual`.
     pub fn runs(&self, usual: u32) -> u32 {
         self.runs.unwrap_or(self.pick(usual, 1))
+    }
+
+    /// Whether a server is part of this run. By default, one that decides no target runs once.
+    pub fn takes_part(&self, run: u32, decides_target: bool) -> bool {
+        decides_target || run < self.runs(1)
     }
 
     /// `full`, or `tiny` in the tiny mode.
@@ -107,6 +112,11 @@ impl Config {
     /// Flat out, for long enough that every store has to flush and merge as it goes.
     pub fn sustained(&self) -> Schedule {
         Schedule::flat_out_for(self.seconds(15))
+    }
+
+    /// The same for line protocol and the SDK, which get through as many merges in less time.
+    pub fn sustained_batches(&self) -> Schedule {
+        Schedule::flat_out_for(self.seconds(10))
     }
 
     /// How long a store gets for its background work, between a load and its queries or its stop.

@@ -33,11 +33,6 @@ impl Kind {
     /// QuestDB stores the same in both commit modes.
     pub const SIZED: [Self; 4] = [Self::Saltline, Self::Victoria, Self::QuestDb, Self::Influx];
 
-    /// InfluxDB is slow and the best peer in no row, so by default it runs once.
-    pub fn takes_part(self, config: &Config, run: u32) -> bool {
-        self != Self::Influx || run < config.runs(1)
-    }
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Saltline => SALTLINE,

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::base::figure::count;
 use crate::base::mqtt::{Session, TOPIC};
+use crate::config::RUNS;
 use crate::load::mqtt::{Connections, Lead};
 use crate::load::subscribers::{Digest, Subscribers};
 use crate::load::{Outcome, Schedule};
@@ -71,7 +72,7 @@ impl Traffic {
         let workload = Workload::new(devices.max(self.publishers), config.pick(rounds, 40));
         let schedule = Schedule::flat_out_for(config.seconds(self.seconds));
         let mut row = Row::new(name, self.describe(), "messages/s");
-        for _ in 0..config.runs(3) {
+        for _ in 0..config.runs(RUNS) {
             let gateway = Gateway::start(config)?;
             let send = || self.deliver(gateway.endpoint.mqtt, &workload, schedule);
             gateway.record_rate(&workload, send, SALTLINE, &mut row)?;

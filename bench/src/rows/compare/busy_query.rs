@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::base::figure::rounded;
 use crate::base::http;
+use crate::config::RUNS;
 use crate::load::{Latency, Schedule, lines};
 use crate::report::Row;
 use crate::rows::Runner;
@@ -31,7 +32,7 @@ pub fn run(runner: &mut Runner) -> Result<()> {
     let (past, hour) = (config.hours(5).until(live.start), config.hour().rounds);
     let mut row =
         Row::new("busy-query", "One device's last hour during ingest at half load, p99", "ms");
-    for _ in 0..config.runs(3) {
+    for _ in 0..config.runs(RUNS) {
         let gateway = Gateway::start(config)?;
         let (endpoint, url) = (gateway.endpoint, gateway.endpoint.write_url());
         let (full, _) = gateway.finish(fill(&gateway, &past)?)?;

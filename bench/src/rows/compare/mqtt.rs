@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::base::build::compile_library;
 use crate::base::figure::rounded;
-use crate::config::Config;
+use crate::config::{Config, RUNS};
 use crate::load::Schedule;
 use crate::load::mqtt::Connections;
 use crate::report::Bound::AtLeast;
@@ -33,7 +33,7 @@ pub struct Traffic {
 
 pub fn pipelined(runner: &mut Runner) -> Result<()> {
     let workload = PIPELINED.workload(runner.config);
-    against_brokers(runner, PIPELINED.row("mqtt", ""), PIPELINED, Ok(workload), 3, 5.0)
+    against_brokers(runner, PIPELINED.row("mqtt", ""), PIPELINED, Ok(workload), RUNS, 14.0)
 }
 
 pub fn jittered(runner: &mut Runner) -> Result<()> {
@@ -49,7 +49,7 @@ pub fn real(runner: &mut Runner) -> Result<()> {
 pub fn one_in_flight(runner: &mut Runner) -> Result<()> {
     let traffic = Traffic { connections: 200, in_flight: 1 };
     let workload = traffic.workload(runner.config);
-    against_brokers(runner, traffic.row("mqtt-single", ""), traffic, Ok(workload), 3, 0.8)
+    against_brokers(runner, traffic.row("mqtt-single", ""), traffic, Ok(workload), RUNS, 1.1)
 }
 
 fn against_brokers(
@@ -63,11 +63,13 @@ fn against_brokers(
     let config = runner.config;
     match generator {
         Ok(generator) => {
-            for _ in 0..config.runs(runs) {
+            for run in 0..config.runs(runs) {
                 let gateway = Gateway::start(config)?;
                 traffic.store(&gateway, &generator, config.sustained(), SALTLINE, &mut row)?;
                 drop(gateway);
-                for peer in MOSQUITTOS.into_iter().chain([CEILING, SYNCED_CEILING]) {
+                let ceilings =
+                    [CEILING, SYNCED_CEILING].into_iter().filter(|_| config.takes_part(run, false));
+                for peer in MOSQUITTOS.into_iter().chain(ceilings) {
                     let result = traffic.offer(runner, &generator, peer, &mut row);
                     tolerate_peer_failure(peer, result, [&mut row])?;
                 }
@@ -99,7 +101,7 @@ pub fn firmware(runner: &mut Runner) -> Result<()> {
         }
         let (mut row, fleets) =
             (PIPELINED.row(name, detail), firmware.fleets(size.devices, size.rounds));
-        for _ in 0..config.runs(3) {
+        for _ in 0..config.runs(RUNS) {
             for (contender, fleet) in [SALTLINE, OWN_TOPIC].into_iter().zip(&fleets) {
                 let gateway =
                     Gateway::start_with(config, |serve| _ = serve.args(["--timezone", TIMEZONE]))?;
@@ -119,7 +121,7 @@ pub fn slow_sync(runner: &mut Runner) -> Result<()> {
         (traffic.workload(config), config.sustained(), config.scratch()?);
     let shim = compile_library(folder.path(), include_str!("slow_sync.c"))?;
     let mut row = traffic.row("slow-sync", ", 5 ms added to every sync");
-    for _ in 0..config.runs(3) {
+    for _ in 0..config.runs(RUNS) {
         let slow = Gateway::start_with(config, |command| _ = command.env("LD_PRELOAD", &shim))?;
         let lone = Workload { fleet: "lone".into(), ..Workload::new(1, 10) };
         let lone =

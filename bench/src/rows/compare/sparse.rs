@@ -52,10 +52,14 @@ fn store(
     contender: &str,
     row: &mut Row,
 ) -> Result<()> {
-    let (gateway, schedule) = (Gateway::start(config)?, config.sustained());
+    let gateway = Gateway::start(config)?;
     let send = || match via {
-        Via::Lines => lines::send(&gateway.endpoint.write_url(), generator, schedule),
-        Via::Mqtt => PIPELINED.connect(gateway.endpoint.mqtt)?.publish(generator, schedule),
+        Via::Lines => {
+            lines::send(&gateway.endpoint.write_url(), generator, config.sustained_batches())
+        }
+        Via::Mqtt => {
+            PIPELINED.connect(gateway.endpoint.mqtt)?.publish(generator, config.sustained())
+        }
     };
     let (outcome, usage, note) = gateway.measure_load(generator, send)?;
     let nanos = usage.cpu_seconds * 1e9 / outcome.of(generator).values as f64;

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::disk::{record_disk, set_disk_target};
 use crate::base::figure::{count, rounded};
 use crate::base::http;
+use crate::config::RUNS;
 use crate::load::Latency;
 use crate::report::Bound::AtMost;
 use crate::report::Row;
@@ -31,15 +32,18 @@ pub fn regular(runner: &mut Runner) -> Result<()> {
         means: row("means", &means, "ms"),
         ..Rows::new(&workload, "disk", "")
     };
-    for run in 0..config.runs(3) {
-        for kind in Kind::QUERIED.into_iter().filter(|kind| kind.takes_part(config, run)) {
+    // Neither InfluxDB nor QuestDB's index is the fastest at the means.
+    let decides = |kind| !matches!(kind, Kind::Influx | Kind::QuestDbIndexed);
+    for run in 0..config.runs(RUNS) {
+        for kind in Kind::QUERIED.into_iter().filter(|&kind| config.takes_part(run, decides(kind)))
+        {
             rows.try_store(runner, kind, &workload)?;
         }
     }
-    rows.disk.limit(SALTLINE, AtMost(0.52));
+    rows.disk.limit(SALTLINE, AtMost(0.46));
     set_disk_target(&mut rows.disk);
-    rows.hour.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(0.5)));
-    rows.means.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(1.0)));
+    rows.hour.iter_mut().for_each(|row| row.compare(SALTLINE, AtMost(0.15), Kind::Victoria.name()));
+    rows.means.iter_mut().for_each(|row| row.compare_with_best(SALTLINE, AtMost(0.25)));
     runner.add([rows.hour, rows.means, Some(rows.disk)].into_iter().flatten());
     Ok(())
 }

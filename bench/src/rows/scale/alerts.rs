@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::base::figure::count;
 use crate::base::http;
 use crate::base::process::TIMEOUT;
-use crate::config::Config;
+use crate::config::{Config, RUNS};
 use crate::load::{Schedule, lines};
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::Row;
@@ -30,7 +30,7 @@ pub fn ingest(runner: &mut Runner) -> Result<()> {
     let work =
         format!("Line protocol from {} devices, with and without alerts", count(workload.devices));
     let mut row = Row::new("alerts", work, "points/s");
-    for _ in 0..config.runs(3) {
+    for _ in 0..config.runs(RUNS) {
         for name in [without, with] {
             let gateway = start(config, &workload, name == with)?;
             gateway.record_rate(&workload, || fill(&gateway, &workload), name, &mut row)?;

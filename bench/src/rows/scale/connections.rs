@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use rustix::process::Signal;
 
 use crate::base::figure::{count, rounded};
+use crate::config::RUNS;
 use crate::load::Schedule;
 use crate::load::mqtt::Connections;
 use crate::report::Row;
@@ -60,7 +61,7 @@ pub fn recovery(runner: &mut Runner) -> Result<()> {
     let probe = Workload { fleet: "probe".into(), ..Workload::new(1, 1) };
     let mut row =
         Row::new("recovery", "From SIGKILL at full load to the next acknowledgement", "s");
-    for run in 0..config.runs(3) {
+    for run in 0..config.runs(RUNS) {
         let mut gateway = Gateway::start(config)?;
         let mut fleet = Connections::connect(gateway.endpoint.mqtt, 50, 64)?;
         let (outcome, killed) = thread::scope(|scope| {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::base::figure::count;
+use crate::config::RUNS;
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::Row;
 use crate::rows::Runner;
@@ -23,7 +24,7 @@ pub fn million(runner: &mut Runner) -> Result<()> {
     let mut memory = Row::new("million-memory", format!("Peak memory with {many_name}"), "MiB");
     let mut disk =
         Row::new("million-disk", format!("Disk for {many_name} after merging"), "bytes a value");
-    for _ in 0..config.runs(1) {
+    for _ in 0..config.runs(RUNS) {
         store(&Gateway::start(config)?, &few, &few_name, &mut rate)?;
         let mut gateway = Gateway::start(config)?;
         let ((outcome, background), usage) =
@@ -35,7 +36,7 @@ pub fn million(runner: &mut Runner) -> Result<()> {
             .note(format!("{}; {background}", closed.check));
         disk.record(SALTLINE, closed.bytes as f64 / many.values() as f64).note(closed.check);
     }
-    rate.compare(&many_name, AtLeast(0.5), &few_name);
+    rate.compare(&many_name, AtLeast(0.75), &few_name);
     runner.add([rate]);
     runner.add_limited([(memory, 1024.0), (disk, 2.5)]);
     Ok(())
@@ -49,7 +50,7 @@ pub fn history(runner: &mut Runner) -> Result<()> {
     let work = "Ingest of five more hours with ten times the history";
     let mut ingest = Row::new("history-ingest", work, "points/s");
     let (more, hour) = (config.hours(5), config.hour());
-    let runs = config.runs(3);
+    let runs = config.runs(RUNS);
     let with_history = |hours: u32, end: i64| {
         let gateway = Gateway::start(config)?;
         let past = config.hours(hours).until(end);
@@ -77,7 +78,7 @@ pub fn late(runner: &mut Runner) -> Result<()> {
     let config = runner.config;
     let (punctual, late) = ("in order", "10% late");
     let mut row = Row::new("late", "Ingest with 10% of points up to an hour late", "points/s");
-    for _ in 0..config.runs(3) {
+    for _ in 0..config.runs(RUNS) {
         for (name, timing) in [(punctual, Timing::Regular), (late, Timing::Late)] {
             let workload = Workload { timing, ..config.hours(5) };
             store(&Gateway::start(config)?, &workload, name, &mut row)?;
