@@ -10,6 +10,7 @@ use saltline_bench::load::mqtt::Connections;
 use saltline_bench::load::subscribers::{Digest, Subscribers};
 use saltline_bench::load::{Outcome, Schedule, lines};
 use saltline_bench::report::Report;
+use saltline_bench::report::output::Format;
 use saltline_bench::rows::{Experiment, broker, compare, hbase, queries, scale, stress};
 use saltline_bench::servers::gateway::Gateway;
 use saltline_bench::workload::Workload;
@@ -122,6 +123,24 @@ fn the_hour_is_weighed_and_read_back_after_a_restart() {
     let disk = report.rows.iter().find(|row| row.name == "disk").unwrap();
     assert_eq!(disk.entries[0].note, "24,000 values compared: exact");
     assert!(disk.entries[0].median.unwrap() > 0.4, "below the entropy: {disk:?}");
+}
+
+#[test]
+fn metrics_that_come_and_go_are_read_back() {
+    let report = report("compare sparse-lines sparse-mqtt --tiny");
+    assert_eq!(report.rows.len(), 2);
+    for entry in report.rows.iter().flat_map(|row| &row.entries) {
+        assert!(entry.note.contains("values compared: exact"), "{entry:?}");
+    }
+}
+
+#[test]
+fn devices_with_their_own_tokens_are_read_back_and_versions_stand_beside_figures() {
+    let report = report("compare mqtt-tls --tiny");
+    let ours = &report.rows[0].entries[0];
+    assert!(ours.note.starts_with("24,000 values compared: exact"), "{ours:?}");
+    let name = format!("| Saltline {} |", report.servers[0].version);
+    assert!(report.render(Format::Markdown).unwrap().contains(&name));
 }
 
 #[test]
