@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use super::cell::Cell;
 use super::decimal::Decimal;
+use super::digits;
 
 /// Why a text is no number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,30 +34,18 @@ impl<Text> Cell<Text> {
     /// through a float. Also returns the rest. `None` leaves open whether it is another number.
     #[inline(always)]
     pub fn split_short_decimal(text: &[u8]) -> Option<(Self, &[u8])> {
-        let mut rest = text.strip_prefix(b"-").unwrap_or(text);
-        let (is_negative, mut mantissa) = (rest.len() < text.len(), 0_i64);
-        let mut take_digits = |rest: &mut &[u8]| {
-            let before = rest.len();
-            while let [digit @ b'0'..=b'9', after @ ..] = *rest {
-                mantissa = mantissa.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
-                *rest = after;
-            }
-            before - rest.len()
-        };
-        let (whole, mut scale) = (take_digits(&mut rest), 0);
-        if let [b'.', after @ ..] = rest {
-            rest = after;
-            scale = take_digits(&mut rest);
-        }
-        // Eighteen digits cannot have wrapped, and -0.0 is a float of its own.
-        if !(1..=18).contains(&(whole + scale)) || (is_negative && mantissa == 0) {
+        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        let (mantissa, scale, length) = digits::read(unsigned)?;
+        let is_negative = unsigned.len() < text.len();
+        // -0.0 is a float of its own.
+        if is_negative && mantissa == 0 {
             return None;
         }
-        let decimal = Decimal::new(if is_negative { -mantissa } else { mantissa }, scale as u8)?;
-        Some((Self::Decimal(decimal), rest))
+        let decimal = Decimal::new(if is_negative { -mantissa } else { mantissa }, scale)?;
+        Some((Self::Decimal(decimal), unsigned.get(length..)?))
     }
 
-    #[cold]
+    #[inline(never)]
     fn parse_long_number(text: &[u8]) -> Result<Self, NumberError> {
         let digits = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
         let text = str::from_utf8(text).map_err(|_| NumberError::Syntax)?;
@@ -77,42 +66,40 @@ impl<Text> Cell<Text> {
 
 impl<Text: Deref<Target = str>> Cell<Text> {
     /// Appends the shortest JSON text that reads back as this value.
-    #[inline]
+    #[inline(always)]
     pub fn write_json(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Decimal(decimal) => write_decimal(decimal.trimmed(), out),
-            Self::UInt(integer) => {
-                out.extend_from_slice(itoa::Buffer::new().format(*integer).as_bytes())
-            }
-            Self::Float(float) => {
-                out.extend_from_slice(ryu::Buffer::new().format(*float).as_bytes())
-            }
+            Self::Decimal(decimal) => write_decimal(*decimal, out),
+            Self::UInt(integer) => digits::write(*integer, 0, out),
+            Self::Float(float) => write_float(*float, out),
             Self::Bool(boolean) => out.extend_from_slice(if *boolean { b"true" } else { b"false" }),
-            // Writing a string to a vector cannot fail.
-            Self::Text(text) => drop(serde_json::to_writer(out, &**text)),
+            Self::Text(text) => write_text(text, out),
         }
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_decimal(decimal: Decimal, out: &mut Vec<u8>) {
     if decimal.mantissa() < 0 {
         out.push(b'-');
     }
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(decimal.mantissa().unsigned_abs()).as_bytes();
-    let scale = usize::from(decimal.scale());
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-    // Byte by byte: these are a few digits, and a call to memcpy costs more.
-    if whole.is_empty() {
-        out.push(b'0');
+    digits::write(decimal.mantissa().unsigned_abs(), decimal.scale(), out);
+}
+
+fn write_float(float: f64, out: &mut Vec<u8>) {
+    let mut buffer = zmij::Buffer::new();
+    let text = buffer.format(float).as_bytes();
+    // Only such a number has an exponent that is positive, and that needs no sign.
+    if float.abs() < 1e15 {
+        out.extend_from_slice(text)
+    } else {
+        out.extend(text.iter().filter(|&&byte| byte != b'+'))
     }
-    whole.iter().for_each(|&digit| out.push(digit));
-    if scale > 0 {
-        out.push(b'.');
-        (fraction.len()..scale).for_each(|_| out.push(b'0'));
-        fraction.iter().for_each(|&digit| out.push(digit));
-    }
+}
+
+fn write_text(text: &str, out: &mut Vec<u8>) {
+    // Writing a string to a vector cannot fail.
+    let _ = serde_json::to_writer(out, text);
 }
 
 #[cfg(test)]
@@ -128,6 +115,7 @@ mod tests {
     #[test]
     fn numbers_keep_their_value() {
         let unchanged = "0 -7 71.53 -0.005 -0.0 10.357019999999999 1e300 5e-324 9007199254740993 \
+                         1234567.8901 0.000000012 0.000012345678901234568 1.2345678901234567e-6 \
                          -9223372036854775808 18446744073709551615";
         for text in unchanged.split(' ') {
             assert_eq!(reprinted(text).as_deref(), Ok(text));

@@ -46,12 +46,18 @@ impl Decimal {
     #[inline]
     pub fn from_f64(float: f64) -> Option<Self> {
         const USUAL_SCALE_MAX: u8 = 3;
-        (0..=USUAL_SCALE_MAX).find_map(|scale| Self::from_f64_at(float, scale)).or_else(|| {
+        let any = Self::from_f64_at(float, USUAL_SCALE_MAX).or_else(|| {
             // If any scale is exact, the largest that fits is too.
-            let fits = POWERS_OF_TEN
-                .partition_point(|&power| float.abs() * (power as f64) < Self::MANTISSA_END as f64);
-            Self::from_f64_at(float, fits.checked_sub(1)? as u8).map(Self::trimmed)
-        })
+            let whole_digits = (float.abs() as u64).checked_ilog10().map_or(0, |log| log + 1);
+            let fits = match whole_digits {
+                0 => (15..=Self::SCALE_MAX).rfind(|&scale| {
+                    float.abs() * power_of_ten(scale) < Self::MANTISSA_END as f64
+                })?,
+                digits => 15_u8.saturating_sub(digits as u8),
+            };
+            Self::from_f64_at(float, fits)
+        });
+        any.map(Self::trimmed)
     }
 
     /// The decimal with this scale that stands for exactly this float, if there is one.
@@ -86,6 +92,9 @@ impl Decimal {
     /// The same number with a larger or equal scale, if it fits.
     #[inline]
     pub fn rescaled(self, scale: u8) -> Option<Self> {
+        if scale == self.scale {
+            return Some(self);
+        }
         let factor = POWERS_OF_TEN.get(usize::from(scale.checked_sub(self.scale)?))?;
         Self::new(self.mantissa.checked_mul(*factor)?, scale)
     }

@@ -5,6 +5,7 @@ mod cell;
 #[cfg(feature = "json")]
 mod cell_json;
 mod decimal;
+mod digits;
 pub mod limits;
 mod names;
 mod row_key;

@@ -135,7 +135,7 @@ value_from!(Text: &str, &String, String);
 /// The number that it prints as: widened directly, 21.3 would become 21.299999237060547.
 impl From<f32> for Value {
     fn from(float: f32) -> Self {
-        Self::Float(ryu::Buffer::new().format(float).parse().unwrap_or(f64::NAN))
+        Self::Float(zmij::Buffer::new().format(float).parse().unwrap_or(f64::NAN))
     }
 }
 
