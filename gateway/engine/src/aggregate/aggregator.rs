@@ -88,7 +88,9 @@ impl Aggregator {
             }
             (!track.series.is_empty()).then_some((metric, track.series))
         };
-        self.tracks.into_iter().filter_map(finish).collect()
+        let all = self.tracks.into_iter().filter_map(finish).collect();
+        self.grid.settle();
+        all
     }
 
     /// How many of its values came as stored summaries, and were never decoded.
@@ -133,6 +135,8 @@ impl Aggregator {
 
     pub(crate) fn add_chunk(&mut self, chunk: &Chunk) {
         let (grid, holder, times) = (&mut self.grid, self.holder.as_deref(), &chunk.times[..]);
+        // The rows and the start of each bucket of the column before, which are mostly the next one's too.
+        let mut spans = Vec::<(Range<usize>, i64)>::new();
         for column in &chunk.columns {
             if grid.budget.is_exceeded() || holder.is_some_and(|one| !one.wants(&column.name)) {
                 continue;
@@ -140,17 +144,32 @@ impl Aggregator {
             let track = self.tracks.entry(column.name.clone()).or_default();
             let mut counter =
                 self.counters.as_mut().map(|all| all.entry(column.name.clone()).or_default());
-            let mut start = 0;
+            if column.rows.len() == times.len() && spans.len() > 1 {
+                track.series.reserve(spans.len());
+            }
+            let (mut start, mut next) = (0, 0);
             while start < column.rows.len() && !grid.budget.is_exceeded() {
                 let first = column.rows.of(start) as usize;
-                let bucket = grid.bucket(times[first]);
-                let more = times[first + 1..].partition_point(|&time| time < bucket.end);
-                let end = column.rows.count_below((first + 1 + more) as u32);
-                let values = Slice { column, indexes: start..end, times, bucket: bucket.start };
+                let (bucket, end_row) =
+                    match spans.get(next).filter(|(rows, _)| rows.contains(&first)) {
+                        Some((rows, bucket)) => (*bucket, rows.end),
+                        None => {
+                            let bucket = grid.bucket(times[first]);
+                            let end = first
+                                + 1
+                                + times[first + 1..].partition_point(|&time| time < bucket.end);
+                            spans.truncate(next);
+                            spans.push((first..end, bucket.start));
+                            (bucket.start, end)
+                        }
+                    };
+                let end = column.rows.count_below(end_row as u32);
+                let values = Slice { column, indexes: start..end, times, bucket };
                 values.add_to(grid, track, holder, counter.as_deref_mut());
-                start = end;
+                (start, next) = (end, next + 1);
             }
         }
+        grid.settle();
     }
 
     /// Adds values that all lie in the bucket that begins at `start`. False if it needs the values themselves.
@@ -181,6 +200,7 @@ impl Aggregator {
             None => summary.held = None,
         }
         self.grid.push(&mut track.series, start, summary);
+        self.grid.settle();
         true
     }
 }
@@ -195,6 +215,7 @@ struct Slice<'a> {
 }
 
 impl Slice<'_> {
+    #[inline(always)]
     fn add_to(
         self,
         grid: &mut Grid,
@@ -204,6 +225,10 @@ impl Slice<'_> {
     ) {
         let Self { column, indexes, times, bucket } = self;
         let cells = || indexes.clone().filter_map(|index| column.values.get(index));
+        // The usual case, in which the summary is made where it stays.
+        if holder.is_none() && counter.is_none() && grid.spread.is_none() {
+            return grid.push(&mut track.series, bucket, Summary::of(column, indexes, times));
+        }
         let mut summary = Summary::of(column, indexes.clone(), times);
         if let Some(mut spread) = grid.spread.clone() {
             let bit = |cell| if let Cell::Bool(bit) = cell { Some(f64::from(bit)) } else { None };

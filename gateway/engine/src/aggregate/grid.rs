@@ -8,6 +8,8 @@ use super::held::Held;
 use super::spread::Spread;
 use super::summary::{Series, Summary};
 
+const OWED_MAX: usize = 32;
+
 /// The times of the bucket that holds a time.
 pub type BucketOf = Arc<dyn Fn(i64) -> Range<i64> + Send + Sync>;
 
@@ -41,13 +43,15 @@ pub(super) struct Grid {
     /// Those that were asked for last. A held value goes back to the one before.
     recent: [Range<i64>; 2],
     pub budget: BucketBudget,
+    /// What it has yet to take from that. Threads share it, and would wait for each other at every bucket.
+    owed: usize,
     /// An empty one of the kind that is wanted.
     pub spread: Option<Box<Spread>>,
 }
 
 impl Grid {
     pub fn new(bucket_of: BucketOf, budget: BucketBudget) -> Self {
-        Self { bucket_of, recent: [0..0, 0..0], budget, spread: None }
+        Self { bucket_of, recent: [0..0, 0..0], budget, owed: 0, spread: None }
     }
 
     pub fn bucket(&mut self, time: i64) -> Range<i64> {
@@ -61,20 +65,34 @@ impl Grid {
     }
 
     /// No bucket of `series` begins after `start`.
-    pub fn push(&self, series: &mut Series, start: i64, summary: Summary) {
+    #[inline(always)]
+    pub fn push(&mut self, series: &mut Series, start: i64, summary: Summary) {
         if let Some((_, last)) = series.last_mut().filter(|(last, _)| *last == start) {
             let before = last.weight();
             last.join(summary);
-            return self.budget.take(last.weight().saturating_sub(before));
+            return self.charge(last.weight().saturating_sub(before));
         }
-        self.budget.take(summary.weight());
+        self.charge(summary.weight());
         // Many series have one bucket, and a first push would make room for four.
         series.reserve_exact(usize::from(series.is_empty()));
         series.push((start, summary));
     }
 
+    #[inline]
+    fn charge(&mut self, buckets: usize) {
+        self.owed += buckets;
+        if self.owed >= OWED_MAX {
+            self.settle();
+        }
+    }
+
+    /// Takes from the budget what it owes.
+    pub fn settle(&mut self) {
+        self.budget.take(std::mem::take(&mut self.owed));
+    }
+
     /// What held in the bucket that begins at `start`. No bucket of `series` begins after that.
-    pub fn held<'a>(&self, series: &'a mut Series, start: i64) -> &'a mut Held {
+    pub fn held<'a>(&mut self, series: &'a mut Series, start: i64) -> &'a mut Held {
         if series.last().is_none_or(|(last, summary)| *last != start || summary.held.is_none()) {
             self.push(series, start, Summary { held: Some(Box::default()), ..Summary::default() });
         }

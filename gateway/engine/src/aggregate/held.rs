@@ -1,12 +1,11 @@
 //! What the functions of time need to know of the values that held in a bucket.
 
+use std::borrow::Cow;
 use std::ops::Range;
-
-use itertools::Itertools;
 
 use super::number::{Number, Sample};
 use super::sum::Sum;
-use crate::model::{Column, Values};
+use crate::model::{Column, Rows, Values};
 
 const HOUR_NANOS: f64 = 3_600e9;
 
@@ -88,8 +87,13 @@ impl Held {
 
 /// Each of the numbers at `indexes`, but the last, times the time until the next.
 pub(super) fn area(column: &Column, indexes: Range<usize>, times: &[i64]) -> Sum {
-    let times = indexes.clone().map(|index| times[column.rows.of(index) as usize]);
-    let lengths = times.tuple_windows().map(|(time, next)| next - time);
+    let own: Cow<'_, [i64]> = match &column.rows {
+        Rows::Run(run) => times[run.start as usize..][indexes.clone()].into(),
+        Rows::Listed(rows) => {
+            rows[indexes.clone()].iter().map(|&row| times[row as usize]).collect()
+        }
+    };
+    let lengths = own.windows(2).map(|pair| pair[1] - pair[0]);
     let mut area = Sum::default();
     match &column.values {
         Values::Decimals { scale, mantissas } => {

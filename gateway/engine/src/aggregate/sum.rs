@@ -123,6 +123,16 @@ impl Sum {
 
     /// The nearest float, give or take its last digit. Infinite only if that is beyond every float.
     pub fn divided_by(&self, count: f64) -> f64 {
+        const MICRO: i128 = ONE / 1_000_000;
+        // The usual sum, without a search for its scale. Both numbers are exact here, so the result is the same.
+        let micros = self.attos / MICRO;
+        if (self.whole, self.attos) == (0, micros * MICRO)
+            && micros.unsigned_abs() < 1 << f64::MANTISSA_DIGITS
+            && self.floats.is_none()
+            && count == f64::from(count as u32)
+        {
+            return micros as i64 as f64 / (1e6 * count);
+        }
         let FixedPoint { whole, digits, scale } = FixedPoint::new(self.whole, self.attos);
         let power = 10_i64.pow(scale as u32);
         let mantissa =

@@ -35,22 +35,23 @@ pub struct Summary {
 
 impl Summary {
     /// Of the values at `indexes` of `column`, in a chunk that has `times`.
+    #[inline]
     pub(crate) fn of(column: &Column, indexes: Range<usize>, times: &[i64]) -> Self {
         let (values, count) = (&column.values, indexes.len() as u64);
+        let time = |index| times[column.rows.of(index) as usize];
+        if let Values::Decimals { scale, mantissas } = values
+            && !indexes.is_empty()
+            && let ends = [time(indexes.start), time(indexes.end - 1)]
+            && let Some(summary) = Self::of_decimals(&mantissas[indexes.clone()], *scale, ends)
+        {
+            return summary;
+        }
         let sample = |index| Sample::of(column, index, times);
         let Some(first) = indexes.clone().find_map(sample) else {
             return Self { skipped: count, ..Self::default() };
         };
         let last = indexes.clone().rev().find_map(sample).unwrap_or(first);
-        let of_decimals = match values {
-            Values::Decimals { scale, mantissas } => {
-                Self::of_decimals(&mantissas[indexes.clone()], *scale)
-            }
-            Values::Cells(_) => None,
-        };
-        let summary = of_decimals.unwrap_or_else(|| {
-            Self::of_any(indexes.filter_map(|index| values.get(index)), first.value)
-        });
+        let summary = Self::of_any(indexes.filter_map(|index| values.get(index)), first.value);
         Self { first, last, skipped: count - summary.count, ..summary }
     }
 
@@ -101,7 +102,8 @@ impl Summary {
     }
 
     /// The usual column, in a loop that has no branch to mispredict.
-    fn of_decimals(mantissas: &[i64], scale: u8) -> Option<Self> {
+    #[inline]
+    fn of_decimals(mantissas: &[i64], scale: u8, [first, last]: [i64; 2]) -> Option<Self> {
         let (mut min, mut max, mut sum) = (i64::MAX, i64::MIN, 0_i64);
         for &value in mantissas {
             sum = sum.wrapping_add(value);
@@ -116,6 +118,8 @@ impl Summary {
             sum: exact(sum).into(),
             min: exact(min),
             max: exact(max),
+            first: Sample { time: first, value: exact(*mantissas.first()?) },
+            last: Sample { time: last, value: exact(*mantissas.last()?) },
             ..Self::default()
         })
     }
