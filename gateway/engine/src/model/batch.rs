@@ -1,11 +1,8 @@
 //! Points on their way in. Every source of data produces this one type.
 
-use std::sync::Arc;
-
-use saltline_sdk::wire::Cell;
-
 use super::encoding::{Malformed, Put, Reader};
-use super::shape::{Shape, ShapeError, ShapeTable};
+use super::row::Row;
+use super::shape::ShapeTable;
 
 /// Points in write order, packed as the bytes that the embedded engine logs.
 #[derive(Clone, Debug, Default)]
@@ -13,102 +10,6 @@ pub struct Batch {
     shapes: ShapeTable,
     rows: Vec<u8>,
     points: usize,
-}
-
-/// The values of one point, in the order of its shape. Clear it and use it again.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Cells(Vec<u8>);
-
-impl Cells {
-    /// The shape and the cells of a point that has `metrics`.
-    pub(crate) fn pack<'a>(
-        metrics: impl IntoIterator<Item = (&'a Arc<str>, Cell<&'a str>)>,
-    ) -> Result<(Arc<Shape>, Self), ShapeError> {
-        let mut cells = Self::default();
-        let names = metrics.into_iter().inspect(|(_, cell)| cells.push(*cell));
-        Ok((Shape::new(names.map(|(name, _)| name))?, cells))
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, cell: Cell<&str>) {
-        self.0.put_cell(cell);
-    }
-
-    #[inline]
-    pub fn clear(&mut self) {
-        self.0.clear();
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.0.len()
-    }
-}
-
-/// One point's time, names and values.
-#[derive(Clone, Copy, Debug)]
-pub struct Row<'a> {
-    pub time: i64,
-    pub shape: &'a Arc<Shape>,
-    pub(crate) cells: &'a [u8],
-}
-
-impl<'a> Row<'a> {
-    /// `cells` holds one value for each name in `shape`, and at least one.
-    #[inline]
-    pub fn new(time: i64, shape: &'a Arc<Shape>, cells: &'a Cells) -> Self {
-        Self { time, shape, cells: &cells.0 }
-    }
-
-    /// The same values at another time.
-    pub fn at(self, time: i64) -> Self {
-        Self { time, ..self }
-    }
-
-    pub fn to_cells(&self) -> Cells {
-        Cells(self.cells.to_vec())
-    }
-
-    #[inline]
-    pub fn metrics(&self) -> impl Iterator<Item = (&'a Arc<str>, Cell<&'a str>)> + use<'a> {
-        let mut cells = Reader(self.cells);
-        self.shape.names().iter().map_while(move |name| Some((name, cells.cell().ok()?)))
-    }
-
-    /// Hands each cell to `take`, with the one of `targets` that is in its place.
-    #[inline(always)]
-    pub fn for_each_cell<T>(&self, targets: &[T], mut take: impl FnMut(&T, Cell<&'a str>)) {
-        let mut cells = Reader(self.cells);
-        for target in targets {
-            if let Some(decimal) = cells.decimal_cell() {
-                take(target, Cell::Decimal(decimal));
-            } else if let Ok(cell) = cells.cell() {
-                take(target, cell);
-            } else {
-                return;
-            }
-        }
-    }
-
-    #[inline]
-    pub(crate) fn encode(&self, shape_number: usize, out: &mut Vec<u8>) {
-        out.extend(self.time.to_le_bytes());
-        out.put_varint(shape_number as u64);
-        out.put_sized(self.cells);
-    }
-
-    #[inline(always)]
-    pub(crate) fn decode(
-        reader: &mut Reader<'a>,
-        shapes: &'a ShapeTable,
-    ) -> Result<Self, Malformed> {
-        let time = i64::from_le_bytes(reader.array()?);
-        Ok(Self { time, shape: shapes.get(reader.count()?)?, cells: reader.sized()? })
-    }
 }
 
 impl Batch {
@@ -153,6 +54,17 @@ impl Batch {
     pub(crate) fn at(&self, place: usize) -> Option<(&str, Row<'_>)> {
         let mut reader = Reader(self.rows.get(place..)?);
         Some((reader.text().ok()?, Row::decode(&mut reader, &self.shapes).ok()?))
+    }
+
+    /// Gives each sparse point a shape of its own.
+    pub(crate) fn make_dense(&mut self) -> Result<(), Malformed> {
+        if self.iter_bytes().any(|(_, row)| row.places().is_some()) {
+            for (device, row) in std::mem::take(self).iter() {
+                let (shape, cells) = row.to_dense().map_err(|_| Malformed)?;
+                self.push(device, Row::new(row.time, &shape, &cells));
+            }
+        }
+        Ok(())
     }
 
     /// How many points it holds.

@@ -7,6 +7,7 @@ use saltline_sdk::wire::Cell;
 
 use super::chunk::Chunk;
 use super::column::{Column, Rows, Values};
+use super::row::Row;
 
 /// Gathers a [`Chunk`] from points that come all oldest first or all newest first.
 #[derive(Debug, Default)]
@@ -18,7 +19,8 @@ pub struct ChunkBuilder {
 
 impl ChunkBuilder {
     pub fn with_capacity(expected_points: usize) -> Self {
-        Self { expected_points, ..Self::default() }
+        let chunk = Chunk { times: Vec::with_capacity(expected_points), columns: Vec::new() };
+        Self { chunk, expected_points, ..Self::default() }
     }
 
     /// The number by which [`set`](Self::set) knows a metric.
@@ -38,17 +40,31 @@ impl ChunkBuilder {
     /// Sets a value. A second one for the same time and column replaces the first.
     #[inline(always)]
     pub fn set(&mut self, time: i64, column: usize, value: Cell<&str>) {
+        let row = self.row_at(time);
+        put(&mut self.chunk.columns[column], row, value);
+    }
+
+    /// Sets the values of `point`. `columns` has the column of each name in its shape, or `None` to leave that out.
+    #[inline(always)]
+    pub(crate) fn set_row(&mut self, point: Row<'_>, columns: &[Option<usize>]) {
+        let (row, all) = (self.row_at(point.time), &mut self.chunk.columns[..]);
+        point.for_each_cell(
+            columns,
+            #[inline(always)]
+            |column, value| {
+                if let Some(column) = *column {
+                    put(&mut all[column], row, value);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn row_at(&mut self, time: i64) -> u32 {
         if self.chunk.times.last() != Some(&time) {
             self.chunk.times.push(time);
         }
-        let row = self.chunk.times.len() as u32 - 1;
-        let column = &mut self.chunk.columns[column];
-        match &mut column.rows {
-            Rows::Run(run) if run.end == row => run.end += 1,
-            rows if rows.last() == Some(row) => column.values.drop_last(),
-            rows => rows.push(row),
-        }
-        column.values.push(value);
+        self.chunk.times.len() as u32 - 1
     }
 
     /// How many points it has so far.
@@ -63,6 +79,7 @@ impl ChunkBuilder {
     pub fn finish(self) -> Chunk {
         let mut chunk = self.chunk;
         chunk.columns.retain(|column| !column.rows.is_empty());
+        chunk.drop_empty_rows();
         chunk.columns.sort_unstable_by(|left, right| left.name.cmp(&right.name));
         if chunk.times.first() > chunk.times.last() {
             let last = chunk.len() as u32 - 1;
@@ -74,4 +91,15 @@ impl ChunkBuilder {
         }
         chunk
     }
+}
+
+#[inline(always)]
+fn put(column: &mut Column, row: u32, value: Cell<&str>) {
+    match &mut column.rows {
+        Rows::Run(run) if run.end == row => run.end += 1,
+        Rows::Listed(rows) if rows.last() < Some(&row) => rows.push(row),
+        rows if rows.last() == Some(row) => column.values.drop_last(),
+        rows => rows.push(row),
+    }
+    column.values.push(value);
 }

@@ -12,6 +12,8 @@ const TAG_FLOAT: u8 = 0x21;
 const TAG_FALSE: u8 = 0x22;
 const TAG_TRUE: u8 = 0x23;
 const TAG_TEXT: u8 = 0x24;
+/// No cell: it starts a sparse row.
+pub(super) const TAG_PLACES: u8 = 0x25;
 
 /// The bytes end early or hold something impossible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,10 +58,17 @@ impl Put for Vec<u8> {
     #[inline(always)]
     fn put_cell(&mut self, cell: Cell<&str>) {
         match cell {
-            Cell::Decimal(decimal) => {
-                self.push(decimal.scale());
-                self.put_signed(decimal.mantissa());
-            }
+            // The usual lengths in one step.
+            Cell::Decimal(decimal) => match (decimal.scale(), zigzag(decimal.mantissa())) {
+                (scale, code @ ..0x80) => self.extend_from_slice(&[scale, code as u8]),
+                (scale, code @ ..0x4000) => {
+                    self.extend_from_slice(&[scale, code as u8 | 0x80, (code >> 7) as u8]);
+                }
+                (scale, code) => {
+                    self.push(scale);
+                    self.put_varint(code);
+                }
+            },
             Cell::UInt(integer) => {
                 self.push(TAG_UINT);
                 self.extend(integer.to_le_bytes());

@@ -2,9 +2,11 @@
 
 use std::cell::RefCell;
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use saltline_sdk::{InvalidName, check_metric_name};
 
 use super::encoding::{Malformed, Put, Reader};
@@ -14,6 +16,9 @@ use super::encoding::{Malformed, Put, Reader};
 pub struct Shape {
     encoded: Box<[u8]>,
     names: Vec<Arc<str>>,
+    /// Of `encoded`.
+    digest: u64,
+    digests_in_order: Box<[u64]>,
     digests: Arc<Vec<u64>>,
 }
 
@@ -38,6 +43,8 @@ const RECENT_BYTES_MAX: usize = 4 << 20;
 
 static NAME_HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
 
+static ERASURES: AtomicU64 = AtomicU64::new(0);
+
 thread_local! {
     static RECENT: RefCell<Recent> = RefCell::default();
 }
@@ -52,29 +59,42 @@ impl Shape {
     /// From names that were each appended with [`Put::put_sized`]. Cheap for a list seen recently.
     #[inline]
     pub fn from_encoded(encoded: &[u8]) -> Result<Arc<Self>, ShapeError> {
+        if let Some(shape) = Self::recent(encoded) {
+            return Ok(shape);
+        }
+        let shape = Arc::new(Self::check(encoded)?);
         RECENT.with_borrow_mut(|recent| {
-            if let Some(last) = recent.last.as_ref().filter(|last| *last.encoded == *encoded) {
-                return Ok(last.clone());
+            if recent.bytes > RECENT_BYTES_MAX {
+                *recent = Recent::default();
             }
-            let shape = match recent.all.get(encoded) {
-                Some(shape) => shape.clone(),
-                None => {
-                    let shape = Arc::new(Self::check(encoded)?);
-                    if recent.bytes > RECENT_BYTES_MAX {
-                        *recent = Recent::default();
-                    }
-                    recent.bytes += shape.bytes();
-                    recent.all.insert(encoded.into(), shape.clone());
-                    shape
-                }
-            };
-            Ok(recent.last.insert(shape).clone())
+            recent.bytes += shape.bytes();
+            recent.all.insert(encoded.into(), shape.clone());
+        });
+        Ok(shape)
+    }
+
+    /// The shape with these names, if this thread has made it lately.
+    #[inline]
+    pub fn recent(encoded: &[u8]) -> Option<Arc<Self>> {
+        RECENT.with_borrow_mut(|recent| match &recent.last {
+            Some(last) if *last.encoded == *encoded => Some(last.clone()),
+            _ => Some(recent.last.insert(recent.all.get(encoded)?.clone()).clone()),
         })
+    }
+
+    /// Changes with each delete or expiry. A shape made before must not be shared, or it may bring erased names back to the disk.
+    #[inline]
+    pub fn erasures() -> u64 {
+        ERASURES.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_erasure() {
+        ERASURES.fetch_add(1, Ordering::Relaxed);
     }
 
     fn check(encoded: &[u8]) -> Result<Self, ShapeError> {
         let mut reader = Reader(encoded);
-        let (mut names, mut seen) = (Vec::new(), HashSet::default());
+        let (mut names, mut seen) = (Vec::<Arc<str>>::new(), HashSet::default());
         while !reader.is_empty() {
             let name = reader.text().map_err(|_| ShapeError::Encoding)?;
             check_metric_name(name)
@@ -84,9 +104,10 @@ impl Shape {
             }
             names.push(name.into());
         }
-        let mut digests: Vec<_> = seen.iter().map(|name| NAME_HASHER.hash_one(name)).collect();
-        digests.sort_unstable();
-        Ok(Self { encoded: encoded.into(), names, digests: digests.into() })
+        let digests_in_order = Box::from_iter(names.iter().map(|name| NAME_HASHER.hash_one(name)));
+        let digests = Arc::new(digests_in_order.iter().copied().sorted_unstable().collect());
+        let digest = NAME_HASHER.hash_one(encoded);
+        Ok(Self { encoded: encoded.into(), names, digest, digests_in_order, digests })
     }
 
     #[inline]
@@ -95,7 +116,8 @@ impl Shape {
     }
 
     /// As [`from_encoded`](Self::from_encoded) takes them.
-    pub(crate) fn encoded(&self) -> &[u8] {
+    #[inline]
+    pub fn encoded(&self) -> &[u8] {
         &self.encoded
     }
 
@@ -105,23 +127,31 @@ impl Shape {
         &self.digests
     }
 
+    /// The same hashes, in the order of the names.
+    #[inline]
+    pub fn digests_in_order(&self) -> &[u64] {
+        &self.digests_in_order
+    }
+
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        128 + 2 * self.encoded.len() + 48 * self.names.len()
+        160 + 2 * self.encoded.len() + 56 * self.names.len()
     }
 }
 
 impl PartialEq for Shape {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.encoded == other.encoded
+        self.digest == other.digest && self.encoded == other.encoded
     }
 }
 
 impl Eq for Shape {}
 
 impl Hash for Shape {
+    #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write(&self.encoded);
+        hasher.write_u64(self.digest);
     }
 }
 

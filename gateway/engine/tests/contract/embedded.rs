@@ -41,8 +41,8 @@ async fn a_locked_or_newer_folder_is_refused_by_name() {
     let refusal = async || open(local.folder.path()).await.err().unwrap().to_string();
     assert!(refusal().await.contains("in use by another process"));
     local.engine.close().await.unwrap();
-    fs::write(local.folder.path().join("FORMAT"), "saltline data format 5\n").unwrap();
-    assert!(refusal().await.contains("data format version 5"));
+    fs::write(local.folder.path().join("FORMAT"), "saltline data format 6\n").unwrap();
+    assert!(refusal().await.contains("data format version 6"));
 }
 
 /// If this fails, stored folders may no longer open: `docs/formats.md` explains these bytes.

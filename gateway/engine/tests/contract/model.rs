@@ -28,12 +28,16 @@ pub struct Model {
 impl Model {
     pub fn add(&mut self, write: &mut Write, device: &str, time: i64, metrics: &[(&str, Value)]) {
         push(write, device, time, metrics);
+        self.note(write, device, time, metrics);
+    }
+
+    fn note(&mut self, write: &Write, device: &str, time: i64, metrics: &[(&str, Value)]) {
         let point = self.points.entry(device.into()).or_default().entry(time).or_default();
         point.extend(metrics.iter().map(|(name, value)| (name.to_string(), value.clone())));
         self.last_seen.insert(device.into(), write.arrival);
     }
 
-    /// New, late, repeated and overlapping points, and now and then a long run or a catalog change.
+    /// New, late, repeated, overlapping and sparse points, and now and then a long run or a catalog change.
     pub fn random_write(&mut self, random: &mut Rng, arrival: i64) -> Write {
         let mut write = Write { arrival, ..Write::default() };
         for _ in 0..random.usize(1..4) {
@@ -57,7 +61,10 @@ impl Model {
                 metrics.retain(|_| random.u8(..20) > 0);
                 if !metrics.is_empty() {
                     let repeat = i64::from(step > 0 && random.u8(..30) == 0);
-                    self.add(&mut write, device, first + (step - repeat) * SECOND, &metrics);
+                    let time = first + (step - repeat) * SECOND;
+                    let push = if (arrival + step / 8) % 3 == 0 { push_sparse } else { push };
+                    push(&mut write, device, time, &metrics);
+                    self.note(&write, device, time, &metrics);
                 }
             }
         }
@@ -131,6 +138,16 @@ pub fn push(write: &mut Write, device: &str, time: i64, metrics: &[(&str, Value)
     let mut cells = Cells::default();
     metrics.iter().for_each(|(_, value)| cells.push(Cell::from(value).canonical().unwrap()));
     write.points.push(device, Row::new(time, &shape, &cells));
+}
+
+/// With a shape that has all `METRICS` in another order, and a name that no device sends.
+pub fn push_sparse(write: &mut Write, device: &str, time: i64, metrics: &[(&str, Value)]) {
+    let names = Vec::from_iter(METRICS.into_iter().chain(["unsent"]).rev());
+    let place = |name| names.iter().position(|known| *known == name).unwrap() as u8;
+    let mut cells = Cells::default();
+    metrics.iter().for_each(|(_, value)| cells.push(Cell::from(value).canonical().unwrap()));
+    cells.set_places(&Vec::from_iter(metrics.iter().map(|(name, _)| place(*name))));
+    write.points.push(device, Row::new(time, &Shape::new(&names).unwrap(), &cells));
 }
 
 pub fn one_point(device: &str, time: i64, metrics: &[(&str, Value)]) -> Write {

@@ -89,7 +89,7 @@ async fn a_folder_of_format_1_opens_whole_and_merges_with_new_segments() {
     assert_eq!(format_of(folder.path()), "saltline data format 1\n");
 
     let engine = Embedded::open(&folder, Options::default()).await.unwrap();
-    assert_eq!(format_of(folder.path()), "saltline data format 4\n");
+    assert_eq!(format_of(folder.path()), "saltline data format 5\n");
     assert_holds(&engine, &model).await;
 
     for second in 0..4 {
@@ -226,7 +226,7 @@ async fn summaries_of_format_2_give_every_figure_but_their_increase() {
     assert_eq!(verify(folder.path()).unwrap().faults, [""; 0]);
     assert_eq!(format_of(folder.path()), "saltline data format 2\n");
     let engine = Embedded::open(&folder, Options::default()).await.unwrap();
-    assert_eq!(format_of(folder.path()), "saltline data format 4\n");
+    assert_eq!(format_of(folder.path()), "saltline data format 5\n");
     assert_holds(&engine, &model).await;
 
     // For the first hour of `kwh`, the stored figure is 150095.93.
@@ -279,7 +279,7 @@ async fn a_folder_of_format_3_opens_whole_and_its_deletes_are_purged() {
     for stage in ["crashed", "purged", "opened again"] {
         let options = Options { bulk_prefixes: &["reject/"], ..Options::default() };
         let engine = Embedded::open(&folder, options).await.unwrap();
-        assert_eq!(format_of(folder.path()), "saltline data format 4\n");
+        assert_eq!(format_of(folder.path()), "saltline data format 5\n");
         assert_holds_points(&engine, &model).await;
         assert_eq!(read(&engine, &Scan::new("gone", 0..i64::MAX)).await, []);
         if stage == "purged" {

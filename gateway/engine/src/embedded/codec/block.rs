@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use itertools::Itertools;
 use pco::ChunkConfig;
 use saltline_sdk::Decimal;
 
@@ -54,8 +55,8 @@ impl Block {
         if chunk.len() > 2 {
             // Most clocks tick in seconds or milliseconds, and their zeros need not be stored.
             let offsets = chunk.times.iter().map(|time| time - oldest);
-            let unit =
-                offsets.clone().fold(0, |unit, offset| greatest_common_divisor(offset, unit));
+            let steps = chunk.times.windows(2).map(|pair| pair[1] - pair[0]);
+            let unit = steps.dedup().fold(0, |unit, step| greatest_common_divisor(step, unit));
             body.put_varint(unit as u64);
             integers::encode(&Vec::from_iter(offsets.map(|offset| offset / unit)), &mut body);
         }
@@ -308,9 +309,10 @@ fn decode_column(name: Arc<str>, mut reader: Reader<'_>, points: usize) -> Resul
         }
         scale => {
             let mantissas = integers::decode(&mut reader, count)?;
-            // A loop with no exit runs faster.
-            let is_valid = |valid, &mantissa| valid & Decimal::new(mantissa, scale).is_some();
-            if !mantissas.iter().fold(true, is_valid) {
+            // None is further from zero than this, which is found several values at a time.
+            let bound = mantissas.iter().fold(0, |all, mantissa| all | mantissa ^ mantissa >> 63);
+            let is_valid = |&mantissa: &i64| Decimal::new(mantissa, scale).is_some();
+            if !is_valid(&!bound) && !mantissas.iter().all(is_valid) {
                 return Err(Malformed.into());
             }
             Values::Decimals { scale, mantissas }
@@ -326,5 +328,8 @@ fn decode_rows(reader: &mut Reader<'_>, points: usize) -> Result<Rows, Malformed
     }
     let rows = integers::decode(reader, count)?;
     let valid = rows.is_sorted_by(i64::lt) && rows[0] >= 0 && rows[count - 1] < points as i64;
-    if valid { Ok(rows.into_iter().map(|row| row as u32).collect()) } else { Err(Malformed) }
+    match valid.then(|| rows[0] as u32..rows[count - 1] as u32 + 1).ok_or(Malformed)? {
+        run if run.len() == count => Ok(Rows::Run(run)),
+        _ => Ok(Rows::Listed(rows.iter().map(|&row| row as u32).collect())),
+    }
 }

@@ -3,12 +3,14 @@
 use pco::ChunkConfig;
 use pco::data_types::Number;
 
-use super::small_steps;
+use super::{bitmap, even_steps, small_steps};
 use crate::model::{Malformed, Put, Reader, steps};
 
 /// Codec bytes up to 64 are the width of bit-packed steps.
 const CODEC_PCO: u8 = 0x80;
 const CODEC_SMALL_STEPS: u8 = 0x81;
+const CODEC_EVEN_STEPS: u8 = 0x82;
+const CODEC_BITMAP: u8 = 0x83;
 /// Below this many values, a compressor's header and set-up cost more than it saves.
 pub const COMPRESSED_VALUES_MIN: usize = 128;
 
@@ -16,13 +18,16 @@ pub fn encode(values: &[i64], out: &mut Vec<u8>) {
     let (least, most) = steps::bounds(values);
     let width = steps::width((least, most));
     if values.len() >= COMPRESSED_VALUES_MIN && width > 0 {
+        let with = |codec| move |bytes| (codec, bytes);
         let by_pco =
             || compress(values, &ChunkConfig::default().with_compression_level(5), i64::eq);
-        let (codec, bytes) = match small_steps::encode(values, least, most) {
-            Some(bytes) => (CODEC_SMALL_STEPS, Some(bytes)),
-            None => (CODEC_PCO, by_pco()),
-        };
-        if let Some(bytes) = bytes.filter(|bytes| bytes.len() < values.len() * width as usize / 8) {
+        let encoded = (even_steps::encode(values, least, most).map(with(CODEC_EVEN_STEPS)))
+            .or_else(|| bitmap::encode(values, least, most).map(with(CODEC_BITMAP)))
+            .or_else(|| small_steps::encode(values, least, most).map(with(CODEC_SMALL_STEPS)))
+            .or_else(|| by_pco().map(with(CODEC_PCO)));
+        if let Some((codec, bytes)) =
+            encoded.filter(|(_, bytes)| bytes.len() < values.len() * width as usize / 8)
+        {
             out.push(codec);
             return out.put_sized(&bytes);
         }
@@ -31,12 +36,14 @@ pub fn encode(values: &[i64], out: &mut Vec<u8>) {
 }
 
 pub fn decode(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>, Malformed> {
-    let Some(&(CODEC_PCO | CODEC_SMALL_STEPS)) = reader.0.first().filter(|_| count >= 2) else {
+    let Some(CODEC_PCO..=CODEC_BITMAP) = reader.0.first().filter(|_| count >= 2) else {
         return steps::decode(reader, count);
     };
     match (reader.byte()?, reader.sized()?) {
         (CODEC_PCO, bytes) => decompress(bytes, count),
-        (_, bytes) => small_steps::decode(Reader(bytes), count),
+        (CODEC_SMALL_STEPS, bytes) => small_steps::decode(Reader(bytes), count),
+        (CODEC_EVEN_STEPS, bytes) => even_steps::decode(Reader(bytes), count),
+        (_, bytes) => bitmap::decode(Reader(bytes), count),
     }
 }
 
@@ -46,7 +53,7 @@ pub fn skip(reader: &mut Reader<'_>, count: usize) -> Result<(), Malformed> {
         return (0..count).try_for_each(|_| reader.signed().map(drop));
     }
     match reader.byte()? {
-        CODEC_PCO | CODEC_SMALL_STEPS => reader.sized().map(drop),
+        CODEC_PCO..=CODEC_BITMAP => reader.sized().map(drop),
         width => {
             reader.signed()?;
             reader.signed()?;

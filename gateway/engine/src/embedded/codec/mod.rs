@@ -1,8 +1,11 @@
 //! Compressing columns into blocks, and blocks or devices into pages.
 
+mod bitmap;
 mod block;
 mod device_page;
+mod even_steps;
 mod integers;
+mod noise;
 mod page;
 mod small_steps;
 

@@ -11,8 +11,8 @@ use saltline_log::{Error as FileError, FolderLock, list_segments, replace_file, 
 use crate::model::Error;
 
 /// The version of everything in the folder. Version 2 adds a codec, 3 a form of summary and the shards of
-/// bulk data, and 4 the manifest and the device table. The segments of earlier ones are read as they are.
-const VERSION: u32 = 4;
+/// bulk data, 4 the manifest and the device table, and 5 sparse rows and two codecs. The segments of earlier ones are read as they are.
+const VERSION: u32 = 5;
 const FORMAT_PREFIX: &str = "saltline data format ";
 pub const FORMAT_FILE: &str = "FORMAT";
 /// A folder that exists only while a backup is being unpacked.

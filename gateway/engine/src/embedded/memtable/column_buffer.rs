@@ -17,12 +17,13 @@ pub struct ColumnBuffer {
 }
 
 impl ColumnBuffer {
-    /// `None` unless the rows are few, of one shape, and in order of time.
+    /// `None` unless the rows are few, dense, of one shape, and in order of time.
     pub fn fill<'a>(&mut self, rows: impl Iterator<Item = Row<'a>> + Clone) -> Option<&Chunk> {
         let shape = rows.clone().next()?.shape;
         let mut previous = None;
         let mut fits = |(count, row): (usize, Row<'_>)| {
-            count < ROWS_MAX && row.shape == shape && previous.replace(row.time) < Some(row.time)
+            let is_alike = row.shape == shape && row.places().is_none();
+            count < ROWS_MAX && is_alike && previous.replace(row.time) < Some(row.time)
         };
         if !rows.clone().enumerate().all(&mut fits) {
             return None;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{Cell, Cells, Latest, Malformed, Row, Shape};
+use crate::model::{Cell, Cells, Latest, Malformed, Places, Row, Shape};
 
-/// A row that holds the newest value of at least one metric. One of the device table may lack its cells.
+/// A dense row that holds the newest value of at least one metric. One of the device table may lack its cells.
 pub struct LatestRow {
     time: i64,
     shape: Arc<Shape>,
@@ -46,6 +46,9 @@ impl LatestRow {
 
 impl From<Row<'_>> for LatestRow {
     fn from(row: Row<'_>) -> Self {
+        // Some of a valid shape's names always make a valid shape.
+        let dense = row.places().and_then(|_| row.to_dense().ok());
+        let row = dense.as_ref().map_or(row, |(shape, cells)| Row::new(row.time, shape, cells));
         Self { time: row.time, shape: row.shape.clone(), cells: row.cells.into() }
     }
 }
@@ -56,14 +59,12 @@ pub fn rows<'a>(written: impl Iterator<Item = Row<'a>>) -> Box<[LatestRow]> {
     if rows.len() > 1 {
         let mut seen = HashSet::default();
         rows.reverse();
-        rows.retain(|row| {
-            row.shape.names().iter().fold(false, |any_new, name| seen.insert(name) | any_new)
-        });
+        rows.retain(|row| row.names().fold(false, |any_new, name| seen.insert(name) | any_new));
         // Wide rows that each add one name would otherwise be kept whole, at the square of the names.
-        if rows.iter().map(|row| row.shape.names().len()).sum::<usize>() > 4 * seen.len() {
+        if rows.iter().map(|row| row.names().count()).sum::<usize>() > 4 * seen.len() {
             let trim = |row: &Row<'a>| {
                 let trimmed = if row.cells.is_empty() {
-                    let names = row.shape.names().iter().filter(|name| seen.remove(name));
+                    let names = row.names().filter(|name| seen.remove(name));
                     LatestRow::without_cells(row.time, names)
                 } else {
                     LatestRow::new(row.time, row.metrics().filter(|(name, _)| seen.remove(name)))
@@ -86,7 +87,7 @@ pub fn newest<'a>(
 ) -> BTreeMap<&'a Arc<str>, (i64, Option<Cell<&'a str>>)> {
     let each = |row: Row<'a>| {
         let mut cells = row.metrics().map(|(_, cell)| cell);
-        row.shape.names().iter().map(move |name| (name, (row.time, cells.next())))
+        row.names().map(move |name| (name, (row.time, cells.next())))
     };
     newest_of_each_shape(written).into_iter().flat_map(each).collect()
 }
@@ -99,12 +100,17 @@ pub fn values<'a>(written: impl Iterator<Item = Row<'a>>) -> Vec<Latest> {
     newest(written).into_iter().filter_map(value).collect()
 }
 
-/// Sorted by time, then by write order.
+/// The newest dense row of each shape, and the newest sparse row for each of its names. Sorted by time, then by write order.
 fn newest_of_each_shape<'a>(written: impl Iterator<Item = Row<'a>>) -> Vec<Row<'a>> {
     let mut newest: Vec<(usize, Row<'a>)> = Vec::new();
     // Every shape but the first, so that the usual device with one needs no map.
     let mut places = HashMap::default();
+    let mut sparse = Vec::new();
     for (position, row) in written.enumerate() {
+        if row.places().is_some() {
+            sparse.push((position, row));
+            continue;
+        }
         let is_first = newest.first().is_none_or(|(_, first)| first.shape == row.shape);
         let place = if is_first { 0 } else { *places.entry(row.shape).or_insert(newest.len()) };
         match newest.get_mut(place) {
@@ -113,8 +119,20 @@ fn newest_of_each_shape<'a>(written: impl Iterator<Item = Row<'a>>) -> Vec<Row<'
             None => newest.push((position, row)),
         }
     }
+    newest.extend(newest_of_each_place(sparse));
     newest.sort_unstable_by_key(|(position, row)| (row.time, *position));
     newest.into_iter().map(|(_, row)| row).collect()
+}
+
+/// Of sparse rows after their positions, those that are the newest for some name of their shape.
+fn newest_of_each_place(mut rows: Vec<(usize, Row<'_>)>) -> impl Iterator<Item = (usize, Row<'_>)> {
+    rows.sort_unstable_by_key(|(position, row)| (row.time, *position));
+    let mut seen = HashMap::<_, Places>::default();
+    let is_newest = move |(_, row): &(_, Row<'_>)| {
+        let seen = seen.entry(Arc::as_ptr(row.shape)).or_default();
+        row.places().is_some_and(|places| seen.insert_all(places))
+    };
+    rows.into_iter().rev().filter(is_newest)
 }
 
 #[cfg(test)]

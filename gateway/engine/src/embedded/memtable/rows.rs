@@ -44,6 +44,13 @@ struct Device {
     last_page: Vec<u8>,
 }
 
+impl Device {
+    #[inline]
+    fn note(&mut self, arrival: i64) {
+        self.last_seen = arrival.max(self.last_seen);
+    }
+}
+
 #[derive(Default)]
 struct FullPages {
     pages: Vec<Arc<Vec<u8>>>,
@@ -70,33 +77,56 @@ impl Memtable {
     pub fn write(&mut self, write: &Write) {
         let mut points = write.points.iter_bytes().peekable();
         let mut group = Vec::with_capacity(write.points.len().min(LOOK_UPS_AT_ONCE));
+        let (mut last_shape, mut shape, mut next) = (None, 0, 0);
         // In a large fleet each look-up misses the cache, and only in a short loop do those waits overlap.
         while points.peek().is_some() {
             group.extend(points.by_ref().take(LOOK_UPS_AT_ONCE).map(|(id, row)| (id, 0, row)));
             for (id, device, row) in &mut group {
-                *device = self.touch(id, write.seen(row.time));
+                // A collector reports its devices in the same order each time, which spares the look-up.
+                let is_next = next < self.devices.len() && self.ids.get(next) == *id;
+                *device = if is_next { next } else { self.number(id) };
+                self.devices[*device].note(write.seen(row.time));
+                next = *device + 1;
             }
-            group.drain(..).for_each(|(_, device, row)| self.push(device, row));
+            for (_, device, row) in group.drain(..) {
+                // Each thread makes its own copy of a shape, so finding it means comparing all its names.
+                if last_shape.replace(Arc::as_ptr(row.shape)) != Some(Arc::as_ptr(row.shape)) {
+                    shape = self.shape_number(row);
+                }
+                self.append(device, shape, row);
+            }
         }
     }
 
     /// Notes that a point of `id` arrived, and adds the device if it is new here.
     #[inline]
     pub fn touch(&mut self, id: &[u8], arrival: i64) -> DeviceNumber {
-        let device = self.ids.find(id).unwrap_or_else(|| {
-            self.bytes += id.len() + Ids::OVERHEAD_BYTES + size_of::<Device>();
-            self.devices.push(Device { last_seen: i64::MIN, last_page: Vec::new() });
-            self.ids.add(id)
-        });
-        let last_seen = &mut self.devices[device].last_seen;
-        *last_seen = arrival.max(*last_seen);
+        let device = self.number(id);
+        self.devices[device].note(arrival);
         device
     }
 
     #[inline]
+    fn number(&mut self, id: &[u8]) -> DeviceNumber {
+        self.ids.find(id).unwrap_or_else(|| {
+            self.bytes += id.len() + Ids::OVERHEAD_BYTES + size_of::<Device>();
+            self.devices.push(Device { last_seen: i64::MIN, last_page: Vec::new() });
+            self.ids.add(id)
+        })
+    }
+
     pub fn push(&mut self, device: DeviceNumber, row: Row<'_>) {
+        let shape = self.shape_number(row);
+        self.append(device, shape, row);
+    }
+
+    fn shape_number(&mut self, row: Row<'_>) -> usize {
         let known = self.shapes.find(row.shape);
-        let shape = known.unwrap_or_else(|| Arc::make_mut(&mut self.shapes).number(row.shape));
+        known.unwrap_or_else(|| Arc::make_mut(&mut self.shapes).number(row.shape))
+    }
+
+    #[inline]
+    fn append(&mut self, device: DeviceNumber, shape: usize, row: Row<'_>) {
         let (page, needed) =
             (&self.devices[device].last_page, ROW_HEADER_BYTES_MAX + row.cells.len());
         if page.capacity() - page.len() < needed {

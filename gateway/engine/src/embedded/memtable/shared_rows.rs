@@ -96,7 +96,7 @@ impl SharedRows {
         // By the shape's address, since a device whose readings come and go changes shape all the time.
         let mut columns_of = HashMap::default();
         let (mut last_shape, mut columns) = (None, &[][..]);
-        for &mut Place { time, page, ref bytes } in places {
+        for &mut Place { page, ref bytes, .. } in places {
             let bytes = &self.pages[page as usize][bytes.start as usize..];
             let row = Row::decode(&mut Reader(bytes), &self.shapes)?;
             let shape = Arc::as_ptr(row.shape);
@@ -109,15 +109,7 @@ impl SharedRows {
                     columns
                 });
             }
-            row.for_each_cell(
-                columns,
-                #[inline(always)]
-                |column, cell| {
-                    if let Some(column) = *column {
-                        builder.set(time, column, cell);
-                    }
-                },
-            );
+            builder.set_row(row, columns);
         }
         Ok(LazyChunk::from_chunk(builder.finish()))
     }

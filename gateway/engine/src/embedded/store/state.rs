@@ -16,7 +16,7 @@ use crate::embedded::manifest::Version;
 use crate::embedded::memtable::Memtable;
 use crate::embedded::segment::{RunWriter, SegmentFiles};
 use crate::embedded::wal::{Change, Wal};
-use crate::model::{Error, Feed};
+use crate::model::{Error, Feed, Shape};
 
 /// A memtable grows with a large fleet, so that a checkpoint still has a few rows of each device.
 const MEMTABLE_BYTES_PER_DEVICE: usize = 300;
@@ -187,11 +187,13 @@ impl Store {
                 state.active.write(write);
             }
             Change::Delete(deletions) => {
+                Shape::note_erasure();
                 self.catalog.note_delete();
                 let active = &mut self.state.write().active;
                 deletions.iter().for_each(|deletion| active.delete(deletion));
             }
             Change::Expire { before } => {
+                Shape::note_erasure();
                 self.catalog.schedule_rewrite();
                 self.state.write().active.expire(*before);
             }

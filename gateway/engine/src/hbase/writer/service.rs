@@ -61,7 +61,11 @@ impl Writer {
         })
     }
 
-    pub async fn submit(self: &Arc<Self>, write: Write) -> Commit {
+    pub async fn submit(self: &Arc<Self>, mut write: Write) -> Commit {
+        // A cell spells out its names, so a shared shape would save nothing.
+        if let Err(fault) = write.points.make_dense() {
+            return write.fail(fault.into());
+        }
         let mut places = vec![Vec::new(); self.lanes.len()];
         let mut last = (&[][..], 0);
         for (id, place) in write.points.places() {

@@ -82,6 +82,7 @@ impl Rows {
     pub(super) fn append(&mut self, later: &Self) {
         match (self, later) {
             (Self::Run(run), Self::Run(later)) if run.end == later.start => run.end = later.end,
+            (Self::Listed(rows), Self::Listed(later)) => rows.extend_from_slice(later),
             (rows, _) => rows.extend(later.iter()),
         }
     }

@@ -71,7 +71,7 @@ impl Values {
     #[inline(always)]
     pub fn push(&mut self, cell: Cell<&str>) {
         if let (Self::Decimals { scale, mantissas }, Cell::Decimal(decimal)) = (&mut *self, cell) {
-            if mantissas.is_empty() {
+            if decimal.scale() != *scale && mantissas.is_empty() {
                 *scale = decimal.scale();
             }
             if let Some(decimal) = decimal.rescaled(*scale) {
@@ -82,6 +82,9 @@ impl Values {
     }
 
     fn push_unlike(&mut self, cell: Cell<&str>) {
+        if let Self::Cells(cells) = self {
+            return cells.push(cell.owned());
+        }
         if let Cell::Decimal(decimal) = cell {
             self.raise_scale(decimal.scale());
             if let Self::Decimals { scale, mantissas } = self
@@ -110,7 +113,11 @@ impl Values {
 
     fn take_cells(&mut self) -> Vec<Cell> {
         match self {
-            Self::Decimals { .. } => std::mem::take(self).iter().map(|cell| cell.owned()).collect(),
+            Self::Decimals { mantissas, .. } => {
+                let mut cells = Vec::with_capacity(mantissas.capacity());
+                cells.extend(std::mem::take(self).iter().map(|cell| cell.owned()));
+                cells
+            }
             Self::Cells(cells) => std::mem::take(cells),
         }
     }

@@ -43,10 +43,9 @@ pub async fn put(table: &Table, points: &[Point<'_>], mut batch: Mutations) -> R
 fn chunk_of(points: &[Point<'_>]) -> Chunk {
     let mut chunk = ChunkBuilder::with_capacity(points.len());
     for alike in points.chunk_by(|left, right| Arc::ptr_eq(left.row.shape, right.row.shape)) {
-        let columns = Vec::from_iter(alike[0].row.shape.names().iter().map(|it| chunk.column(it)));
-        for Point { row, .. } in alike {
-            row.for_each_cell(&columns, |&column, value| chunk.set(row.time, column, value));
-        }
+        let columns =
+            Vec::from_iter(alike[0].row.shape.names().iter().map(|it| Some(chunk.column(it))));
+        alike.iter().for_each(|point| chunk.set_row(point.row, &columns));
     }
     chunk.finish()
 }
