@@ -148,6 +148,9 @@ pub fn rfc3339(time: i64) -> String {
 /// Appends an epoch number, with decimals if the time is not a whole number of `unit`.
 #[inline]
 pub fn write_epoch(time: i64, unit: Unit, out: &mut Vec<u8>) {
+    if unit == Unit::Nanos {
+        return out.extend_from_slice(itoa::Buffer::new().format(time).as_bytes());
+    }
     let length = 10_i64.pow(unit.exponent());
     out.extend_from_slice(itoa::Buffer::new().format(time / length).as_bytes());
     if time % length != 0 {

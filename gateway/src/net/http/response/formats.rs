@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use saltline_engine::{Cell, Chunk, Column, Error, Order};
+use saltline_engine::{Cell, Chunk, Column, Error, Order, Values};
+use saltline_sdk::Decimal;
 use saltline_sdk::wire::StreamWriter;
 
 use crate::base::csv_text;
@@ -175,12 +176,15 @@ impl Encoder {
         for column in &chunk.columns {
             write_json_text(&column.name, out);
             out.extend_from_slice(b":[");
-            for row in self.rows(chunk) {
-                match column.at(row) {
-                    Some(cell) => cell.write_json(out),
-                    None => out.extend_from_slice(b"null"),
+            match &column.values {
+                Values::Decimals { scale, mantissas } if mantissas.len() == chunk.len() => {
+                    let decimal = |row: usize| Decimal::new(mantissas[row], *scale);
+                    write_json_cells(
+                        self.rows(chunk).map(|row| decimal(row).map(Cell::Decimal)),
+                        out,
+                    );
                 }
-                out.push(b',');
+                _ => write_json_cells(self.rows(chunk).map(|row| column.at(row)), out),
             }
             close(b"],", out);
         }
@@ -206,6 +210,17 @@ impl Encoder {
             out.push(b'\n');
         }
         Ok(())
+    }
+}
+
+#[inline]
+fn write_json_cells<'a>(cells: impl Iterator<Item = Option<Cell<&'a str>>>, out: &mut Vec<u8>) {
+    for cell in cells {
+        match cell {
+            Some(cell) => cell.write_json(out),
+            None => out.extend_from_slice(b"null"),
+        }
+        out.push(b',');
     }
 }
 

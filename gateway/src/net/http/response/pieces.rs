@@ -21,9 +21,9 @@ impl Pieces {
         self.0.is_empty()
     }
 
-    /// Whether writing it takes less time than handing it to another thread.
+    /// Whether writing it takes about as little time as handing it to another thread and back.
     pub fn is_small(&self, width: usize) -> bool {
-        matches!(&self.0[..], [only] if text_bytes(only, width) < 16 << 10)
+        matches!(&self.0[..], [only] if text_bytes(only, width) < 512 << 10)
     }
 
     /// `width` is how many cells a row has at least, whatever its chunk holds.

@@ -18,6 +18,7 @@ use crate::query::aggregate::{Function, Part, Rows, Subject, resets};
 
 /// An answer below this size is sent whole, so its failures get a proper status.
 const TEXT_BYTES: usize = if cfg!(test) { 300 } else { 256 << 10 };
+const LABEL_BITS: u32 = 9;
 
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "its series are sent one by one")]
@@ -68,6 +69,8 @@ pub struct Encoder {
     out: Vec<u8>,
     /// What goes before each function's value.
     leads: Vec<String>,
+    /// Some buckets' starts as text, by their hash. Each series has them again.
+    labels: Vec<(i64, Vec<u8>)>,
 }
 
 impl Encoder {
@@ -79,7 +82,8 @@ impl Encoder {
             (b"{\"series\":[".into(), names.iter().map(|name| format!(",\"{name}\":")).collect())
         };
         let (parts, has_begun, rows, row_start, skipped, resets) = Default::default();
-        Self { request, parts, has_begun, rows, row_start, skipped, resets, out, leads }
+        let labels = vec![Default::default(); 1 << LABEL_BITS];
+        Self { request, parts, has_begun, rows, row_start, skipped, resets, out, leads, labels }
     }
 
     /// Writes the parts, until it has enough text to send. `None` once they are all written.
@@ -177,11 +181,14 @@ impl Encoder {
     fn row(&mut self, metric: &str, start: i64, summary: &Summary) -> Result<(), QueryError> {
         let (out, Request { is_csv, labels, query }) = (&mut self.out, &self.request);
         out.extend_from_slice(&self.row_start);
-        if *is_csv {
-            labels.write_csv(start, out)
-        } else {
-            labels.write_json(start, out)
+        let slot = (start as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - LABEL_BITS);
+        let (time, label) = &mut self.labels[slot as usize];
+        if *time != start || label.is_empty() {
+            label.clear();
+            *time = start;
+            if *is_csv { labels.write_csv(start, label) } else { labels.write_json(start, label) }
         }
+        out.extend_from_slice(label);
         for (function, lead) in query.functions.iter().zip(&self.leads) {
             out.extend_from_slice(lead.as_bytes());
             if !function.has_value(summary) {
