@@ -150,7 +150,10 @@ fn check_points(points: &Batch, admitted: usize) {
 /// What the engines take for granted.
 fn check_point(device: &str, row: Row<'_>) {
     assert!(check_device_id(device).is_ok() && (0..i64::MAX).contains(&row.time));
-    assert_eq!(row.metrics().count(), row.shape.names().len().max(1));
+    assert_eq!(
+        row.metrics().count(),
+        row.places().map_or(row.shape.names().len(), <[u8]>::len).max(1)
+    );
 }
 
 pub fn influxql(text: &[u8]) {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use saltline_engine::encoding::Put;
-use saltline_engine::{Cell, Cells, Shape};
+use saltline_engine::encoding::{Put, Reader};
+use saltline_engine::{Cell, Cells, Shape, ShapeError};
 use saltline_sdk::limits::{POINT_METRICS_MAX, TEXT_BYTES_MAX};
 use saltline_sdk::{InvalidName, NAME_BYTES_MAX};
 
 use super::cause::{Cause, Code, quoted};
+use super::scan::Word;
 use super::sink::{Duplicates, Point, PointSink};
 use super::time::PointTime;
+use super::vocabulary::Vocabulary;
 
 /// Reused from point to point, so that decoding allocates nothing.
 #[derive(Debug, Default)]
@@ -18,6 +20,14 @@ pub struct Fields {
     cells: Cells,
     count: usize,
     fault: Option<Cause>,
+    /// That of the point before.
+    last: Option<Arc<Shape>>,
+    /// The names of recent points, and their shape once a point has used it.
+    vocabulary: Vocabulary,
+    shared: Option<Arc<Shape>>,
+    places: Vec<u8>,
+    /// [`Shape::erasures`] when the vocabulary was begun.
+    erasures: u64,
 }
 
 impl Fields {
@@ -69,13 +79,44 @@ impl Fields {
         time: PointTime,
         duplicates: Duplicates<'_>,
     ) -> Result<(), Cause> {
-        match self.finish()? {
-            Some((shape, cells)) => {
-                sink.point(Point { device, time, shape: &shape, cells, duplicates })?
-            }
-            None => sink.skip_point(),
+        if let Some(cause) = self.fault.take() {
+            return Err(cause);
         }
-        Ok(())
+        if self.count == 0 {
+            sink.skip_point();
+            return Ok(());
+        }
+        let shape = match self.last.take().filter(|last| last.encoded() == self.names) {
+            Some(last) => last,
+            None => Shape::recent(&self.names).map_or_else(|| self.share_shape(), Ok)?,
+        };
+        let shape = self.last.insert(shape);
+        sink.point(Point { device, time, shape, cells: &self.cells, duplicates })
+    }
+
+    /// Makes the point sparse if only its choice of names is new, and else gives it a shape of its own.
+    fn share_shape(&mut self) -> Result<Arc<Shape>, ShapeError> {
+        if std::mem::replace(&mut self.erasures, Shape::erasures()) != self.erasures {
+            (self.vocabulary, self.shared) = Default::default();
+        }
+        let mut encoded = Reader(&self.names);
+        let names = std::iter::from_fn(move || {
+            let (length, rest) = (encoded.count().ok()?, encoded.0);
+            encoded.bytes(length).ok().map(|_| Word::new(rest, length))
+        });
+        if !self.vocabulary.place(names.clone(), &mut self.places) {
+            let own = Shape::from_encoded(&self.names)?;
+            self.vocabulary.learn(names);
+            self.shared = None;
+            return Ok(own);
+        }
+        self.cells.set_places(&self.places);
+        if let Some(shared) = &self.shared {
+            return Ok(shared.clone());
+        }
+        let mut encoded = Vec::new();
+        self.vocabulary.names().for_each(|name| encoded.put_sized(name));
+        Ok(self.shared.insert(Shape::from_encoded(&encoded)?).clone())
     }
 
     #[inline]

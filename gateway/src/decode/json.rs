@@ -9,6 +9,7 @@ use saltline_engine::Cell;
 use saltline_sdk::Decimal;
 
 use super::cause::{Cause, Code};
+use super::scan::length_before;
 use crate::base::limits::{JSON_DEPTH_MAX, JSON_VALUES_MAX};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,12 @@ impl<'a> Entry<'a> {
     const fn scalar(kind: Kind, text: &'a str) -> Self {
         let (key, text) = (Cow::Borrowed(""), Cow::Borrowed(text));
         Self { key, text, kind, mantissa: 0, scale: NO_DECIMAL, length: 1 }
+    }
+
+    #[inline(always)]
+    fn number(text: &'a str, decimal: Decimal) -> Self {
+        let (mantissa, scale) = (decimal.mantissa(), decimal.scale());
+        Self { mantissa, scale, ..Self::scalar(Kind::Number, text) }
     }
 }
 
@@ -156,10 +163,18 @@ impl<'a> Node<'a> {
                 let (index, rest) = path.split_once('.').unwrap_or((path, ""));
                 self.children().nth(index.parse().ok()?)?.at(rest)
             }
-            _ => self.children().find_map(|member| match path.strip_prefix(member.key())? {
-                "" => Some(member),
-                rest => member.at(rest.strip_prefix('.')?),
-            }),
+            _ => {
+                // Most keys fail on their first letter.
+                let may_fit = |member: &Self| {
+                    member.key().bytes().next().is_none_or(|first| first == path.as_bytes()[0])
+                };
+                self.children().filter(may_fit).find_map(|member| {
+                    match path.strip_prefix(member.key())? {
+                        "" => Some(member),
+                        rest => member.at(rest.strip_prefix('.')?),
+                    }
+                })
+            }
         }
     }
 }
@@ -215,16 +230,9 @@ impl<'a> Walker<'a> {
         if self.entries.len() == JSON_VALUES_MAX {
             return Err(Unreadable::TooManyValues);
         }
-        if let Some((text, decimal)) = self.short_decimal() {
-            // Filled in place: a copy of fields that have just been written stalls the processor.
-            let index = self.entries.len();
-            self.entries.resize_with(index + 1, || Entry::scalar(Kind::Number, text));
-            let entry = &mut self.entries[index];
-            (entry.mantissa, entry.scale) = (decimal.mantissa(), decimal.scale());
-            match key {
-                Cow::Borrowed(key) => entry.key = Cow::Borrowed(key),
-                owned => entry.key = owned,
-            }
+        if let Some((text, decimal, rest)) = short_decimal(self.source, self.rest()) {
+            self.entries.push(Entry { key, ..Entry::number(text, decimal) });
+            self.go_on_at(rest);
             return Ok(());
         }
         let source = self.source;
@@ -270,43 +278,38 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    /// Steps over the `{` or the comma, and the key after it. The parser takes twice as long for the usual key.
-    #[inline(always)]
-    fn next_key(&mut self, before: u8) -> Result<Option<Cow<'a, str>>, JiterError> {
-        let (source, start) = (self.source, self.skipped + self.json.current_index());
-        if let Some([first, b'"', ahead @ ..]) = source.as_bytes().get(start..)
+    /// Steps over the `{` or the comma, and the key after it. On the way it takes every member that has a plain key and
+    /// a short number, as most have. The parser would take several times as long for those.
+    #[inline(never)]
+    fn next_key(&mut self, mut before: u8) -> Result<Option<Cow<'a, str>>, JiterError> {
+        let (source, mut rest) = (self.source, self.rest());
+        while let [first, b'"', ahead @ ..] = rest
             && *first == before
-            && let Some(end) = ahead.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))
-            && let Some(rest) = ahead[end..].strip_prefix(b"\":")
+            && let (key, after) = ahead.split_at(length_before(ahead, b' ' - 1, *b"\"\\"))
+            && let [b'"', b':', value @ ..] = after
+            && let start = source.len() - ahead.len()
+            && let Some(key) = source.get(start..start + key.len())
         {
-            self.go_on_at(rest);
-            return Ok(Some(lend(source, &ahead[..end])));
+            let number =
+                short_decimal(source, value).filter(|_| self.entries.len() < JSON_VALUES_MAX);
+            let Some((text, decimal, after)) = number else {
+                self.go_on_at(value);
+                return Ok(Some(Cow::Borrowed(key)));
+            };
+            // Made in place: a copy of fields that have just been written stalls the processor.
+            let entry = || Entry { key: Cow::Borrowed(key), ..Entry::number(text, decimal) };
+            self.entries.extend(std::iter::once_with(entry));
+            (rest, before) = (after, b',');
         }
+        self.go_on_at(rest);
         let key = if before == b'{' { self.json.known_object()? } else { self.json.next_key()? };
         Ok(key.map(|key| lend(source, key.as_bytes())))
     }
 
-    /// Steps over a number such as `-71.53`, if one comes next. That takes one pass over its digits rather than two.
+    /// What has not been read.
     #[inline(always)]
-    fn short_decimal(&mut self) -> Option<(&'a str, Decimal)> {
-        let start = self.skipped + self.json.current_index();
-        let ahead = self.source.as_bytes().get(start..)?;
-        let ([b'1'..=b'9', ..] | [b'0', b'.' | b',' | b'}', ..]) =
-            ahead.strip_prefix(b"-").unwrap_or(ahead)
-        else {
-            return None;
-        };
-        let (Cell::<&str>::Decimal(decimal), rest @ [b',' | b'}' | b']', ..]) =
-            Cell::split_short_decimal(ahead)?
-        else {
-            return None;
-        };
-        let text = self
-            .source
-            .get(start..self.source.len() - rest.len())
-            .filter(|text| !text.ends_with('.'))?;
-        self.go_on_at(rest);
-        Some((text, decimal))
+    fn rest(&self) -> &'a [u8] {
+        self.source.as_bytes().get(self.skipped + self.json.current_index()..).unwrap_or_default()
     }
 
     /// The parser keeps no state but its place, so a new one can take over.
@@ -318,8 +321,7 @@ impl<'a> Walker<'a> {
     /// Steps over a `nan` or an `inf`, if one comes next.
     #[inline]
     fn skip_no_reading(&mut self) -> bool {
-        let start = self.skipped + self.json.current_index();
-        let rest = &self.source.as_bytes()[start..];
+        let rest = self.rest();
         if matches!(rest, [b'-', b'0'..=b'9', ..] | [b'n', b'u', ..]) {
             return false;
         }
@@ -347,6 +349,23 @@ impl<'a> Walker<'a> {
             }
         }
     }
+}
+
+/// A number such as `-71.53`, if `ahead` starts with one, and what follows. `ahead` is the end of `source`.
+#[inline(always)]
+fn short_decimal<'a>(source: &'a str, ahead: &'a [u8]) -> Option<(&'a str, Decimal, &'a [u8])> {
+    let ([b'1'..=b'9', ..] | [b'0', b'.' | b',' | b'}', ..]) =
+        ahead.strip_prefix(b"-").unwrap_or(ahead)
+    else {
+        return None;
+    };
+    let (Cell::<&str>::Decimal(decimal), rest @ [b',' | b'}' | b']', ..]) =
+        Cell::split_short_decimal(ahead)?
+    else {
+        return None;
+    };
+    let text = source.get(source.len() - ahead.len()..source.len() - rest.len())?;
+    (!text.ends_with('.')).then_some((text, decimal, rest))
 }
 
 /// Whether `word` is NaN or an infinity, in any letter case and with any sign.

@@ -10,6 +10,7 @@ pub mod json;
 pub mod line;
 mod patterns;
 pub mod rules;
+mod scan;
 mod sdk_batch;
 mod senml;
 mod sink;
@@ -20,6 +21,7 @@ pub mod time;
 pub mod time_keys;
 mod time_pattern;
 pub mod value;
+mod vocabulary;
 
 use jiff::tz::TimeZone;
 use saltline_sdk::wire;
@@ -27,6 +29,7 @@ use saltline_sdk::wire;
 pub use self::cause::{Cause, Code, quoted};
 pub use self::fields::{Fields, too_many_metrics};
 use self::line::LineSettings;
+use self::patterns::Topic;
 use self::rules::{BUILT_IN, Owner, Rule};
 pub use self::sink::{Claim, Claims, Copies, Duplicates, Point, PointSink};
 
@@ -78,7 +81,7 @@ impl Decoder {
         }
         let context = self.context();
         if !self.rules.is_empty()
-            && let Some(rule) = rules::apply(&self.rules, context, topic, payload, sink)
+            && let Some(rule) = rules::apply(&self.rules, context, Topic::new(topic), payload, sink)
         {
             return Route::Rule(&rule.name);
         }
@@ -88,7 +91,8 @@ impl Decoder {
             self.json(device, payload, sink);
             return Route::Rule(TELEMETRY);
         }
-        if let Some(rule) = rules::for_token_topic(topic) {
+        let marked = Topic::new(topic);
+        if let Some(rule) = rules::for_token_topic(marked) {
             match sender {
                 Some(device) => rule.read_as(device, context, payload, sink),
                 None => sink.fail_message(None, Cause::new(Code::NoRule, NO_DEVICE_TOKEN)),
@@ -102,7 +106,7 @@ impl Decoder {
             return Route::Rule("Sparkplug B: hosts");
         }
         if self.built_in_rules
-            && let Some(rule) = rules::apply(&BUILT_IN, context, topic, payload, sink)
+            && let Some(rule) = rules::apply(&BUILT_IN, context, marked, payload, sink)
         {
             return Route::Rule(&rule.name);
         }

@@ -5,6 +5,7 @@ use saltline_sdk::NAME_BYTES_MAX;
 
 use super::cause::{Cause, Code, quoted};
 use super::json::{Document, Kind, Node, is_no_reading};
+use super::scan::split_at;
 use crate::base::scale::Scale;
 
 /// How a rule or an import wants values read. Its lists of names take `*` for any text.
@@ -101,7 +102,14 @@ fn is_among(name: &str, globs: &[String]) -> bool {
 
 /// Whether `text` is `glob`, in which `*` stands for any run of characters.
 pub fn glob_matches(glob: &str, text: &str) -> bool {
-    let Some((start, rest)) = glob.split_once('*') else { return glob == text };
+    if glob.bytes().next().is_some_and(|first| first != b'*' && text.bytes().next() != Some(first))
+    {
+        return false;
+    }
+    let Some((start, rest)) = split_at(glob, b'*') else { return glob == text };
+    if rest.is_empty() {
+        return text.starts_with(start);
+    }
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
     let skip_past = |text, piece| str::split_once(text, piece).map(|(_, after)| after);

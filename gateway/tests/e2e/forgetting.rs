@@ -211,3 +211,22 @@ fn a_delete_reads_only_its_own_rejects_also_once_a_rule_has_been_added() {
     assert_eq!([delete(&gateway, "d1"), delete(&gateway, "d2")], [204; 2]);
     assert_eq!(gateway.rejects().len(), 50);
 }
+
+#[test]
+fn the_names_of_a_deleted_device_do_not_come_back_with_the_points_of_another() {
+    let mut gateway = Gateway::stopped(&[]);
+    gateway.engine = "embedded".into();
+    gateway.run();
+    let is_logged = || {
+        let logs = fs::read_dir(gateway.data().join("log")).unwrap().flatten();
+        logs.flat_map(|log| fs::read(log.path()))
+            .any(|log| log.windows(6).any(|it| it == b"secret"))
+    };
+    // Several times, so that each thread has met them.
+    (0..16).for_each(|_| gateway.write("gone", r#"{"secret":1,"x":1,"y":2}"#));
+    assert!(is_logged());
+    assert_eq!(delete(&gateway, "gone"), 204);
+    wait_until("the log is replaced", || !is_logged());
+    (0..16).for_each(|_| gateway.write("other", r#"{"y":1,"x":2}"#));
+    assert!(!is_logged());
+}

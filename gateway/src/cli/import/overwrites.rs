@@ -46,7 +46,7 @@ impl Overwrites {
     /// Takes the rows in the file's order. Those of different `scope`s never overwrite each other.
     pub fn mark(&mut self, scope: u64, device: &str, row: Row<'_>) -> Mark {
         self.rows += 1;
-        let place = !self.rows << SHAPE_BITS | self.number(row.shape.name_digests()) as u64;
+        let place = !self.rows << SHAPE_BITS | self.number(&row.name_digests()) as u64;
         Mark(u128::from(row_key(device, row.time) ^ scope) << 64 | u128::from(place))
     }
 

@@ -41,7 +41,8 @@ impl<'scope, 'env> Upload<'scope, 'env> {
     ) -> anyhow::Result<()> {
         let mut values = Vec::with_capacity(row.shape.names().len());
         values.extend(row.metrics().map(|(_, cell)| cell));
-        self.batch.push(device, Timestamp::from_nanos(row.time), row.shape.names(), &values);
+        let names = Vec::from_iter(row.names());
+        self.batch.push(device, Timestamp::from_nanos(row.time), &names, &values);
         self.rows.push((line, mark));
         if self.batch.len() == wire::POINTS_MAX || self.batch.size() >= BATCH_BYTES {
             self.send(counter)?;

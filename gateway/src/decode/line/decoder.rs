@@ -108,7 +108,7 @@ impl<'a> Decoder<'a> {
         cursor.skip_blanks();
         self.cells.clear();
         let mut point = Line { readings: 0, time: None, fault: None };
-        loop {
+        while !self.series.shapes.read_usual_fields(cursor, &mut point.readings, &mut self.cells) {
             self.read_field(cursor, &mut point)?;
             if !cursor.eat(b',') {
                 break;
@@ -134,31 +134,13 @@ impl<'a> Decoder<'a> {
         Ok(point)
     }
 
-    #[inline]
     fn read_field(&mut self, cursor: &mut Cursor<'a>, point: &mut Line) -> Result<(), Cause> {
-        let Some(key) = self.series.read_field_key(cursor, point.readings) else {
+        let Some(key) = self.series.shapes.read_key(cursor, point.readings) else {
             return Err(match cursor.rest_of_line().trim_ascii_end() {
                 [] => invalid("the line ends where field=value is expected"),
                 found => invalid(format!("expected field=value, not {}", quoted(found))),
             });
         };
-        if point.readings < POINT_METRICS_MAX
-            && let Some(cell) = cursor.short_decimal()
-        {
-            self.cells.push(cell);
-            point.readings += 1;
-            return Ok(());
-        }
-        self.read_other_value(cursor, key, point)
-    }
-
-    #[inline(never)]
-    fn read_other_value(
-        &mut self,
-        cursor: &mut Cursor<'a>,
-        key: &[u8],
-        point: &mut Line,
-    ) -> Result<(), Cause> {
         let value = if cursor.eat(b'"') {
             self.read_text(cursor, key)?;
             text_value(key, &self.text).map(Some)
@@ -201,7 +183,9 @@ impl<'a> Decoder<'a> {
         // Checked before the point and set after it, so that a line is stored whole or not at all.
         self.each_description(|_, key, value| Cause::check_tag(key, value))?;
         let (long_id, key_claim) = (self.series.long_id.take(), self.series.key_claim());
-        let (device, names) = self.series.finish(point.readings)?;
+        let names = self.series.shapes.finish(point.readings, &mut self.cells)?;
+        let device = str::from_utf8(&self.series.device)
+            .map_err(|_| Cause::new(Code::InvalidDevice, "the device id is not UTF-8"))?;
         let lost = names.claims.as_ref().map(|claims| sink.lost_claims(device, claims));
         let renamed =
             lost.filter(|lost| !lost.is_empty()).map(|lost| names.without(&lost)).transpose()?;

@@ -6,6 +6,7 @@ mod options;
 pub mod read_back;
 mod rule;
 mod series;
+mod shapes;
 mod syntax;
 
 pub use self::decoder::{BadLine, decode, decode_each};

@@ -5,19 +5,18 @@ use std::sync::Arc;
 use saltline_sdk::NAME_BYTES_MAX;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::names::{self, Names, Tag, write_tag_set};
+use super::names::{self, Tag, write_tag_set};
 use super::rule::LineRule;
+use super::shapes::Shapes;
 use super::syntax::{Cursor, KEY_ENDS, MEASUREMENT_ENDS, invalid, unescape};
 use super::{LineSettings, Options};
 use crate::base::limits::{LINE_SERIES_BYTES_MAX, LINE_TAGS_MAX};
+use crate::decode::scan::Word;
 use crate::decode::{Cause, Claims, Code, quoted};
 
 const DEVICE_KEYS: [&[u8]; 2] = [b"device", b"device_id"];
 
-/// A fleet's lines alternate among a few shapes. More than this would take too long to search.
-const KNOWN_SHAPES_MAX: usize = 32;
-
-/// The series of the line that is being read. Lines repeat their names, so the last shape is kept.
+/// The series of the line that is being read. Lines repeat most of the one before, so that is kept.
 #[derive(Default)]
 pub struct Series<'a> {
     pub device: Vec<u8>,
@@ -30,22 +29,9 @@ pub struct Series<'a> {
     /// The last claim to record that, after its measurement and key.
     key_claim: Option<([&'a [u8]; 2], Arc<Claims>)>,
     tags: Vec<Tag<'a>>,
-    rules: &'a [LineRule],
-    parts: NameParts<'a>,
-    /// The names that `parts` make, unless one has changed since.
-    names: Option<Names>,
-    known: Vec<(NameParts<'a>, Names)>,
-}
-
-/// What a line's metric names are made of.
-#[derive(Clone, Default, PartialEq)]
-struct NameParts<'a> {
-    /// The tags that join the metric names.
-    tags: Vec<Tag<'a>>,
-    measurement: &'a [u8],
-    field_keys: Vec<&'a [u8]>,
-    /// The place of the line's rule, and what it has captured for the names.
-    rule: Option<(usize, Vec<(usize, String)>)>,
+    /// The last series before its device's id and after it, if another id there would change nothing else.
+    around_id: Option<[Word<'a>; 2]>,
+    pub shapes: Shapes<'a>,
 }
 
 impl<'a> Series<'a> {
@@ -58,7 +44,35 @@ impl<'a> Series<'a> {
         settings: &'a LineSettings,
     ) -> Result<(), Cause> {
         self.device.clear();
-        let (left, device_tags) = (cursor.0.len(), &settings.device_tags);
+        if self.read_another_id(cursor, options.prefix).is_some() {
+            return Ok(());
+        }
+        self.read_anew(cursor, options, settings)
+    }
+
+    /// Reads a series that differs from the last only in its device's id.
+    #[inline]
+    fn read_another_id(&mut self, cursor: &mut Cursor<'a>, prefix: &str) -> Option<()> {
+        let ([before, after], mut ahead) = (self.around_id.as_ref()?, *cursor);
+        let id = ahead.eat_word(before).then(|| ahead.plain_name())?;
+        let is_plain = (1..=NAME_BYTES_MAX).contains(&id.len()) && id != self.shapes.measurement();
+        (is_plain && ahead.eat_word(after)).then(|| {
+            if !prefix.is_empty() {
+                self.device.extend_from_slice(prefix.as_bytes());
+            }
+            self.device.extend_from_slice(id);
+            *cursor = ahead;
+        })
+    }
+
+    fn read_anew(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        options: &Options<'_>,
+        settings: &'a LineSettings,
+    ) -> Result<(), Cause> {
+        self.around_id = None;
+        let (start, left, device_tags) = (*cursor, cursor.0.len(), &settings.device_tags);
         let measurement = cursor.name(false);
         if measurement.is_empty() {
             return Err(invalid("the line has no measurement"));
@@ -80,13 +94,18 @@ impl<'a> Series<'a> {
             self.follow_rule(measurement, options, &settings.rules)
         };
         let device = options.device.or(ruled.as_deref());
-        self.name_device(measurement, options.prefix, device, settings);
-        self.tags.retain(|(key, _)| description(key).is_none());
-        if measurement != self.parts.measurement || self.tags != self.parts.tags {
-            self.parts.measurement = measurement;
-            self.parts.tags.clone_from(&self.tags);
-            self.names = None;
+        let id = self.name_device(measurement, options.prefix, device, settings);
+        // A rule may look at any tag.
+        if let Some(id) = id.filter(|_| settings.rules.is_empty() && self.descriptions.is_empty())
+            && left - cursor.0.len() + NAME_BYTES_MAX <= LINE_SERIES_BYTES_MAX
+            && let mut end = *cursor
+            && end.eat(b' ')
+        {
+            let at_id = Cursor(&start.0[id.as_ptr().addr() - start.0.as_ptr().addr()..]);
+            self.around_id = Some([at_id.since(start), end.since(Cursor(&at_id.0[id.len()..]))]);
         }
+        self.tags.retain(|(key, _)| description(key).is_none());
+        self.shapes.set_series(measurement, &self.tags);
         Ok(())
     }
 
@@ -97,7 +116,6 @@ impl<'a> Series<'a> {
         options: &Options<'_>,
         rules: &'a [LineRule],
     ) -> Option<String> {
-        self.rules = rules;
         let mut all = rules.iter().enumerate();
         let found = all.find_map(|(at, rule)| Some((at, rule.matches(measurement, &self.tags)?)));
         let (mut rule, mut device) = (None, None);
@@ -107,9 +125,7 @@ impl<'a> Series<'a> {
             self.tags.retain(|(key, _)| !rules[at].drops(key, is_followed));
             (rule, device) = (Some((at, found.captured)), found.device);
         }
-        if rule != self.parts.rule {
-            (self.parts.rule, self.names) = (rule, None);
-        }
+        self.shapes.set_rule(rules, rule);
         device
     }
 
@@ -137,7 +153,7 @@ impl<'a> Series<'a> {
         }
     }
 
-    /// Spells the device id, and removes the tags that went into it.
+    /// Spells the device id, and removes the tags that went into it. Returns the value of a tag that is just the id.
     #[inline]
     fn name_device(
         &mut self,
@@ -145,7 +161,7 @@ impl<'a> Series<'a> {
         prefix: &str,
         given: Option<&str>,
         settings: &LineSettings,
-    ) {
+    ) -> Option<&'a [u8]> {
         let keys = &settings.device_from;
         self.device.extend_from_slice(prefix.as_bytes());
         (self.long_id, self.device_key) = (None, None);
@@ -162,11 +178,11 @@ impl<'a> Series<'a> {
             }
             (None, Some(at)) => {
                 let (key, id) = self.tags.remove(at);
-                let is_guessed = key == settings.usual_device_key().as_bytes()
-                    && id != measurement
-                    && !id.contains(&b'=');
+                let is_plain = id != measurement && !id.contains(&b'=');
+                let is_guessed = is_plain && key == settings.usual_device_key().as_bytes();
                 self.device_key = (!is_guessed).then_some(key);
                 unescape(id, KEY_ENDS, &mut self.device);
+                return is_plain.then_some(id);
             }
             (None, None) if self.tags.is_empty() => {
                 unescape(measurement, MEASUREMENT_ENDS, &mut self.device);
@@ -182,12 +198,13 @@ impl<'a> Series<'a> {
                 self.tags.clear();
             }
         }
+        None
     }
 
     /// What lets InfluxQL show the line under the tag that named its device.
     #[inline]
     pub fn key_claim(&mut self) -> Option<Arc<Claims>> {
-        let wanted = [self.parts.measurement, self.device_key?];
+        let wanted = [self.shapes.measurement(), self.device_key?];
         self.key_claim.take_if(|(known, _)| *known != wanted);
         Some(
             self.key_claim
@@ -195,53 +212,6 @@ impl<'a> Series<'a> {
                 .1
                 .clone(),
         )
-    }
-
-    /// Reads the key of the field that has `index` readings before it, and its `=`.
-    #[inline]
-    pub fn read_field_key(&mut self, cursor: &mut Cursor<'a>, index: usize) -> Option<&'a [u8]> {
-        if let Some(key) = self.parts.field_keys.get(index).filter(|key| cursor.eat_key(key)) {
-            return Some(key);
-        }
-        let mut ahead = *cursor;
-        let key = ahead.name(true);
-        if key.is_empty() || !ahead.eat(b'=') {
-            return None;
-        }
-        *cursor = ahead;
-        self.parts.field_keys.truncate(index);
-        self.parts.field_keys.push(key);
-        self.names = None;
-        Some(key)
-    }
-
-    /// The device id, and the names of the line's `count` readings.
-    #[inline]
-    pub fn finish(&mut self, count: usize) -> Result<(&str, &Names), Cause> {
-        if self.names.is_none() || count != self.parts.field_keys.len() {
-            self.names = None;
-            self.names = Some(self.find_names(count)?);
-        }
-        let device = str::from_utf8(&self.device).ok();
-        device
-            .zip(self.names.as_ref())
-            .ok_or_else(|| Cause::new(Code::InvalidDevice, "the device id is not UTF-8"))
-    }
-
-    fn find_names(&mut self, count: usize) -> Result<Names, Cause> {
-        self.parts.field_keys.truncate(count);
-        if let Some((_, names)) = self.known.iter().find(|(parts, _)| *parts == self.parts) {
-            return Ok(names.clone());
-        }
-        let NameParts { tags, measurement, field_keys, rule } = &self.parts;
-        let names = match rule {
-            Some((at, captured)) => self.rules[*at].names(captured, measurement, tags, field_keys),
-            None => Names::new(measurement, tags, field_keys),
-        }?;
-        if self.known.len() < KNOWN_SHAPES_MAX {
-            self.known.push((self.parts.clone(), names.clone()));
-        }
-        Ok(names)
     }
 }
 

@@ -8,6 +8,7 @@ use saltline_engine::{Cell, NumberError};
 
 use crate::base::time::{self, TimeError, Unit};
 use crate::decode::json::is_no_reading;
+use crate::decode::scan::{Word, length_before};
 use crate::decode::{Cause, Code};
 
 /// The characters that end a measurement, unless a backslash comes first.
@@ -84,13 +85,16 @@ impl<'a> Cursor<'a> {
         self.0.first() == Some(&byte) && !self.take(1).is_empty()
     }
 
-    /// Steps over `key=`, if that comes next.
-    #[inline]
-    pub fn eat_key(&mut self, key: &[u8]) -> bool {
-        // Keys are short, and a call to memcmp costs more than this loop.
-        let found = self.0.get(key.len()) == Some(&b'=')
-            && key.iter().zip(self.0).all(|(wanted, byte)| wanted == byte);
-        found && !self.take(key.len() + 1).is_empty()
+    /// Steps over `word`, if that comes next.
+    #[inline(always)]
+    pub fn eat_word(&mut self, word: &Word<'_>) -> bool {
+        word.is_start_of(self.0) && !self.take(word.text.len()).is_empty()
+    }
+
+    /// What has been read since it was at `earlier`.
+    #[inline(always)]
+    pub fn since(&self, earlier: Self) -> Word<'a> {
+        Word::new(earlier.0, earlier.0.len() - self.0.len())
     }
 
     #[inline]
@@ -122,10 +126,16 @@ impl<'a> Cursor<'a> {
         self.take(self.0.iter().position(ends).unwrap_or(self.0.len()))
     }
 
+    /// Up to whatever may end a name, or change how it is read.
+    #[inline(always)]
+    pub fn plain_name(&mut self) -> &'a [u8] {
+        self.take(length_before(self.0, b' ', *b",=\\"))
+    }
+
     /// A value that is not in quotes, or a time.
     #[inline]
     pub fn word(&mut self) -> &'a [u8] {
-        self.take(self.0.iter().position(ends_word).unwrap_or(self.0.len()))
+        self.take(length_before(self.0, b' ', *b","))
     }
 
     /// The next word, if it is a short decimal, as most are. That takes one pass rather than three.

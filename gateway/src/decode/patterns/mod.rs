@@ -5,5 +5,5 @@ mod pattern;
 mod template;
 
 pub use self::error::RuleError;
-pub use self::pattern::{Captures, NO_CAPTURES, Names, Pattern};
+pub use self::pattern::{Captures, NO_CAPTURES, Names, Pattern, Topic};
 pub use self::template::{Scope, Template, path};

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::error::RuleError;
+use crate::decode::scan::split_at;
 
 /// Distinct capture names in one rule.
 pub const CAPTURES_MAX: usize = 8;
@@ -38,7 +39,35 @@ impl Names {
 }
 
 #[derive(Clone, Debug)]
-pub struct Pattern(Vec<Level>);
+pub struct Pattern {
+    levels: Vec<Level>,
+    /// The [marks](Topic::marks) of its plain levels, and those of one level's choices.
+    needs_all: u64,
+    needs_one: u64,
+}
+
+/// A topic, made ready to be tried against many patterns.
+#[derive(Clone, Copy)]
+pub struct Topic<'a> {
+    text: &'a str,
+    /// A bit for each level, which equal levels share. Most patterns fail on a word that the topic lacks.
+    marks: u64,
+}
+
+impl<'a> Topic<'a> {
+    #[inline]
+    pub fn new(text: &'a str) -> Self {
+        let levels = text.as_bytes().split(|&byte| byte == b'/');
+        Self { text, marks: levels.fold(0, |marks, level| marks | mark(level)) }
+    }
+}
+
+#[inline]
+fn mark(level: &[u8]) -> u64 {
+    let [first, last] =
+        [level.first(), level.last()].map(|byte| byte.map_or(0, |&it| usize::from(it)));
+    1 << ((first + 5 * last + 11 * level.len()) % 64)
+}
 
 #[derive(Clone, Debug)]
 enum Level {
@@ -67,38 +96,45 @@ impl Pattern {
         } else if !levels.iter().flat_map(Level::slots).all_unique() {
             "it has the same capture twice"
         } else {
-            return Ok(Self(levels));
+            return Ok(Self::of(levels));
         };
         Err(RuleError::Invalid(fault))
     }
 
+    fn of(levels: Vec<Level>) -> Self {
+        let marks =
+            |words: &[String]| words.iter().fold(0, |all, word| all | mark(word.as_bytes()));
+        let (mut needs_all, mut needs_one) = (0, u64::MAX);
+        for level in &levels {
+            match level {
+                Level::Parts(word, parts) if parts.is_empty() => needs_all |= mark(word.as_bytes()),
+                Level::OneOf(words, _) => needs_one = marks(words),
+                _ => {}
+            }
+        }
+        Self { levels, needs_all, needs_one }
+    }
+
     /// Those of its captures.
     pub fn slots(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().flat_map(Level::slots)
+        self.levels.iter().flat_map(Level::slots)
     }
 
     /// Whether it has a `+` or a `#`.
     pub fn has_wildcard(&self) -> bool {
-        self.0.iter().any(|level| matches!(level, Level::Any | Level::Rest))
+        self.levels.iter().any(|level| matches!(level, Level::Any | Level::Rest))
     }
 
-    #[inline]
     pub fn captures<'a>(&self, topic: &'a str) -> Option<Captures<'a>> {
-        // Most patterns start or end with a word, and most topics fail on its outermost letter.
-        let differs = |word: Option<u8>, own| word.is_some() && word != own;
-        if let Some(Level::Parts(start, _)) = self.0.first()
-            && differs(start.bytes().next(), topic.bytes().next())
-        {
-            return None;
-        }
-        if let Some(Level::Parts(start, parts)) = self.0.last()
-            && let end = parts.last().map_or(start, |(_, text)| text)
-            && differs(end.bytes().next_back(), topic.bytes().next_back())
-        {
-            return None;
-        }
         let mut captures = Captures::default();
-        descend(&self.0, Some(topic), &mut captures).then_some(captures)
+        descend(&self.levels, Some(topic), &mut captures).then_some(captures)
+    }
+
+    /// Like [`captures`](Self::captures), but it fails sooner.
+    #[inline]
+    pub fn captures_of<'a>(&self, Topic { text, marks }: Topic<'a>) -> Option<Captures<'a>> {
+        let may_match = marks & self.needs_all == self.needs_all && marks & self.needs_one != 0;
+        may_match.then(|| self.captures(text))?
     }
 }
 
@@ -107,7 +143,7 @@ fn descend<'a>(levels: &[Level], mut rest: Option<&'a str>, captures: &mut Captu
     for (depth, level) in levels.iter().enumerate() {
         let Some(text) = rest else { return matches!(level, Level::Rest) };
         let (word, after) =
-            text.split_once('/').map_or((text, None), |(word, after)| (word, Some(after)));
+            split_at(text, b'/').map_or((text, None), |(word, after)| (word, Some(after)));
         let fits = match level {
             Level::Rest => return true,
             Level::Any => true,
@@ -117,7 +153,7 @@ fn descend<'a>(levels: &[Level], mut rest: Option<&'a str>, captures: &mut Captu
             }
             Level::Parts(start, parts) => capture_parts(word, start, parts, captures).is_some(),
             Level::Several(slot) => {
-                let mut ends = text.match_indices('/').map(|(end, _)| end).chain([text.len()]);
+                let mut ends = text.bytes().positions(|byte| byte == b'/').chain([text.len()]);
                 return ends.any(|end| {
                     captures[*slot] = Some(&text[..end]);
                     descend(&levels[depth + 1..], text.get(end + 1..), captures)
@@ -203,7 +239,9 @@ mod tests {
     use super::*;
 
     fn captured(pattern: &str, topic: &str) -> Option<String> {
-        let captures = Pattern::parse(pattern, &mut Names::default()).unwrap().captures(topic)?;
+        let captures = Pattern::parse(pattern, &mut Names::default())
+            .unwrap()
+            .captures_of(Topic::new(topic))?;
         Some(captures.into_iter().flatten().collect::<Vec<_>>().join(","))
     }
 

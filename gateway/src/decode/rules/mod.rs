@@ -15,7 +15,7 @@ use self::points::Points;
 pub use self::rule::{Context, Rule};
 use self::rule::{Format, set_tags};
 use super::json::{self, Document, Kind, Node};
-use super::patterns::{NO_CAPTURES, Scope};
+use super::patterns::{NO_CAPTURES, Scope, Topic};
 use super::time::TimeFormat;
 use super::value::{self, glob_matches};
 use super::{Cause, PointSink, line, senml};
@@ -61,7 +61,7 @@ pub fn plain() -> &'static Rule {
 }
 
 /// The rule of a topic whose device is that of its sender's token.
-pub fn for_token_topic(topic: &str) -> Option<&'static Rule> {
+pub fn for_token_topic(topic: Topic<'_>) -> Option<&'static Rule> {
     BY_TOKEN.iter().find(|rule| rule.captures(topic).is_some())
 }
 
@@ -69,14 +69,14 @@ pub fn for_token_topic(topic: &str) -> Option<&'static Rule> {
 pub fn apply<'r>(
     rules: &'r [Rule],
     context: Context<'_>,
-    topic: &str,
+    topic: Topic<'_>,
     payload: &[u8],
     sink: &mut dyn PointSink,
 ) -> Option<&'r Rule> {
     let message = Message::new(payload);
     let (rule, captures) = rules.iter().find_map(|rule| {
         let captures = rule.captures(topic)?;
-        let is_excepted = rule.except.iter().any(|pattern| pattern.captures(topic).is_some());
+        let is_excepted = rule.except.iter().any(|pattern| pattern.captures_of(topic).is_some());
         (!is_excepted && message.fits(rule)).then_some((rule, captures))
     })?;
     let scope = Scope::of_topic(&captures);
@@ -91,6 +91,7 @@ pub fn apply<'r>(
 
 /// The device that `rules` read from a topic alone. `Some(None)` if one takes all its messages and names none.
 pub fn topic_device(rules: &[Rule], topic: &str) -> Option<Option<String>> {
+    let topic = Topic::new(topic);
     rules.iter().find_map(|rule| {
         let device = rule.device(&Scope::of_topic(&rule.captures(topic)?)).ok().map(String::from);
         (device.is_some() || (rule.payload.is_empty() && rule.when.is_empty())).then_some(device)

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::decode::line::LineSettings;
-use crate::decode::patterns::{Captures, Pattern, Scope, Template};
+use crate::decode::patterns::{Captures, Pattern, Scope, Template, Topic};
 use crate::decode::time::TimeFormat;
 use crate::decode::value::ValueOptions;
 use crate::decode::{Cause, Code, PointSink};
@@ -85,8 +85,8 @@ pub(super) type Tags<'a> = Vec<(&'a str, Cow<'a, str>)>;
 
 impl Rule {
     #[inline]
-    pub(super) fn captures<'a>(&self, topic: &'a str) -> Option<Captures<'a>> {
-        self.topics.iter().find_map(|pattern| pattern.captures(topic))
+    pub(super) fn captures<'a>(&self, topic: Topic<'a>) -> Option<Captures<'a>> {
+        self.topics.iter().find_map(|pattern| pattern.captures_of(topic))
     }
 
     /// The first of the rule's ways to name the device for which the message has all the parts.

@@ -6,6 +6,7 @@ mod language;
 mod line;
 mod line_rules;
 mod samples;
+mod sparse;
 
 use saltline_engine::Row;
 

@@ -223,11 +223,11 @@ impl<'a, 'd> Admission<'a, 'd> {
                 (self.check_time(device, time)?, point.duplicates.keep_both || local.occurs_twice())
             }
         };
+        let row = Row::new(time, shape, cells);
         // Last, so that a point which fails for another cause takes none.
         if let Some(quotas) = self.quotas {
-            quotas.admit(device, shape)?;
+            quotas.admit(device, row)?;
         }
-        let row = Row::new(time, shape, cells);
         if keep_both {
             self.add_event(device, row, arrival, point.duplicates.repeats);
         } else {
@@ -278,14 +278,15 @@ impl<'a, 'd> Admission<'a, 'd> {
 
     /// Has `decode` admit many points, and asks the quotas about them all at once, which in a large
     /// fleet is several times as fast. If they refuse any, it starts over and asks point by point.
-    pub fn in_bulk(&mut self, mut decode: impl FnMut(&mut Self)) {
+    pub fn in_bulk<T>(&mut self, mut decode: impl FnMut(&mut Self) -> T) -> T {
         let quotas = self.quotas.take();
-        decode(self);
+        let decoded = decode(self);
         self.quotas = quotas;
         if quotas.is_some_and(|quotas| !quotas.admit_all(&self.draft.write.points, self.points.0)) {
             self.start_over();
-            decode(self);
+            return decode(self);
         }
+        decoded
     }
 
     #[inline]

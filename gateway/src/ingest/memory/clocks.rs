@@ -107,7 +107,7 @@ impl StagedClocks {
         }
         let (mut is_second_occurrence, mut point, mut is_in_order) = (None, None, true);
         if let InZone::Twice { later, .. } = local.in_zone {
-            let key = digest((id, local.wall, row.shape, row.to_cells()));
+            let key = digest((id, local.wall, row.to_dense().ok()));
             let is_new = known.clock.is_live_at(later, arrival, delivery);
             if let Some(time) = clocks.repeated.get(key).filter(|_| !is_new) {
                 known.clock.reach(time);

@@ -183,8 +183,15 @@ impl EventTimes {
 }
 
 impl Placed {
+    /// The same for its copy from the store, whose metrics have another shape, order and scale.
     fn fingerprint(&self) -> u64 {
-        digest((self.time, &self.shape, &self.cells))
+        let mut text = Vec::new();
+        let each = Row::new(self.time, &self.shape, &self.cells).metrics().map(|(name, cell)| {
+            text.clear();
+            cell.write_json(&mut text);
+            digest((self.time, name, &text))
+        });
+        each.fold(0, u64::wrapping_add)
     }
 }
 
@@ -301,4 +308,27 @@ fn points_at(chunk: &Chunk, stated: &[(&str, i64)]) -> Vec<(i64, Placed)> {
         Some((stated, Placed { time, shape: Shape::new(names).ok()?, cells, arrival: None }))
     };
     chunk.times.iter().zip(rows).filter_map(point).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use saltline_engine::Cell;
+
+    use super::*;
+
+    #[test]
+    fn an_event_is_known_again_in_any_shape() {
+        let fingerprint = |names: &[&str], values: [&str; 2], places: &[u8]| {
+            let (shape, mut cells) = (Shape::new(names).unwrap(), Cells::default());
+            values.iter().for_each(|it| cells.push(Cell::parse_number(it.as_bytes()).unwrap()));
+            if !places.is_empty() {
+                cells.set_places(places);
+            }
+            Placed { time: 1, shape, cells, arrival: None }.fingerprint()
+        };
+        let stored = fingerprint(&["a", "c"], ["1.50", "2"], &[]);
+        assert_eq!(fingerprint(&["c", "a"], ["2", "1.5"], &[]), stored);
+        assert_eq!(fingerprint(&["a", "b", "c"], ["2", "1.5"], &[2, 0]), stored);
+        assert_ne!(fingerprint(&["c", "a"], ["1.5", "2"], &[]), stored);
+    }
 }

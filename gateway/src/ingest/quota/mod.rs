@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::quality::RandomState;
-use saltline_engine::{Batch, Shape};
+use saltline_engine::{Batch, Row};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -51,13 +51,25 @@ impl Quotas {
 
     /// Counts a point's device and metrics, unless that would take either past its quota.
     #[inline]
-    pub fn admit(&self, id: &str, shape: &Shape) -> Result<(), Cause> {
-        let ((device, mut shard), names) = (self.find(id), shape.name_digests());
-        let known = shard.names(device);
-        if known.is_some_and(|known| covers(known, names)) {
+    pub fn admit(&self, id: &str, row: Row<'_>) -> Result<(), Cause> {
+        let (device, shard) = self.find(id);
+        if shard.names(device).is_some_and(|known| covers(known, row)) {
             return Ok(());
         }
-        let count = known.map_or(names.len(), |known| known.len() + missing(known, names).count());
+        drop(shard);
+        self.admit_names(id, &row.name_digests())
+    }
+
+    /// The same for the [digests](saltline_engine::Shape::name_digests) of some names.
+    pub fn admit_names(&self, id: &str, names: &Names) -> Result<(), Cause> {
+        let (device, mut shard) = self.find(id);
+        let known = shard.names(device);
+        let count = known.map_or(names.len(), |known| {
+            known.len() + names.iter().filter(|name| !has(known, name)).count()
+        });
+        if known.is_some_and(|known| known.len() == count) {
+            return Ok(());
+        }
         if count > self.metrics_max {
             return Err(self.too_many_metrics(id, count));
         }
@@ -82,17 +94,17 @@ impl Quotas {
         let mut by_shard = vec![Vec::new(); Shards::<Ledger>::COUNT];
         for (id, row) in batch.iter_bytes().skip(skipped) {
             let device = self.hasher.hash_one(id);
-            by_shard[Shards::<Ledger>::place(device)].push((device, row.shape.name_digests()));
+            by_shard[Shards::<Ledger>::place(device)].push((device, row));
         }
         // In a large fleet each look-up misses the cache, and only in a short loop do those waits overlap.
-        let are_known = |(shard, points): (&parking_lot::Mutex<Ledger>, Vec<(u64, &Names)>)| {
+        let are_known = |(shard, points): (&parking_lot::Mutex<Ledger>, Vec<(u64, Row<'_>)>)| {
             let shard = shard.lock();
-            points.into_iter().all(|(device, names)| {
-                shard.names(device).is_some_and(|known| covers(known, names))
-            })
+            points
+                .into_iter()
+                .all(|(device, row)| shard.names(device).is_some_and(|known| covers(known, row)))
         };
         self.shards.iter().zip(by_shard).filter(|(_, points)| !points.is_empty()).all(are_known)
-            || batch.iter().skip(skipped).all(|(id, row)| self.admit(id, row.shape).is_ok())
+            || batch.iter().skip(skipped).all(|(id, row)| self.admit(id, row).is_ok())
     }
 
     fn count_device(&self, id: &str) -> Result<(), Cause> {
@@ -118,17 +130,16 @@ impl Quotas {
 }
 
 #[inline]
-fn covers(known: &Names, names: &Names) -> bool {
-    known == names || missing(known, names).next().is_none()
+fn covers(known: &Names, row: Row<'_>) -> bool {
+    known == row.shape.name_digests()
+        || row.picks(row.shape.digests_in_order()).all(|name| has(known, name))
 }
 
-fn missing<'a>(known: &'a [u64], names: &'a [u64]) -> impl Iterator<Item = &'a u64> {
+#[inline]
+fn has(known: &[u64], name: &u64) -> bool {
     const SHORT: usize = 32;
-    let is_known = |name: &u64| {
-        // A short list is compared all at once, sooner than a search has waited for its steps.
-        if known.len() <= SHORT { known.contains(name) } else { known.binary_search(name).is_ok() }
-    };
-    names.iter().filter(move |name| !is_known(name))
+    // A short list is compared all at once, sooner than a search has waited for its steps.
+    if known.len() <= SHORT { known.contains(name) } else { known.binary_search(name).is_ok() }
 }
 
 fn union(mut known: Names, names: &[u64]) -> Names {

@@ -130,7 +130,7 @@ impl Work<'_> {
         // It takes the place of the old one, so it counts even past the quota.
         if let Ok(shape) = Shape::new(engine.latest_times(new).await?.iter().map(|(name, _)| name))
         {
-            let _ = ingest.quotas.admit(new, &shape);
+            let _ = ingest.quotas.admit_names(new, shape.name_digests());
         }
         Ok(())
     }

@@ -215,7 +215,7 @@ impl Message<'_> {
                 }
             }
             placed.stored += names.len() as u64;
-            placed.skipped += (row.shape.names().len() - names.len()) as u64;
+            placed.skipped += (row.names().count() - names.len()) as u64;
             // Some of a valid shape's names always make a valid shape.
             if let Some(shape) = Shape::new(&names).ok().filter(|_| !names.is_empty()) {
                 new.push(device, Row::new(row.time, &shape, &cells));

@@ -24,6 +24,9 @@ use crate::decode::{Cause, Decoder, PointSink, Route, SPARKPLUG, line, sparkplug
 use crate::store::access::{DeviceSpan, Principal};
 use crate::store::rejects::{Origin, Reject};
 
+/// An SDK batch this large has enough points to ask the quotas about them all at once.
+const BULK_BYTES_MIN: usize = 8 << 10;
+
 /// Who sent a message.
 #[derive(Clone, Debug)]
 pub struct Sender {
@@ -134,7 +137,7 @@ impl<'a> PendingWrite<'a> {
     pub async fn publish(&mut self, topic: &str, payload: &[u8]) -> Published {
         self.context.is_granted = self.context.rights.is_granted(topic);
         let (device, mut idle_rule) = (self.context.device(), None);
-        let decode = |decoder: &Decoder, sink: &mut Admission<'_, '_>| match decoder
+        let mut read = |decoder: &Decoder, sink: &mut Admission<'_, '_>| match decoder
             .message(topic, payload, device, sink)
         {
             Route::Rule(name) if sink.admitted() == 0 => {
@@ -144,6 +147,11 @@ impl<'a> PendingWrite<'a> {
             Route::Rule(_) | Route::None => Route::None,
             Route::Batch(topic, receipt) => Route::Batch(topic, receipt),
             Route::Sparkplug(bytes) => Route::Sparkplug(bytes),
+        };
+        let is_bulk = payload.len() >= BULK_BYTES_MIN && wire::batch_topic_client(topic).is_some();
+        let decode = |decoder: &Decoder, sink: &mut Admission<'_, '_>| match is_bulk {
+            true => sink.in_bulk(|sink| read(decoder, sink)),
+            false => read(decoder, sink),
         };
         let (outcome, route) = self.take(|| Origin::Mqtt, topic, payload, decode).await;
         let mut receipt = None;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use saltline_engine::Batch;
+use saltline_engine::{Batch, Row};
 use tokio::sync::Notify;
 
 use crate::base::budget::{Held, Pool};
@@ -107,7 +107,9 @@ impl Backlog {
             entry
         };
         let Entry::Points(points) = &entry else { return Some(entry) };
-        let names: usize = points.iter().map(|(_, row)| row.shape.bytes()).sum();
+        let share =
+            |row: Row<'_>| row.shape.bytes() * row.names().count() / row.shape.names().len();
+        let names: usize = points.iter().map(|(_, row)| share(row)).sum();
         let fits = self.queue.lock().sending.try_resize(2 * points.bytes() + names);
         Some(if fits { entry } else { Entry::Gap(Gap::of(points)) })
     }

@@ -2,16 +2,17 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::HashSet;
 use foldhash::quality::RandomState;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use saltline_engine::{Batch, Shape};
+use saltline_engine::{Batch, Places};
 use tokio::sync::Notify;
 
 /// Past this, reading the whole store is no more work.
 const WAITING_BYTES_MAX: usize = 32 << 20;
 /// So that a delete forgets little, and no table takes long to grow.
 const SHARDS: usize = 256;
+const LOOK_UPS_AT_ONCE: usize = 128;
 
 #[derive(Default)]
 pub struct Inbox {
@@ -22,11 +23,28 @@ pub struct Inbox {
 }
 
 struct State {
-    /// Digests of a device, the names of a point, and about its time. The device picks the shard.
-    seen: Vec<HashSet<u64>>,
+    /// The device picks the shard.
+    seen: Vec<Seen>,
     news: News,
     /// How often the news have been taken.
     round: i64,
+}
+
+/// Digests of a device, the shape of a point, and about its time.
+#[derive(Clone, Default)]
+struct Seen {
+    dense: HashSet<u64>,
+    /// With the places that have had a value.
+    sparse: HashMap<u64, Places>,
+}
+
+impl Seen {
+    /// Whether the point may have a name that is new.
+    #[inline]
+    fn insert(&mut self, digest: u64, places: Option<&[u8]>) -> bool {
+        let Some(places) = places else { return self.dense.insert(digest) };
+        self.sparse.entry(digest).or_default().insert_all(places)
+    }
 }
 
 #[derive(Default)]
@@ -52,7 +70,7 @@ impl News {
 
 impl Inbox {
     pub fn open(&self) {
-        let seen = vec![HashSet::default(); SHARDS];
+        let seen = vec![Seen::default(); SHARDS];
         *self.state.lock() = Some(State { seen, news: News::default(), round: 0 });
     }
 
@@ -74,19 +92,28 @@ impl Inbox {
         // the same period has been seen, and that cannot have expired while this is young.
         let (period_bits, young_from) =
             kept.map_or((63, i64::MIN), |kept| ((kept / 4).max(1).ilog2(), now - kept / 2));
-        let (before, mut last) = (state.news.ids.len(), (std::ptr::null::<Shape>(), 0));
-        for (id, row) in points.iter_bytes() {
-            if !std::ptr::eq(last.0, &**row.shape) {
-                last = (&**row.shape, self.hasher.hash_one(row.shape));
+        let (before, count) = (state.news.ids.len(), points.len());
+        let mut points = points.iter_bytes().peekable();
+        let mut group = Vec::with_capacity(count.min(LOOK_UPS_AT_ONCE));
+        // In a large fleet each look-up misses the cache, and only in a short loop do those waits overlap.
+        while points.peek().is_some() {
+            group.extend(points.by_ref().take(LOOK_UPS_AT_ONCE).map(|(id, row)| {
+                let period =
+                    if row.time < young_from { !state.round } else { row.time >> period_bits };
+                let device = self.hasher.hash_one(id);
+                let digest = self.hasher.hash_one((device, row.shape, period));
+                (id, device as usize % SHARDS, digest, row.places(), false)
+            }));
+            for (_, shard, digest, places, is_old) in &mut group {
+                *is_old = places.is_none() && state.seen[*shard].dense.contains(digest);
             }
-            let period = if row.time < young_from { !state.round } else { row.time >> period_bits };
-            let device = self.hasher.hash_one(id);
-            let digest = self.hasher.hash_one((device, last.1, period));
-            let is_news = state.seen[device as usize % SHARDS].insert(digest);
-            if is_news {
-                state.news.add(id);
+            for (id, shard, digest, places, is_old) in group.drain(..) {
+                let is_news = !is_old && state.seen[shard].insert(digest, places);
+                if is_news {
+                    state.news.add(id);
+                }
+                tell(id, is_news);
             }
-            tell(id, is_news);
         }
         if state.news.ids.len() > before {
             self.wake.notify_one();
@@ -98,7 +125,7 @@ impl Inbox {
         let mut state = self.state.lock();
         let Some(state) = &mut *state else { return };
         if has_lost_names {
-            state.seen[self.hasher.hash_one(id.as_bytes()) as usize % SHARDS] = HashSet::default();
+            state.seen[self.hasher.hash_one(id.as_bytes()) as usize % SHARDS] = Seen::default();
         }
         state.news.add(id.as_bytes());
         self.wake.notify_one();
@@ -108,7 +135,7 @@ impl Inbox {
     pub fn note_all(&self) {
         let mut state = self.state.lock();
         let Some(state) = &mut *state else { return };
-        state.seen.fill(HashSet::default());
+        state.seen.fill(Seen::default());
         state.news.has_overflowed = true;
         self.wake.notify_one();
     }
@@ -124,7 +151,11 @@ impl Inbox {
             return News::default();
         };
         let most = (3 * series + state.news.ids.len() / 4) / SHARDS + 1024;
-        state.seen.iter_mut().filter(|seen| seen.len() > most).for_each(HashSet::clear);
+        state.seen.iter_mut().for_each(|seen| {
+            if seen.dense.len() + seen.sparse.len() > most {
+                *seen = Seen::default();
+            }
+        });
         state.round += 1;
         std::mem::take(&mut state.news)
     }

@@ -269,3 +269,27 @@ fn hbase_shows_the_series_that_another_gateway_has_written() {
     writer.kill();
     assert_eq!(alarm(), "3 4");
 }
+
+#[test]
+fn a_device_has_only_the_names_that_it_sent_of_those_that_come_and_go() {
+    let mut gateway = Gateway::start_with(&["--max-metrics", "4"]);
+    // The points of `b` then share a shape with all four names of `a`.
+    let of_a = "m,device=a v0=1 1700000000\nm,device=a v0=1,v1=1,v2=1,v3=1 1700000001";
+    let send = |fields: &str| write(&gateway, "", format!("{of_a}\nm,device=b {fields}"));
+    let names =
+        |gateway: &Gateway| listed(gateway, "", "SELECT count(*) FROM m WHERE device = 'b'");
+    gateway.write("b", r#"{"ts":1700000000,"own":1}"#);
+    send("v2=2,v1=1 1700000002");
+    assert_eq!(listed(&gateway, "", "SELECT v2 FROM m WHERE device = 'b'"), "2");
+    send("v3=3 1700000003");
+    assert_eq!(listed(&gateway, "", "SELECT v3 FROM m WHERE device = 'b'"), "3");
+
+    let one_more = format!("{of_a}\nm,device=b v1=4,v0=4 1700000004");
+    let refusal = gateway.request(Method::POST, "/write").body(one_more).send().unwrap();
+    assert!(refusal.text().unwrap().contains("would have 5 metrics"));
+    let before = names(&gateway);
+    gateway.kill();
+    gateway.run();
+    assert_eq!(names(&gateway), before);
+    assert_eq!(gateway.values("b", "m.v1"), [json!(null), json!(1), json!(null)]);
+}

@@ -205,6 +205,13 @@ fn bad_rows_are_named_by_their_lines() {
 }
 
 #[test]
+fn lines_with_other_fields_do_not_overwrite_each_other() {
+    let lines = "m a=1 1706781600\nm a=1,b=2,c=3 1706781601\nm b=1 1706781602\nm c=1 1706781602";
+    let (_, report) = import(lines, UTC).unwrap();
+    assert_eq!((report.stored, report.overwritten), (4, 0));
+}
+
+#[test]
 fn only_a_row_that_loses_a_value_counts_as_overwritten() {
     for (rows, overwritten) in
         [("1,, ,2, ,,3", 0), ("1,2, ,2,3", 1), ("1,, ,2, 1,2,", 2), ("1,2, 1,, ,2,", 1)]
