@@ -106,6 +106,11 @@ impl<'a> Draft<'a> {
         (self.write.points.len(), self.events.points.len())
     }
 
+    #[inline]
+    pub fn has_untimed(&self) -> bool {
+        !self.untimed.is_empty()
+    }
+
     /// The numbers of the last message's points that took their arrival time.
     pub fn untimed_points(&self) -> Vec<usize> {
         self.untimed.iter().map(|(number, _)| *number).collect()

@@ -5,6 +5,7 @@ mod lines;
 mod nodes;
 mod raw;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use saltline_engine::{Commit, Error, Write};
@@ -69,6 +70,9 @@ pub struct PendingWrite<'a> {
     draft: Draft<'a>,
     /// That of the next message.
     context: MessageContext<'a>,
+    /// The arrival times that are reserved for its next messages, and the bytes to reserve the first for.
+    arrivals: Range<i64>,
+    expected_bytes: usize,
     /// What goes before the device ids of the lines that it is taking.
     line_prefix: String,
     reject_bytes: u64,
@@ -104,6 +108,8 @@ impl Ingest {
 
                 ..self.context(now, now)
             },
+            arrivals: 0..0,
+            expected_bytes: 0,
             line_prefix: String::new(),
             reject_bytes: 0,
             keeping: Keeping::default(),
@@ -232,6 +238,10 @@ impl<'a> PendingWrite<'a> {
                 if self.ingest.raw.is_on && !self.sender.is_history {
                     self.keep_raw(origin(), topic, payload, &outcome, before);
                 }
+                if self.draft.has_untimed() {
+                    // Such a point may be placed in a later millisecond, and the next message must not arrive before it.
+                    self.arrivals = 0..0;
+                }
                 if let Some(times) = &self.ingest.arrivals {
                     self.draft.settle_arrivals(times, self.context.arrival, &outcome);
                 }
@@ -250,8 +260,15 @@ impl<'a> PendingWrite<'a> {
     #[inline]
     fn start_message(&mut self, payload: &[u8]) {
         // Each of a message's points has an arrival time of its own, and takes two bytes or more.
-        self.context.arrival =
-            self.ingest.clock.reserve(self.draft.write.arrival, 1 + payload.len() / 2);
+        let count = 1 + payload.len() as i64 / 2;
+        if self.arrivals.end - self.arrivals.start < count {
+            // For all messages at once, since every thread asks the same clock.
+            let count = count.max(std::mem::take(&mut self.expected_bytes) as i64 / 2);
+            let first = self.ingest.clock.reserve(self.draft.write.arrival, count as usize);
+            self.arrivals = first..first.saturating_add(count);
+        }
+        self.context.arrival = self.arrivals.start;
+        self.arrivals.start = self.arrivals.start.saturating_add(count);
         self.messages += 1;
     }
 
@@ -292,6 +309,7 @@ impl<'a> PendingWrite<'a> {
     /// Makes room for points from about `bytes` of messages.
     pub fn expect_bytes(&mut self, bytes: usize) {
         self.draft.write.points.reserve(bytes / 2);
+        self.expected_bytes = bytes;
     }
 
     /// Whether it holds enough that further messages should start another write.
