@@ -5,6 +5,7 @@ mod cell;
 #[cfg(feature = "json")]
 mod cell_json;
 mod decimal;
+#[cfg(feature = "json")]
 mod digits;
 pub mod limits;
 mod names;
